@@ -1,0 +1,1 @@
+"""The intermediate representation: tensors defined element by element in index notation."""

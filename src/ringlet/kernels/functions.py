@@ -1,0 +1,88 @@
+"""The scalar functions that expressions apply, each defined by what NumPy computes for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _divide(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Integers round towards zero."""
+    if left.dtype.kind == "f":
+        return left / right
+    return (left - np.fmod(left, right)) // right
+
+
+def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    if base.dtype.kind == "f":
+        return np.power(base, exponent)
+    return np.where(exponent < 0, np.power(base, exponent % 2) * (np.abs(base) == 1), np.power(base, np.abs(exponent)))
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": _divide,
+    "modulo": np.mod,  # has the sign of the divisor
+    "remainder": np.fmod,  # has the sign of the dividend
+    "power": _power,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "negate": np.negative,
+    "abs": np.abs,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round": np.rint,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "log1p": np.log1p,
+    "tanh": np.tanh,
+    "sigmoid": lambda value: 1 / (1 + np.exp(-value)),
+    "erf": np.vectorize(math.erf, otypes=[np.float64]),
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+    "equal": np.equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
+    "popcount": lambda value: np.bitwise_count(value.view(f"u{value.itemsize}")),
+    "where": np.where,
+    "cast": lambda value: value,
+}
+
+COMPARISONS = frozenset({"equal", "less", "less_equal"})
+
+# How each kind of reduction joins its terms. A "dot" has two operands and adds their products, each with a single
+# rounding where the processor can.
+REDUCTIONS = {"sum": "add", "dot": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
+
+
+def neutral_value(reduction: str, dtype: np.dtype) -> Any:
+    """The result of a reduction over nothing."""
+    if reduction not in ("max", "min"):
+        return dtype.type(reduction == "product")
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min if reduction == "max" else np.iinfo(dtype).max)
+    if dtype.kind == "b":
+        return np.bool_(reduction == "min")
+    return dtype.type(-np.inf if reduction == "max" else np.inf)

@@ -1,0 +1,121 @@
+"""Kernels, and graphs of them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ringlet.kernels.expression import EVERYWHERE, Expression, Place, Reduce, Tensor, placed, rewrite
+from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.length import nominal
+from ringlet.ordering import strong_components
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`output[variables] = body`. Kernels may read each other's earlier elements, which makes a recurrence."""
+
+    output: Tensor
+    variables: tuple[Variable, ...]
+    body: Expression
+    origin: str  # the node or operation that this came from, for messages
+    tag: str = ""  # "matmul", "convolution", ...: what a device with whole operators may use instead
+
+    @cached_property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(load.tensor for load in self.body.loads))
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return tuple(variable.index for variable in self.variables)
+
+    @property
+    def time(self) -> Variable | None:
+        return None if self.output.time_axis is None else self.variables[self.output.time_axis]
+
+    def at(self, indices: Sequence[Index], place: Place = EVERYWHERE) -> Expression:
+        """The expression for one element."""
+        return rewrite(self.body, dict(zip(self.variables, indices)), place=place)
+
+    def with_body(self, body: Expression) -> Kernel:
+        return replace(self, body=body)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Every output is the result of a kernel of its own. Kernels follow what they read, except in recurrences."""
+
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+    kernels: tuple[Kernel, ...]
+    pinned: frozenset[Tensor] = field(default_factory=frozenset)  # must be stored just as they are
+
+    @cached_property
+    def producers(self) -> dict[Tensor, Kernel]:
+        return {kernel.output: kernel for kernel in self.kernels}
+
+    @cached_property
+    def readers(self) -> dict[Tensor, list[Kernel]]:
+        readers = defaultdict(list)
+        for kernel in self.kernels:
+            for tensor in kernel.inputs:
+                readers[tensor].append(kernel)
+        return readers
+
+    @cached_property
+    def kept(self) -> frozenset[Tensor]:
+        """The results that no pass may remove or reshape."""
+        return self.pinned | frozenset(self.outputs.values())
+
+    def sources(self, kernel: Kernel) -> list[Kernel]:
+        return [self.producers[tensor] for tensor in kernel.inputs if tensor in self.producers]
+
+    @cached_property
+    def groups(self) -> list[list[Kernel]]:
+        """The kernels in an order for running them, those of one recurrence together."""
+        return strong_components(self.kernels, self.sources)
+
+    @cached_property
+    def recurrences(self) -> dict[Tensor, int]:
+        """A number for each recurrence, by the tensors in it."""
+        cycles = [group for group in self.groups if len(group) > 1 or group[0].output in group[0].inputs]
+        return {kernel.output: number for number, group in enumerate(cycles) for kernel in group}
+
+    def with_kernels(self, kernels: Iterable[Kernel]) -> Graph:
+        """The same interface over other kernels, put in order and less those that nothing needs."""
+        graph = replace(self, kernels=tuple(kernels))
+        needed = graph.upstream(graph.kept)
+        graph = replace(self, kernels=tuple(kernel for kernel in graph.kernels if kernel.output in needed))
+        return replace(self, kernels=tuple(kernel for group in graph.groups for kernel in group))
+
+    def upstream(self, tensors: Iterable[Tensor]) -> set[Tensor]:
+        """These tensors and all that they are computed from."""
+        found, pending = set(), list(tensors)
+        while pending:
+            if (tensor := pending.pop()) not in found:
+                found.add(tensor)
+                pending += self.producers[tensor].inputs if tensor in self.producers else ()
+        return found
+
+    def downstream(self, tensors: Iterable[Tensor]) -> set[Tensor]:
+        """These tensors and all that is computed from them."""
+        found, pending = set(), list(tensors)
+        while pending:
+            if (tensor := pending.pop()) not in found:
+                found.add(tensor)
+                pending += [kernel.output for kernel in self.readers.get(tensor, ())]
+        return found
+
+
+def evaluations(variables: Iterable[Variable], place: Place) -> int:
+    """How often something at this place in a body is evaluated."""
+    spans = (place.ranges.get(variable, (0, variable.extent - 1)) for variable in (*variables, *place.reduced))
+    return math.prod(max(0, nominal(high - low + 1)) for low, high in spans)
+
+
+def multiply_adds(variables: Sequence[Variable], body: Expression) -> int:
+    dots = {node: place for node, place in placed(body) if isinstance(node, Reduce) and node.kind == "dot"}
+    return sum(evaluations(variables, place.under(node)) for node, place in dots.items())

@@ -1,0 +1,223 @@
+"""Sizes that depend on the length of the signal, the only symbolic quantity in a program.
+
+Sums, floor divisions and remainders of that length all repeat with some period while growing steadily. Such a
+function is stored as its values over one period, so every question about it is settled exactly by evaluation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import TypeAlias
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.limits import MAXIMUM_PERIOD
+
+Size: TypeAlias = "int | Length"
+
+
+class Signal:
+    """The signal whose length is unknown. `minimum` rises whenever a decision holds only for longer signals."""
+
+    def __init__(self) -> None:
+        self.minimum = 1
+        self.length = Length(self, np.zeros(1, np.int64), 1)
+
+
+class Length:
+    """The function `values[T % period] + gain * (T // period)` of the signal's length T. Never a constant.
+
+    Ordering comparisons answer for long signals and raise the signal's minimum to where the answer starts to hold.
+    """
+
+    __slots__ = ("gain", "signal", "values")
+
+    def __init__(self, signal: Signal, values: np.ndarray, gain: int) -> None:
+        self.signal, self.values, self.gain = signal, values, gain
+
+    @property
+    def period(self) -> int:
+        return len(self.values)
+
+    def at(self, length: int) -> int:
+        return int(self.values[length % self.period]) + self.gain * (length // self.period)
+
+    def over(self, period: int) -> tuple[np.ndarray, int]:
+        """The values and the gain over a multiple of the period."""
+        if period > MAXIMUM_PERIOD:
+            raise RingletError(f"the strides along time multiply to {period}; the limit is {MAXIMUM_PERIOD}")
+        repeats = period // self.period
+        return (self.values + self.gain * np.arange(repeats)[:, None]).ravel(), self.gain * repeats
+
+    def nonnegative_from(self) -> int | None:
+        """The signal length from which this is never negative, if there is one."""
+        if self.gain <= 0:
+            return 0 if self.gain == 0 and self.values.min() >= 0 else None
+        last_negative = (-(self.values // self.gain) - 1) * self.period + np.arange(self.period)
+        return max(0, int(last_negative.max()) + 1)
+
+    def formula(self) -> tuple[int, int, list[tuple[int, int]]]:
+        """(a, b, jumps) such that this is `a + b*T + sum(height * ((T + shift) // period))`."""
+        rises = np.diff(self.values, append=self.values[0] + self.gain)
+        heights, counts = np.unique(rises, return_counts=True)
+        usual = int(heights[counts.argmax()])
+        jumps = [(int(rises[at]) - usual, self.period - 1 - int(at)) for at in np.flatnonzero(rises != usual)]
+        return int(self.values[0]), usual, jumps
+
+    def __add__(self, other: Size) -> Size:
+        if isinstance(other, Length):
+            period = math.lcm(self.period, other.period)
+            (mine, my_gain), (theirs, their_gain) = self.over(period), other.over(period)
+            return _shortest(self.signal, mine + theirs, my_gain + their_gain)
+        if not isinstance(other, int | np.integer):
+            return NotImplemented
+        return Length(self.signal, self.values + other, self.gain)
+
+    def __mul__(self, factor: Size) -> Size:
+        if isinstance(factor, Length):
+            raise RingletError("it multiplies the signal's length by itself, as attention over all of time does")
+        if not isinstance(factor, int | np.integer):
+            return NotImplemented
+        return Length(self.signal, self.values * factor, self.gain * int(factor)) if factor else 0
+
+    def __floordiv__(self, divisor: Size) -> Size:
+        if isinstance(divisor, Length):
+            ratio = slope(self) / slope(divisor) if divisor.gain else Fraction(1, 2)
+            if ratio.denominator != 1 or divisor * int(ratio) != self:
+                raise RingletError("it divides by the signal's length")
+            return int(ratio)
+        values, gain = self.over(self.period * abs(divisor) // math.gcd(self.gain, divisor))
+        return _shortest(self.signal, values // divisor, gain // divisor)
+
+    def __mod__(self, divisor: Size) -> Size:
+        return self - self // divisor * divisor
+
+    def __rfloordiv__(self, other: int) -> Size:
+        raise RingletError("it divides by the signal's length")
+
+    __radd__, __rmul__, __rmod__ = __add__, __mul__, __rfloordiv__
+
+    def __neg__(self) -> Length:
+        return Length(self.signal, -self.values, -self.gain)
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __ge__(self, other: Size) -> bool:
+        if assume_nonnegative(self - other):
+            return True
+        if assume_nonnegative(other - self - 1):
+            return False
+        raise RingletError("it takes a decision that depends on the exact length of the signal")
+
+    def __gt__(self, other: Size) -> bool:
+        return self >= other + 1
+
+    def __lt__(self, other: Size) -> bool:
+        return not self >= other
+
+    def __le__(self, other: Size) -> bool:
+        return not self > other
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Length) and self.gain == other.gain and np.array_equal(self.values, other.values)
+
+    def __hash__(self) -> int:
+        return hash((self.gain, self.period, int(self.values[0])))
+
+    def __repr__(self) -> str:
+        return self.text("T", "({}) // {}".format)
+
+    def text(self, name: str, divide: Callable[[str, int], str]) -> str:
+        start, rise, jumps = self.formula()
+        terms = [(rise, name)] if rise else []
+        terms += [(height, f"({divide(f'{name} + {shift}', self.period)})") for height, shift in jumps]
+        return sum_text(terms, start)
+
+
+def sum_text(terms: list[tuple[int, str]], constant: int) -> str:
+    """A sum of multiples, written the way both Python and C read it."""
+    parts = [text if factor == 1 else f"-{text}" if factor == -1 else f"{factor}*{text}" for factor, text in terms]
+    return " + ".join(parts + [str(constant)] * (bool(constant) or not parts)).replace("+ -", "- ")
+
+
+def _shortest(signal: Signal, values: np.ndarray, gain: int) -> Size:
+    """The same function with its shortest period, so that equal functions are stored alike."""
+    rises = np.diff(values, append=values[0] + gain)
+    if not rises.any():
+        return int(values[0])
+    period = remaining = len(values)
+    prime = 2
+    while remaining > 1:
+        prime = prime if prime * prime <= remaining else remaining
+        if remaining % prime:
+            prime += 1
+            continue
+        remaining //= prime
+        shorter = period // prime
+        if np.array_equal(rises[shorter:period], rises[: period - shorter]):
+            period = shorter
+    return Length(signal, values[:period], int(rises[:period].sum()))
+
+
+def slope(size: Size) -> Fraction:
+    """How much a size grows per frame of the signal."""
+    return Fraction(size.gain, size.period) if isinstance(size, Length) else Fraction(0)
+
+
+def is_nonnegative(size: Size) -> bool:
+    """Whether this holds for every signal that is accepted so far."""
+    if not isinstance(size, Length):
+        return size >= 0
+    start = size.nonnegative_from()
+    return start is not None and start <= size.signal.minimum
+
+
+def assume_nonnegative(size: Size) -> bool:
+    """Whether this holds for all long signals. If so, shorter ones for which it fails are no longer accepted."""
+    if not isinstance(size, Length):
+        return size >= 0
+    start = size.nonnegative_from()
+    if start is not None:
+        size.signal.minimum = max(size.signal.minimum, start)
+    return start is not None
+
+
+def larger(first: Size, second: Size) -> Size:
+    difference = first - second
+    if assume_nonnegative(difference):
+        return first
+    if assume_nonnegative(-difference):
+        return second
+    assert isinstance(difference, Length)
+    return second + _shortest(difference.signal, np.maximum(difference.values, 0), 0)
+
+
+def smaller(first: Size, second: Size) -> Size:
+    return -larger(-first, -second)
+
+
+def largest(size: Size) -> int:
+    """The largest value of a size that does not grow."""
+    if not isinstance(size, Length):
+        return size
+    assert size.gain <= 0
+    return int(size.values.max())
+
+
+def nominal(size: Size) -> int:
+    """The size for a very long signal, for comparing amounts of work."""
+    return size.at(1 << 36) if isinstance(size, Length) else size
+
+
+def fixed(size: Size) -> int:
+    """A size that must not depend on the signal."""
+    if isinstance(size, Length):
+        raise RingletError("it needs a fixed size where there is one that depends on the signal's length")
+    return size

@@ -1,0 +1,1 @@
+"""Processors, and the bundled C compiler that builds code for them."""

@@ -1,0 +1,60 @@
+"""Runs the clang that the `ziglang` package bundles, so that no system compiler is needed."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ringlet import cache
+from ringlet.errors import RingletError
+from ringlet.native.targets import Target
+
+_LIBRARY_FLAGS = ("-std=c11", "-O2", "-g0", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,noexecstack")
+
+
+def zig(arguments: Sequence[str], folder: Path | None = None) -> None:
+    """Runs one command of the bundled toolchain, such as `cc ...`, and raises its complaint if it fails."""
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise RingletError("the C compiler is missing; install it with `pip install ziglang`")
+    with tempfile.TemporaryDirectory(prefix="ringlet-") as scratch:
+        caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache.folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
+        command = [str(Path(package.origin).with_name("zig")), *arguments]
+        result = subprocess.run(
+            command, cwd=folder, env=os.environ | caches, capture_output=True, text=True, errors="replace"
+        )
+    if result.returncode:
+        raise RingletError(f"the C compiler failed:\n{result.stderr.strip()[:4000]}")
+
+
+def build(sources: Mapping[str, str], target: Target, flags: Sequence[str]) -> bytes:
+    """Compiles and links sources given by file name. Headers among them can be included by that name."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="ringlet-") as name:
+            folder = Path(name)
+            for file_name, text in sources.items():
+                (folder / file_name).write_text(text, encoding="utf-8")
+            units = [file_name for file_name in sources if file_name.endswith(".c")]
+            zig(["cc", "-target", target.triple, f"-mcpu={target.processor}", *units, *flags, "-o", "built"], folder)
+            return (folder / "built").read_bytes()
+    except OSError as failure:
+        raise RingletError(f"cannot run the C compiler: {failure}; check that the temporary folder has room") from None
+
+
+def shared_library(sources: Mapping[str, str], target: Target, flags: Sequence[str] = ()) -> bytes:
+    """Only symbols with default visibility are exported."""
+    return build(sources, target, [*_LIBRARY_FLAGS, *flags])
+
+
+def cached_library(sources: Mapping[str, str], target: Target, flags: Sequence[str] = ()) -> Path:
+    key = cache.key(target.name, *flags, *sources, *sources.values())
+    return cache.checked(f"{key}.so", lambda: shared_library(sources, target, flags))
+
+
+def sources_in(folder: Path) -> dict[str, str]:
+    """The C sources and headers in a folder, by name."""
+    return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.[ch]"))}
