@@ -1,0 +1,126 @@
+import struct
+
+import numpy as np
+import pytest
+import soundfile
+
+from ringlet import RingletError
+from ringlet.formats import Input, ReadOptions, open_recording
+
+MONO = Input("audio", "float32", [1, None], 1)
+
+
+def tone(rate=16000, seconds=0.5):
+    return (0.5 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)).astype(np.float32)
+
+
+def read(path, target=MONO, rate=16000):
+    notices = []
+    recording = open_recording(path, target, notices.append, ReadOptions(rate=rate))
+    return np.concatenate(list(recording.blocks), target.time_axis or 0), recording, " ".join(notices)
+
+
+def wav_bytes(samples, extension=b"", before=b"", after=b"", riff_length=None, data_length=None):
+    description = struct.pack("<HHIIHH", 1, 1, 16000, 32000, 2, 16) + extension
+    data = samples.astype("<i2").tobytes()
+    body = b"WAVEfmt " + struct.pack("<I", len(description)) + description + before
+    body += b"data" + struct.pack("<I", len(data) if data_length is None else data_length) + data + after
+    return b"RIFF" + struct.pack("<I", len(body) if riff_length is None else riff_length) + body
+
+
+@pytest.mark.parametrize(
+    ("name", "container", "subtype", "tolerance"),
+    [
+        ("a.wav", "WAV", "PCM_U8", 1e-2),
+        ("Café a=1.WAV", "WAV", "PCM_16", 1e-4),
+        ("a.wav", "WAVEX", "PCM_24", 1e-6),
+        ("a.wav", "WAV", "PCM_32", 1e-6),
+        ("a.wav", "WAV", "FLOAT", 0),
+        ("a.wav", "WAV", "DOUBLE", 0),
+        ("a.wav", "WAV", "ULAW", 2e-2),
+        ("a.wav", "RF64", "PCM_16", 1e-4),
+        ("a.flac", "FLAC", "PCM_16", 1e-4),
+        ("misnamed.wav", "FLAC", "PCM_16", 1e-4),
+        ("a.aiff", "AIFF", "PCM_16", 1e-4),
+        ("a.ogg", "OGG", "VORBIS", 5e-2),
+        ("a.Mp3", "MP3", "MPEG_LAYER_III", 5e-2),
+    ],
+)
+def test_encodings_give_the_signal_across_blocks(tmp_path, name, container, subtype, tolerance):
+    signal = tone(seconds=4.5)
+    soundfile.write(tmp_path / name, signal, 16000, subtype, format=container)
+    samples, recording, notices = read(tmp_path / name)
+    assert samples.shape == (1, len(signal)) == (1, recording.frames)
+    assert np.abs(samples[0] - signal)[1000:-1000].max() <= tolerance
+    assert not notices
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"extension": b"\0\0"},
+        {"before": b"odd \3\0\0\0abc\0", "after": b"LIST\4\0\0\0INFO"},
+        {"riff_length": 0xFFFFFFFF, "data_length": 0xFFFFFFFF},
+        {"riff_length": 0x7FFFF024, "data_length": 0x7FFFF000},
+        {"riff_length": 0, "data_length": 0},
+        {"riff_length": 36, "data_length": 0},
+    ],
+)
+def test_wav_headers(tmp_path, variant):
+    values = np.arange(-500, 500) * 30
+    (tmp_path / "a.wav").write_bytes(wav_bytes(values, **variant))
+    samples, _, notices = read(tmp_path / "a.wav")
+    np.testing.assert_array_equal(samples[0], values / 32768)
+    assert not notices
+
+
+def test_flac_with_no_length(tmp_path):
+    path = tmp_path / "a.flac"
+    soundfile.write(path, tone(), 16000)
+    data = bytearray(path.read_bytes())
+    data[22:26] = bytes(4)
+    path.write_bytes(data)
+    samples, recording, _ = read(path)
+    assert recording.frames is None
+    np.testing.assert_allclose(samples[0], tone(), atol=1e-4)
+
+
+def test_truncated_wav_is_reported(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav_bytes(np.arange(1000))[:-500])
+    samples, _, notices = read(tmp_path / "a.wav")
+    assert samples.shape == (1, 750) and "cut short" in notices
+
+
+def test_mixing_and_resampling(tmp_path):
+    signal = tone(44100, 2)
+    soundfile.write(tmp_path / "a.wav", np.stack([1.5 * signal, 0.5 * signal], 1), 44100, "FLOAT")
+    samples, recording, notices = read(tmp_path / "a.wav")
+    assert (samples.shape, recording.frames, recording.rate) == ((1, 32000), 32000, 16000)
+    np.testing.assert_allclose(samples[0, 200:-200], tone(seconds=2)[200:-200], atol=1e-4)
+    assert "mono" in notices and "44100 Hz to the model's 16000 Hz" in notices
+
+
+@pytest.mark.parametrize("time_axis", [2, None])
+def test_stereo_model_of_unknown_rate(tmp_path, time_axis):
+    channels = np.stack([tone(), -tone()])
+    soundfile.write(tmp_path / "a.wav", channels.T, 8000, "FLOAT")
+    samples, recording, notices = read(tmp_path / "a.wav", Input("x", "float32", [None, 2, None], time_axis), None)
+    np.testing.assert_array_equal(samples[0], channels)
+    assert recording.rate == 8000 and "unknown" in notices and "mono" not in notices
+
+
+def test_int16_model_gets_the_stored_samples(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav_bytes(np.array([-32768, 5, 32767])))
+    assert read(tmp_path / "a.wav", Input("x", "int16", [None], 0))[0].tolist() == [-32768, 5, 32767]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "cannot read"), (b"", "is empty"), (b"words " * 20, "as audio"), (wav_bytes(np.zeros(0)), "no samples")],
+)
+def test_bad_files(tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "bad.wav").write_bytes(content)
+    with pytest.raises(RingletError, match=message) as caught:
+        read(tmp_path / "bad.wav")
+    assert "bad.wav" in str(caught.value)

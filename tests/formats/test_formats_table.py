@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from ringlet import RingletError
+from ringlet.formats import Input, ReadOptions, TableOptions, open_recording
+
+ROWS = "1.5,-2\n1234.5,0.125\n3,4\n"
+VALUES = [[1.5, -2], [1234.5, 0.125], [3, 4]]
+SEMICOLONS = ROWS.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, channels=2, encoding="utf-8", notify=lambda _: None, **options):
+        path = tmp_path / "data.CSV"
+        path.write_bytes(text.encode(encoding))
+        target = Input("x", "float64", [None, channels], 0)
+        recording = open_recording(path, target, notify, ReadOptions(table=TableOptions(**options)))
+        return np.concatenate(list(recording.blocks)).tolist()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROWS,
+        "\ufeff" + ROWS.replace("\n", "\r\n"),
+        ROWS.replace("\n", "\r"),
+        "Trial 3; left wrist\n\nx,y\n" + ROWS,
+        "Title,\nRate,100\n,\nx,y\ng,-\n" + ROWS,
+        "# x,y\n" + ROWS + "# end\n",
+        "sep=;\nx;y\n" + SEMICOLONS,
+        SEMICOLONS.replace("1234", "1.234"),
+        SEMICOLONS.replace("1234", "1\u00a0234").replace("-", "\u2212"),
+        SEMICOLONS.replace(";", "\t"),
+        ROWS.replace(",", "   "),
+        ROWS.replace("\n", ",\n\n,,\n  \n"),
+        '"1,5","-2"\n"1234,5","0,125"\n"3","4"',
+        '15e-1, -2\n"1,234.5", .125\n+3, 4.',
+    ],
+)
+def test_spellings_of_one_table(read, text):
+    assert read(text) == VALUES
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_columns_by_name_and_number(read, encoding):
+    text = "when,°C,y\n10:00:01,1.5,7\n10:00:02,2.5,8\n"
+    assert read(text, encoding=encoding, columns=("3", "°c")) == [[7, 1.5], [8, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "channels", "message"),
+    [
+        ("x,y\n1.5,2\n3,\n5,6\n", 2, r"line 3, column 2 \('y'\): the cell is empty"),
+        (",2\n" + ROWS, 2, "line 1, column 1: the cell is empty"),
+        ("x,y\nabout 1,2\n" + ROWS, 2, "line 2.*'about 1'"),
+        ("x,y\nNaN,NaN\n" + ROWS, 2, "line 2.*'NaN'"),
+        ('x\n""\n1\n2\n', 1, "line 2.*empty"),
+        ("x\nabout 0.5\n1\n2\n", 1, "line 2.*'about 0.5'"),
+        (ROWS + "1,2,3\n" + ROWS, 2, "line 4: 3 cell"),
+        (ROWS + "1e999,2\n", 2, "line 4.*not a finite number"),
+        ("1,5;2\n3.5;4\n", 2, "line 2.*decimal mark"),
+        ("1,5;2\n3.500;4\n", 2, "line 2.*ambiguous"),
+        ("x;y\n1.234;2\n", 2, "line 2.*ambiguous"),
+        ("1,234\t2\n", 2, "line 1.*ambiguous"),
+        ("x\n1,5\n2,25\n", 1, "line 2.*ambiguous"),
+        ("1,5\n2,05\n", 2, "ambiguous"),
+        ("0,1\n1.5,2.5\n", 2, "line 1.*column numbers"),
+        ("t,x,y\n1,2,3\n", 2, r"3 column.*--columns.*'t'"),
+        ("x,y\n", 2, "no row of numbers"),
+        ("Title\nx;y\n1;\n", 1, r"2 column.*--columns"),
+        ("PK\3\4\0\0", 2, "not a line of text"),
+    ],
+)
+def test_faults_name_line_and_cause(read, text, channels, message):
+    with pytest.raises(RingletError, match=message):
+        read(text, channels)
+
+
+def test_options_settle_ambiguity(read):
+    assert read("1.234;2\n", decimal=",") == [[1234, 2]]
+    assert read("1.234;2\n", decimal=".") == [[1.234, 2]]
+    assert read("x\n1,5\n2\n", 1, decimal=",") == [[1.5], [2]]
+    assert read("0,1\n1.5,2.5\n", first_line=2) == [[1.5, 2.5]]
+    assert read("512,498\n510,0\n") == [[512, 498], [510, 0]]
+
+
+def test_total_row_is_not_a_frame(read):
+    with pytest.raises(RingletError, match=r"line 4.*summary"):
+        read("day,x\nMon,1\nTue,2\nTotal,3\n", 1, columns=("x",))
+
+
+def test_what_is_skipped_or_assumed_is_reported(read):
+    notices = []
+    read("Title\nx,y\n1,2\n\n3,4\n\n", notify=notices.append)
+    assert len(notices) == 3
+    assert "line 3" in notices[0] and "'x'" in notices[1] and "line 4" in notices[2]
+
+
+def test_a_late_cell_settles_the_decimal_mark_of_a_long_file(read):
+    values = read("1.250;2\n" * 33000 + "0.5;2\n")
+    assert values == [[1.25, 2]] * 33000 + [[0.5, 2]]
