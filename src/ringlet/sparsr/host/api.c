@@ -31,8 +31,9 @@ static bool is_row(caller *from, const sparsr_backend *backend, uint32_t row) {
 static bool is_sparse(caller *from, const uint8_t *data, uint32_t row) {
     uint32_t lanes = lil_occupied_lanes(data);
     if (lanes <= SPARSR_LIL_MAX_LANES) return true;
-    report(from->name, "the vector for row %u has %u non-zero lanes, and a compressed transfer carries %u; write it raw",
-           row, lanes, SPARSR_LIL_MAX_LANES);
+    report(from->name,
+           "the vector for row %u has %u non-zero lanes, and a compressed transfer carries %u; write it raw", row,
+           lanes, SPARSR_LIL_MAX_LANES);
     return false;
 }
 

@@ -66,6 +66,7 @@ const sparsr_backend *select_backend(char problem[MESSAGE_BYTES]) {
     if (!strcmp(name, "vm")) return wake(&vm_backend, problem);
     if (!strcmp(name, "vmproc") || !strcmp(name, "fpgasim") || !strcmp(name, "fpgaf2"))
         return wake(load(name, &is_installed, problem), problem);
-    snprintf(problem, MESSAGE_BYTES, "SPARSR_BACKEND is \"%.100s\"; set it to auto, vm, vmproc, fpgasim or fpgaf2", name);
+    snprintf(problem, MESSAGE_BYTES, "SPARSR_BACKEND is \"%.100s\"; set it to auto, vm, vmproc, fpgasim or fpgaf2",
+             name);
     return NULL;
 }

@@ -119,7 +119,7 @@ static int64_t milliseconds_now(void) {
 }
 
 static sparsr_failure exchange(char *bytes, size_t size, bool is_sending) {
-    if (!connection_is_open()) return connection_fail("the VM process belongs to the process that this one forked from");
+    if (!connection_is_open()) return connection_fail("this is a fork, and the VM process belongs to its parent");
     int64_t deadline = 0;
     while (size) {
         ssize_t count = is_sending ? send(channel, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL)
