@@ -1,0 +1,1 @@
+"""Front ends, which lower each kind of source to kernels."""

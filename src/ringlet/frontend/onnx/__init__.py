@@ -1,0 +1,1 @@
+"""The ONNX front end, the only part of Ringlet that knows ONNX."""

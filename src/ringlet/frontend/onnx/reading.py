@@ -1,0 +1,163 @@
+"""Opens ONNX files, and presents their graphs as operations on variables."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from ringlet.errors import RingletError
+from ringlet.kernels.builder import check_shape
+from ringlet.limits import MAXIMUM_NODES
+from ringlet.model.operation import Operation
+
+OLDEST_OPSET = 7
+_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _TYPES.split()}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a file says of an input. An open dimension is its name, which may be empty."""
+
+    dtype: np.dtype
+    shape: tuple[int | str, ...] | None
+
+
+def element_type(number: int) -> np.dtype:
+    if number not in _DTYPES:
+        known = number in onnx.TensorProto.DataType.values()
+        name = onnx.TensorProto.DataType.Name(number).lower() if known else number
+        raise RingletError(f"the element type {name} is not supported; use one of {', '.join(_TYPES.split())}")
+    return _DTYPES[number]
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def names_read(node: onnx.NodeProto) -> list[str]:
+    """A node's inputs, and what its subgraphs take from outside."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        read = [name for inner in graph.node for name in names_read(inner)] + [value.name for value in graph.output]
+        names += [name for name in read if name not in own]
+    return list(dict.fromkeys(names))
+
+
+def describe(node: onnx.NodeProto) -> str:
+    return f"{node.op_type} node {node.name or next(iter(node.output), '')!r}"
+
+
+def operations_of(nodes: list[onnx.NodeProto]) -> list[Operation]:
+    return [
+        Operation(describe(node), tuple(names_read(node)), tuple(filter(None, node.output)), 1.0, node) for node in nodes
+    ]
+
+
+def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in owner.opset_import}
+
+
+class OnnxFile:
+    """A model that has passed the checks that need no shapes."""
+
+    def __init__(self, data: bytes, label: str, folder: Path | None) -> None:
+        self.label, self.folder = label, folder
+        self.external_files: set[Path] = set()  # those read so far
+        self.proto = _parse(data, label)
+        self.opsets = opsets_of(self.proto)
+        graph = self.proto.graph
+        if len(graph.node) > MAXIMUM_NODES:
+            raise RingletError(f"{label} has {len(graph.node)} nodes; the limit is {MAXIMUM_NODES}")
+        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+        self.inputs = [value.name for value in graph.input if value.name not in self.initializers]
+        self.outputs = list(dict.fromkeys(value.name for value in graph.output))
+        self.operations = operations_of(list(graph.node))
+        self.names = {*self.inputs, *self.initializers}
+        for operation in self.operations:
+            for name in operation.outputs:
+                if name in self.names:
+                    raise RingletError(f"{label}: {name!r} is defined twice, last by {operation.name}; export it again")
+                self.names.add(name)
+
+    @cached_property
+    def _inferred(self) -> dict[str, onnx.ValueInfoProto]:
+        """Types of inner values, worked out afresh since a file's own annotations are often stale."""
+        bare = onnx.ModelProto()
+        bare.CopyFrom(self.proto)
+        del bare.graph.value_info[:], bare.graph.output[:]
+        try:
+            return {value.name: value for value in onnx.shape_inference.infer_shapes(bare, data_prop=True).graph.value_info}
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+            return {}
+
+    def declaration(self, name: str) -> Declaration:
+        if name in self.initializers:
+            return Declaration(element_type(self.initializers[name].data_type), tuple(self.initializers[name].dims))
+        value = next((value for value in self.proto.graph.input if value.name == name), None) or self._inferred.get(name)
+        if value is None:
+            return Declaration(np.dtype(np.float32), None)
+        try:
+            tensor = value.type.tensor_type
+            sizes = tuple(size.dim_value if size.dim_value > 0 else size.dim_param for size in tensor.shape.dim)
+            return Declaration(element_type(tensor.elem_type), sizes if tensor.HasField("shape") else None)
+        except RingletError as refusal:
+            raise RingletError(f"{self.label}: input {name!r} must be a numeric tensor: {refusal}") from None
+
+    def array(self, tensor: onnx.TensorProto) -> np.ndarray:
+        dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
+        check_shape(shape)
+        try:
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                return self._external(tensor, dtype, math.prod(shape)).reshape(shape)
+            return onnx.numpy_helper.to_array(tensor)
+        except (ValueError, TypeError, OverflowError):
+            raise RingletError(f"the data of {tensor.name!r} does not fill its shape {list(shape)}") from None
+
+    def _external(self, tensor: onnx.TensorProto, dtype: np.dtype, count: int) -> np.ndarray:
+        fields = {entry.key: entry.value for entry in tensor.external_data}
+        if self.folder is None:
+            raise RingletError(f"{tensor.name!r} is stored in an external file; compile the model from its path")
+        path = Path(os.path.realpath(self.folder / fields.get("location", "")))
+        if not path.is_relative_to(os.path.realpath(self.folder)):
+            raise RingletError(
+                f"the external data of {tensor.name!r} is at {fields.get('location')!r}, outside the model's folder; "
+                "put the file beside the model"
+            )
+        self.external_files.add(path)
+        if not path.is_file():
+            raise RingletError(f"the external data of {tensor.name!r} is missing; put {path.name} beside the model")
+        try:
+            return np.fromfile(path, dtype, count, offset=int(fields.get("offset", 0)))
+        except OSError as failure:
+            raise RingletError(f"cannot read {tensor.name!r} from {path}: {failure}") from None
+
+
+def _parse(data: bytes, label: str) -> onnx.ModelProto:
+    if not data:
+        raise RingletError(f"{label} is empty; download or export the model again")
+    if data.startswith(b"version https://git-lfs"):
+        raise RingletError(f"{label} is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        model = onnx.ModelProto()
+    if not model.graph.output or not model.opset_import:
+        raise RingletError(f"{label} is not an ONNX model, or is cut short; download or export it again")
+    version, newest = opsets_of(model).get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
+    if not OLDEST_OPSET <= version <= newest:
+        raise RingletError(
+            f"{label} uses opset {version}, and Ringlet reads {OLDEST_OPSET} to {newest}; "
+            "export it with one of those, or convert it with onnx.version_converter"
+        )
+    return model

@@ -1,0 +1,188 @@
+"""Whole-tensor operations that only move elements, for front ends to build on."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.expression import Expression, Operand, Tensor, choose, lookup
+from ringlet.kernels.index import Index, as_index, flatten, unflatten, within
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
+
+Item = TypeVar("Item")
+
+
+def replaced(items: Sequence[Item], axis: int, *new: Item) -> tuple[Item, ...]:
+    """The items with the one at `axis` replaced by any number of others."""
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def broadcast_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
+    result = []
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        distinct = set(sizes) - {1}
+        if len(distinct) > 1:
+            hint = "; T is the signal's length" if any(isinstance(size, Length) for size in distinct) else ""
+            raise RingletError(f"the shapes {' and '.join(str(list(each)) for each in shapes)} do not match{hint}")
+        result.append(distinct.pop() if distinct else 1)
+    return tuple(reversed(result))
+
+
+def broadcast_read(tensor: Tensor, indices: Sequence[Index]) -> Expression:
+    return tensor[indices[len(indices) - tensor.rank :]]
+
+
+def elementwise(builder: Builder, function: Callable[..., Expression], *tensors: Tensor) -> Tensor:
+    shape = broadcast_shape(*(tensor.shape for tensor in tensors))
+    return builder.compute(shape, lambda *indices: function(*(broadcast_read(each, indices) for each in tensors)))
+
+
+def transpose(builder: Builder, tensor: Tensor, order: Sequence[int]) -> Tensor:
+    if sorted(order) != list(range(tensor.rank)):
+        raise RingletError(f"{list(order)} is not an order of {tensor.rank} axes")
+    return builder.compute(
+        [tensor.shape[axis] for axis in order], lambda *at: tensor[(at[order.index(axis)] for axis in range(len(at)))]
+    )
+
+
+def move_axis(builder: Builder, tensor: Tensor, source: int, destination: int) -> Tensor:
+    order = [axis for axis in range(tensor.rank) if axis != source]
+    order.insert(destination, source)
+    return transpose(builder, tensor, order)
+
+
+def take(builder: Builder, tensor: Tensor, axis: int, start: Size, count: Size, step: int = 1) -> Tensor:
+    return builder.compute(
+        replaced(tensor.shape, axis, count), lambda *at: tensor[replaced(at, axis, at[axis] * step + start)]
+    )
+
+
+def pick(builder: Builder, tensor: Tensor, axis: int, position: Size) -> Tensor:
+    """One slice, without its axis."""
+    return builder.compute(replaced(tensor.shape, axis), lambda *at: tensor[(*at[:axis], position, *at[axis:])])
+
+
+def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
+    if math.prod(shape) != math.prod(tensor.shape):  # type: ignore[type-var]
+        advice = ""
+        if tensor.time_axis is not None:
+            advice = (
+                ", where T is the signal's length. The exporter seems to have frozen the length of its example into "
+                "this node; export with a dynamic time axis (in PyTorch, try dynamo=False), or stream per call with "
+                "`window` set to that length"
+            )
+        raise RingletError(f"it cannot turn the shape {list(tensor.shape)} into {list(shape)}{advice}")
+    if tensor.value is not None:
+        return Tensor(builder.name, tensor.dtype, tuple(shape), tensor.value.reshape([fixed(size) for size in shape]))
+    # Axes before time and axes from time on are reshaped apart, since time may only be outermost in its group.
+    old = tensor.time_axis or 0
+    new = next((axis for axis, size in enumerate(shape) if isinstance(size, Length)), 0)
+    if math.prod(map(fixed, shape[:new])) != math.prod(map(fixed, tensor.shape[:old])):
+        raise RingletError(
+            f"turning {list(tensor.shape)} into {list(shape)} lays whole signals end to end, which no stream can do; "
+            "put the time axis first before reshaping"
+        )
+
+    def element(*at: Index) -> Expression:
+        before = unflatten(flatten(at[:new], shape[:new]), tensor.shape[:old])
+        return tensor[before + unflatten(flatten(at[new:], shape[new:]), tensor.shape[old:])]
+
+    return builder.compute(shape, element)
+
+
+def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
+    first = tensors[0]
+    if any(replaced(each.shape, axis) != replaced(first.shape, axis) or each.dtype != first.dtype for each in tensors):
+        raise RingletError(f"it cannot join {', '.join(f'{each.dtype}{list(each.shape)}' for each in tensors)}")
+    tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
+    starts: list[Any] = list(itertools.accumulate((each.shape[axis] for each in tensors), initial=0))
+
+    def element(at: Sequence[Index], low: int, high: int) -> Expression:
+        if high - low == 1:
+            return tensors[low][replaced(at, axis, at[axis] - starts[low])]
+        middle = (low + high) // 2
+        return choose([at[axis] - starts[middle]], element(at, middle, high), element(at, low, middle))
+
+    return builder.compute(replaced(first.shape, axis, starts[-1]), lambda *at: element(at, 0, len(tensors)))
+
+
+def stack(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
+    parts = [reshape(builder, each, (*each.shape[:axis], 1, *each.shape[axis:])) for each in tensors]
+    return concatenate(builder, parts, axis)
+
+
+def pad(builder: Builder, tensor: Tensor, widths: Sequence[tuple[Size, Size]], fill: Operand) -> Tensor:
+    """Widths belong to the last axes, and may be negative."""
+    widths = [(0, 0)] * (tensor.rank - len(widths)) + list(widths)
+    if all(width == (0, 0) for width in widths):
+        return tensor
+
+    def element(*at: Index) -> Expression:
+        source = [index - before for index, (before, _) in zip(at, widths)]
+        inside = [condition for index, size in zip(source, tensor.shape) for condition in within(index, 0, size)]
+        return choose(inside, tensor[source], fill)
+
+    return builder.compute([size + before + after for size, (before, after) in zip(tensor.shape, widths)], element)
+
+
+def extend(builder: Builder, tensor: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
+    """Pads one axis with its own elements: "reflect", "edge" or "wrap"."""
+    size = tensor.shape[axis]
+    if before == 0 and after == 0:
+        return tensor
+    if mode != "edge" and not all(assume_nonnegative(size - (mode == "reflect") - each) for each in (before, after)):
+        sources = np.pad(np.arange(fixed(size)), (fixed(before), fixed(after)), mode)  # type: ignore[call-overload]
+        return gather(builder, tensor, constant(sources), axis)
+
+    def element(*at: Index) -> Expression:
+        index = at[axis] - before
+        left, right = {
+            "reflect": (-index, -index + (size - 1) * 2),
+            "edge": (as_index(0), as_index(size - 1)),
+            "wrap": (index + size, index - size),
+        }[mode]
+        first, middle, last = (tensor[replaced(at, axis, each)] for each in (left, index, right))
+        return choose([index], choose([index - size], last, middle), first)
+
+    return builder.compute(replaced(tensor.shape, axis, size + before + after), element)
+
+
+def affine_fit(table: np.ndarray) -> tuple[int, list[int]] | None:
+    """(start, strides) if a table of integers is `start + sum(stride * index)`."""
+    if not table.size:
+        return None
+    start = int(table.flat[0])
+    strides = [int(table.take(1, axis).flat[0]) - start if size > 1 else 0 for axis, size in enumerate(table.shape)]
+    fitted = sum((grid * stride for grid, stride in zip(np.indices(table.shape, sparse=True), strides)), start)
+    return (start, strides) if np.array_equal(table, np.broadcast_to(fitted, table.shape)) else None
+
+
+def index_reader(indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Index]:
+    """How to read indices along an axis of some size. Constant ones in a regular pattern become arithmetic."""
+    table = indices.value
+    if table is not None and table.size == 1 and (table.dtype == object or isinstance(size, Length)):
+        only = table.flat[0] if table.dtype == object else int(table.flat[0])
+        position = only + size if only < 0 else only
+        if not (assume_nonnegative(position) and assume_nonnegative(size - 1 - position)):
+            raise RingletError(f"the index {only} is outside an axis of size {size}")
+        return lambda _: as_index(position)
+    if table is not None and table.size and not slope(size):
+        if table.min() < -size or table.max() >= size:
+            raise RingletError(f"an index is outside an axis of size {size}")
+        if fit := affine_fit(table.astype(np.int64) % fixed(size)):
+            start, strides = fit
+            return lambda at: sum((index * stride for index, stride in zip(at, strides)), as_index(start))
+    return lambda at: lookup(indices[at], size)
+
+
+def gather(builder: Builder, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
+    read, stop = index_reader(indices, tensor.shape[axis]), axis + indices.rank
+    return builder.compute(
+        replaced(tensor.shape, axis, *indices.shape), lambda *at: tensor[(*at[:axis], read(at[axis:stop]), *at[stop:])]
+    )

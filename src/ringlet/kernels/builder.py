@@ -1,0 +1,115 @@
+"""Collects kernels into a graph, folding those that read only constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.kernels import symbolic
+from ringlet.kernels.evaluate import evaluate_kernel
+from ringlet.kernels.expression import Expression, Literal, Load, Place, Position, Tensor, placed, rewrite
+from ringlet.kernels.graph import Graph, Kernel, evaluations
+from ringlet.kernels.index import Variable
+from ringlet.kernels.length import Length, Size, assume_nonnegative, slope
+from ringlet.limits import MAXIMUM_ELEMENTS, MAXIMUM_RANK
+
+_LARGEST_FOLD = 1 << 24  # evaluations; more than this and than the constants read is left for run time
+
+
+def constant(value: Any, dtype: Any = None, name: str = "constant") -> Tensor:
+    array = np.asarray(value, dtype)
+    return Tensor(name, array.dtype, array.shape, array)
+
+
+def define(name: str, shape: Iterable[Size], element: Callable[..., Expression], origin: str, tag: str = "") -> Kernel:
+    """The kernel whose element at some indices is `element(*indices)`."""
+    variables = tuple(Variable(size) for size in shape)
+    body = element(*(variable.index for variable in variables))
+    return Kernel(Tensor(name, body.dtype, tuple(each.extent for each in variables)), variables, body, origin, tag)
+
+
+def check_shape(shape: Sequence[Size]) -> None:
+    fixed = [size for size in shape if not isinstance(size, Length)]
+    if len(shape) > MAXIMUM_RANK:
+        raise RingletError(f"a tensor has {len(shape)} axes; the limit is {MAXIMUM_RANK}")
+    if len(fixed) < len(shape) - 1:
+        raise RingletError(
+            "its result relates every frame to every other, as unbounded attention does, so no stream can equal it; "
+            "export the model with a fixed window or a cache, and stream it per call"
+        )
+    if not all(assume_nonnegative(size - (slope(size) > 0)) for size in shape):
+        raise RingletError(f"a tensor would have the shape {list(shape)}; check the shapes of the inputs")
+    if math.prod(max(size, 1) for size in fixed) > MAXIMUM_ELEMENTS:
+        raise RingletError(f"a tensor of shape {list(shape)} is past the limit of {MAXIMUM_ELEMENTS} elements")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.kernels: dict[Tensor, Kernel] = {}
+        self.origin = ""  # stamped on the kernels that follow
+        self.name = "value"
+
+    def declare(self, shape: Iterable[Size], dtype: np.dtype) -> Tensor:
+        """A tensor that can be read before `fill` defines it, for recurrences."""
+        tensor = Tensor(self.name, dtype, tuple(size if isinstance(size, Length) else int(size) for size in shape))
+        check_shape(tensor.shape)
+        return tensor
+
+    def fill(self, tensor: Tensor, element: Callable[..., Expression]) -> None:
+        kernel = define(tensor.name, tensor.shape, element, self.origin)
+        self.kernels[tensor] = Kernel(tensor, kernel.variables, kernel.body, self.origin)
+
+    def compute(self, shape: Iterable[Size], element: Callable[..., Expression], tag: str = "") -> Tensor:
+        sizes = tuple(size if isinstance(size, Length) else int(size) for size in shape)
+        check_shape(sizes)
+        kernel = define(self.name, sizes, element, self.origin, tag)
+        output = kernel.output
+        if 0 in sizes and output.time_axis is None:
+            return constant(np.zeros(sizes, output.dtype), name=self.name)  # type: ignore[type-var]
+        if any(self._is_formula(tensor) for tensor in kernel.inputs):
+            kernel = kernel.with_body(rewrite(kernel.body, replace=self._inline_formula))
+        if _can_fold(kernel):
+            value = symbolic.settled(evaluate_kernel(kernel, {}), output.dtype)
+            return Tensor(self.name, output.dtype, sizes, value)
+        self.kernels[output] = kernel.with_body(rewrite(kernel.body, replace=_length_as_number))
+        return output
+
+    def _is_formula(self, tensor: Tensor) -> bool:
+        """Whether the elements follow from their indices alone, as with a Range along time."""
+        return tensor in self.kernels and isinstance(self.kernels[tensor].body, Position | Literal)
+
+    def _inline_formula(self, load: Load, place: Place) -> Expression:
+        return self.kernels[load.tensor].at(load.indices, place) if self._is_formula(load.tensor) else load
+
+    def finish(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> Graph:
+        copies = {}
+        for name, tensor in outputs.items():
+            origin = self.kernels[tensor].origin if tensor in self.kernels else f"output {name!r}"
+            copy = define(name, tensor.shape, lambda *indices: tensor[indices], origin)
+            copies[name] = copy.with_body(rewrite(copy.body, replace=_length_as_number))
+        graph = Graph(dict(inputs), {name: copy.output for name, copy in copies.items()}, ())
+        return graph.with_kernels([*self.kernels.values(), *copies.values()])
+
+
+def _length_as_number(load: Load, _: Place) -> Expression:
+    value = load.tensor.value
+    if value is None or value.dtype != object:
+        return load
+    raise RingletError(
+        "it computes with the signal's total length, which a stream does not know until it ends; "
+        "stream the model per call with `window`, or cut the graph before this node with `outputs`"
+    )
+
+
+def _can_fold(kernel: Kernel) -> bool:
+    if kernel.output.time_axis is not None or any(tensor.value is None for tensor in kernel.inputs):
+        return False
+    limit = max(_LARGEST_FOLD, 2 * sum(tensor.elements for tensor in kernel.inputs))
+    return all(
+        evaluations(kernel.variables, place) <= limit and not any(index.uses_length for index in node.own_indices)
+        for node, place in placed(kernel.body)
+    )

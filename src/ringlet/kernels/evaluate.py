@@ -1,0 +1,146 @@
+"""Evaluates kernels with NumPy: to fold constants, and to check that a pass kept a graph's meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.kernels import symbolic
+from ringlet.kernels.expression import Apply, Choice, Expression, Literal, Load, Position, Reduce, Tensor
+from ringlet.kernels.functions import FUNCTIONS, REDUCTIONS, neutral_value
+from ringlet.kernels.graph import Graph, Kernel
+from ringlet.kernels.index import Index, Lookup, Quotient, Variable
+from ringlet.kernels.length import Length, Size
+
+
+class _Evaluation:
+    """Gives every variable an axis of its own, so that one broadcast array holds all values of an expression."""
+
+    def __init__(self, kernel: Kernel, values: Mapping[Tensor, np.ndarray], length: int) -> None:
+        reduced = (variable for node in kernel.body.walk() if isinstance(node, Reduce) for variable in node.over)
+        self.axes = {variable: axis for axis, variable in enumerate(dict.fromkeys((*kernel.variables, *reduced)))}
+        self.values, self.length = values, length
+        self.active: Any = True  # where the present branch is taken
+
+    def number(self, size: Size) -> int:
+        return size.at(self.length) if isinstance(size, Length) else size
+
+    def spanning(self, variables: Any) -> list[int]:
+        return [self.number(variable.extent) if variable in variables else 1 for variable in self.axes]
+
+    def index(self, index: Index) -> np.ndarray:
+        total = np.full([1] * len(self.axes), self.number(index.constant))
+        for atom, factor in index.terms:
+            if isinstance(atom, Variable):
+                part = np.arange(self.number(atom.extent)).reshape(self.spanning([atom]))
+            elif isinstance(atom, Lookup):
+                part = self.expression(atom.value).astype(np.int64)
+                if (((part < -atom.extent) | (part >= atom.extent)) & self.active).any():
+                    raise RingletError(f"an index is outside an axis of size {atom.extent}")
+                part = part % max(atom.extent, 1)
+            else:
+                inner = self.index(atom.inner)
+                part = inner // atom.divisor if isinstance(atom, Quotient) else inner % atom.divisor
+            total = total + factor * part
+        return total
+
+    def load(self, load: Load) -> np.ndarray:
+        array = self.values[load.tensor] if load.tensor.value is None else load.tensor.value
+        bounds = [tuple(map(self.number, index.bounds())) for index in load.indices]
+        inside = all(0 <= low <= high < size for (low, high), size in zip(bounds, array.shape))
+        if inside and all(index.is_affine for index in load.indices):
+            start = array[(*(slice(self.number(index.constant), None) for index in load.indices), ...)]
+            strides = [
+                sum((index.stride(variable) or 0) * stride for index, stride in zip(load.indices, array.strides))
+                for variable in self.axes
+            ]
+            return np.lib.stride_tricks.as_strided(start, self.spanning(load.variables), strides, writeable=False)
+        if not array.size:
+            return np.zeros(self.spanning(()), array.dtype)
+        picked = array[tuple(self.index(index).clip(0, size - 1) for index, size in zip(load.indices, array.shape))]
+        return np.asarray(picked, array.dtype)
+
+    def choice(self, choice: Choice) -> np.ndarray:
+        holds: Any = True
+        for condition in choice.conditions:
+            holds = holds & (self.index(condition) >= 0)
+        outer = self.active
+        self.active = outer & holds
+        inside = self.expression(choice.inside)
+        self.active = outer & ~holds
+        outside = self.expression(choice.outside)
+        self.active = outer
+        return np.where(holds, inside, outside)
+
+    def reduce(self, reduce: Reduce) -> np.ndarray:
+        terms = [self.expression(operand) for operand in reduce.operands]
+        summed = [self.axes[variable] for variable in reduce.over]
+        terms[0] = np.broadcast_to(terms[0], np.broadcast_shapes(terms[0].shape, tuple(self.spanning(reduce.over))))
+        if terms[0].dtype == object:
+            join = symbolic.function(REDUCTIONS[reduce.kind], 2, reduce.dtype)
+            for axis in summed:
+                terms[0] = join.reduce(terms[0], axis, keepdims=True)
+            return terms[0]
+        if reduce.kind != "dot":
+            join, start = FUNCTIONS[REDUCTIONS[reduce.kind]], neutral_value(reduce.kind, reduce.dtype)
+            return join.reduce(terms[0], tuple(summed), reduce.dtype, keepdims=True, initial=start)  # type: ignore[attr-defined]
+        shape = [1 if axis in summed else size for axis, size in enumerate(np.broadcast(*terms).shape)]
+        labelled = [part for term in terms for part in (term.squeeze(), _long_axes(term.shape))]
+        return np.asarray(np.einsum(*labelled, _long_axes(shape), optimize=True)).reshape(shape)  # type: ignore[call-overload]
+
+    def apply(self, node: Apply) -> np.ndarray:
+        arguments = [self.expression(argument) for argument in node.arguments]
+        if any(argument.dtype == object for argument in arguments):
+            function = symbolic.function(node.function, len(arguments), node.dtype)
+            return np.asarray(function(*(argument.astype(object) for argument in arguments)), object)
+        divides = node.function in ("divide", "modulo", "remainder") and node.dtype.kind != "f"
+        if divides and ((arguments[1] == 0) & self.active).any():
+            raise RingletError("an integer is divided by zero")
+        return np.asarray(FUNCTIONS[node.function](*arguments)).astype(node.dtype, copy=False)
+
+    def expression(self, node: Expression) -> np.ndarray:
+        if isinstance(node, Literal):
+            return np.full(self.spanning(()), node.value)
+        if isinstance(node, Position):
+            return self.index(node.index)
+        if isinstance(node, Load):
+            return self.load(node)
+        if isinstance(node, Choice):
+            return self.choice(node)
+        if isinstance(node, Reduce):
+            return self.reduce(node)
+        assert isinstance(node, Apply)
+        return self.apply(node)
+
+
+def _long_axes(shape: Any) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size != 1]
+
+
+def evaluate_kernel(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length: int = 0) -> np.ndarray:
+    """The result may be a read-only view of what the kernel reads."""
+    evaluation = _Evaluation(kernel, values, length)
+    shape = evaluation.spanning(kernel.variables)
+    with np.errstate(all="ignore"):
+        result = np.broadcast_to(evaluation.expression(kernel.body), shape)
+    return result.reshape(shape[: len(kernel.variables)])
+
+
+def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) -> dict[str, np.ndarray]:
+    """The outputs for a signal of some length. A recurrence is repeated until it settles, which is slow but plain."""
+    values = {tensor: inputs[name] for name, tensor in graph.inputs.items()}
+    for group in graph.groups:
+        for kernel in group:
+            shape = [size.at(length) if isinstance(size, Length) else size for size in kernel.output.shape]
+            values[kernel.output] = np.zeros(shape, kernel.output.dtype)
+        changed = True
+        while changed:
+            before = [values[kernel.output].tobytes() for kernel in group]
+            for kernel in group:
+                values[kernel.output] = evaluate_kernel(kernel, values, length)
+            after = [values[kernel.output].tobytes() for kernel in group]
+            changed = group[0].output in graph.recurrences and before != after
+    return {name: values[tensor] for name, tensor in graph.outputs.items()}

@@ -1,0 +1,104 @@
+"""Cuts a kernel into plain loop nests: regions in which its choices are settled and its divisions are gone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ringlet.kernels.expression import Choice, Expression, Place, Reduce, Tensor, placed, reduction, rewrite
+from ringlet.kernels.graph import Kernel
+from ringlet.kernels.index import Index, Quotient, Remainder, Variable
+from ringlet.kernels.length import fixed
+
+_MOST_NESTS = 512  # for one kernel; what is not cut by then is decided at run time
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """`output[indices] = body` for all values of the variables, in any order."""
+
+    output: Tensor
+    indices: tuple[Index, ...]
+    variables: tuple[Variable, ...]
+    body: Expression
+    origin: str
+
+    def substitute(self, mapping: Mapping[Variable, Index], variables: tuple[Variable, ...]) -> Nest:
+        return replace(
+            self,
+            indices=tuple(index.substitute(mapping) for index in self.indices),
+            variables=tuple(variable for variable in variables if variable.extent != 1),
+            body=self.body.substitute(mapping),
+        )
+
+    def _part(self, variable: Variable, start: int, blocks: int, block: int = 1) -> Nest:
+        outer, inner = Variable(blocks), Variable(block)
+        at = self.variables.index(variable)
+        variables = (*self.variables[:at], outer, inner, *self.variables[at + 1 :])
+        return self.substitute({variable: outer.index * block + inner.index + start}, variables)
+
+    def cut(self, variable: Variable, at: int) -> list[Nest]:
+        return [self._part(variable, 0, at), self._part(variable, at, fixed(variable.extent) - at)]
+
+    def split(self, variable: Variable, start: int, block: int) -> list[Nest]:
+        """Whole blocks from `start` on, and what is left before and after them."""
+        blocks, left = divmod(fixed(variable.extent) - start, block)
+        parts = [(0, start, 1), (start, blocks, block), (start + blocks * block, left, 1)]
+        return [self._part(variable, *part) for part in parts if part[1]]
+
+
+def nests_of(kernel: Kernel) -> list[Nest]:
+    """The kernel's sizes must be fixed."""
+    if not kernel.output.elements:
+        return []
+    variables = tuple(variable for variable in kernel.variables if variable.extent != 1)
+    pending, done = [Nest(kernel.output, kernel.indices, variables, kernel.body, kernel.origin)], list[Nest]()
+    while pending:
+        nest = pending.pop()
+        parts = _simpler(nest) if len(pending) + len(done) < _MOST_NESTS else None
+        if parts:
+            pending += reversed(parts)
+        else:
+            done.append(replace(nest, body=rewrite(nest.body, replace=_split_reduction, kind=Reduce)))
+    return done
+
+
+def _simpler(nest: Nest) -> list[Nest] | None:
+    nodes = [node for node, _ in placed(nest.body)]
+    for condition in (condition for node in nodes if isinstance(node, Choice) for condition in node.conditions):
+        if len(condition.terms) == 1 and not condition.uses_length:
+            (atom, factor), constant = condition.terms[0], fixed(condition.constant)
+            if isinstance(atom, Variable) and atom in nest.variables:
+                return nest.cut(atom, -(constant // factor) if factor > 0 else constant // -factor + 1)
+    for node in nodes:
+        for variable in nest.variables:
+            if blocks := _blocks(node, variable):
+                return nest.split(variable, *blocks)
+    return None
+
+
+def _blocks(node: Expression, variable: Variable) -> tuple[int, int] | None:
+    """The start and size of blocks of a variable that would take it out of a division in this node."""
+    for atom in (atom for index in node.own_indices for atom in index.atoms()):
+        if isinstance(atom, Quotient | Remainder) and (stride := atom.inner.stride(variable)):
+            block, start = atom.divisor // math.gcd(stride, atom.divisor), 0
+            if abs(stride) == 1 and not atom.inner.uses_length:
+                start = (fixed(atom.inner.constant) * -stride + (stride < 0)) % block
+            crosses = len(atom.inner.terms) == 1 and 0 < start < fixed(variable.extent)
+            if crosses or fixed(variable.extent) >= start + 2 * block or variable.extent > block > start == 0:
+                return start, block
+    return None
+
+
+def _split_reduction(reduce: Reduce, place: Place) -> Expression:
+    """Splits reduced variables that are divided, which keeps the order of the terms."""
+    for at, variable in enumerate(reduce.over):
+        for node in reduce.walk():
+            start, block = _blocks(node, variable) or (1, 1)
+            if start == 0 and fixed(variable.extent) % block == 0:
+                outer, inner = Variable(variable.extent // block), Variable(block)
+                operands = (each.substitute({variable: outer.index * block + inner.index}) for each in reduce.operands)
+                result = reduction(reduce.kind, (*reduce.over[:at], outer, inner, *reduce.over[at + 1 :]), *operands)
+                return _split_reduction(result, place) if isinstance(result, Reduce) else result
+    return reduce

@@ -1,0 +1,77 @@
+"""Repeats kernels along a new first axis, feeding results back. This makes RNNs, Scan and per-call streams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from ringlet.kernels.builder import Builder, check_shape
+from ringlet.kernels.expression import Expression, Load, Place, Tensor, choose, rewrite
+from ringlet.kernels.graph import Graph, Kernel
+from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.length import Size
+
+Reader: TypeAlias = Callable[..., Expression]  # from an iteration and indices to that iteration's element
+Body: TypeAlias = Callable[[Builder, list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
+
+
+class Repetition:
+    """Gives a first axis to every kernel that depends on a tensor which differs between iterations."""
+
+    def __init__(self, kernels: Iterable[Kernel], count: Size, readers: dict[Tensor, Reader]) -> None:
+        graph = Graph({}, {}, tuple(kernels))
+        self._readers = readers
+        varying = graph.downstream(readers) - set(readers)
+        self.stacked = {tensor: Tensor(tensor.name, tensor.dtype, (count, *tensor.shape)) for tensor in varying}
+        self.kernels = [self._repeated(kernel) if kernel.output in varying else kernel for kernel in graph.kernels]
+
+    def read(self, tensor: Tensor, iteration: Index, indices: Sequence[Index]) -> Expression:
+        if tensor in self._readers:
+            return self._readers[tensor](iteration, *indices)
+        return self.stacked[tensor][(iteration, *indices)] if tensor in self.stacked else tensor[indices]
+
+    def _repeated(self, kernel: Kernel) -> Kernel:
+        output = self.stacked[kernel.output]
+        check_shape(output.shape)
+        iteration = Variable(output.shape[0])
+
+        def read(load: Load, _: Place) -> Expression:
+            return self.read(load.tensor, iteration.index, load.indices)
+
+        body = rewrite(kernel.body, replace=read)
+        return Kernel(output, (iteration, *kernel.variables), body, kernel.origin, kernel.tag)
+
+
+def scan(
+    builder: Builder, count: Size, initial: Sequence[Tensor], sequences: Sequence[Tensor], body: Body
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Runs `body(builder, carried, slices) -> (carried, results)` along the first axis of the sequences.
+
+    Gives the last carried values, and the results stacked on a new first axis.
+    """
+    if count == 1:
+        slices = [builder.compute(each.shape[1:], lambda *rest: each[(0, *rest)]) for each in sequences]
+        last, results = body(builder, list(initial), slices)
+        return list(last), [builder.compute((1, *each.shape), lambda _, *rest: each[rest]) for each in results]
+
+    inner = Builder()
+    inner.origin, inner.name = builder.origin, builder.name
+    carried = [inner.declare(each.shape, each.dtype) for each in initial]
+    slices = [inner.declare(each.shape[1:], each.dtype) for each in sequences]
+    updated, results = body(inner, carried, slices)
+    histories = [builder.declare((count + 1, *each.shape), each.dtype) for each in initial]
+    readers = {own: _reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
+    repeated = Repetition(inner.kernels.values(), count, readers)
+    builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
+    for history, first, update in zip(histories, initial, updated, strict=True):
+        if (update.shape, update.dtype) != (first.shape, first.dtype):
+            raise ValueError(f"a carried value changes from {list(first.shape)} to {list(update.shape)}")
+        builder.fill(history, lambda at, *rest: choose([at - 1], repeated.read(update, at - 1, rest), first[rest]))
+    return (
+        [builder.compute(each.shape[1:], lambda *rest: each[(count, *rest)]) for each in histories],
+        [builder.compute((count, *each.shape), lambda at, *rest: repeated.read(each, at, rest)) for each in results],
+    )
+
+
+def _reader(tensor: Tensor) -> Reader:
+    return lambda *indices: tensor[indices]

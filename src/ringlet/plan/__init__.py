@@ -1,0 +1,1 @@
+"""From the variables given and wanted, the operations that compute them."""
