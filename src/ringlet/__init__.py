@@ -1,6 +1,27 @@
 """Ringlet compiles models into small native programs that stream exactly."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from ringlet.errors import NoPlanError, RingletError
 from ringlet.version import VERSION as __version__
 
-__all__ = ["NoPlanError", "RingletError", "__version__"]
+if TYPE_CHECKING:
+    from ringlet.api.program import Program, bundle, compile, load
+    from ringlet.runtime.stream import Stream
+
+__all__ = ["NoPlanError", "Program", "RingletError", "Stream", "__version__", "bundle", "compile", "load"]
+
+# These are imported on first use, so that `ringlet --help` does not wait for NumPy.
+_HOMES = dict.fromkeys(("Program", "bundle", "compile", "load"), "api.program") | {"Stream": "runtime.stream"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ringlet' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"ringlet.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,3 +7,11 @@ class RingletError(Exception):
 
 class NoPlanError(RingletError):
     """The wanted variables cannot be computed from the given ones."""
+
+
+class DecisiveInputsError(RingletError):
+    """The values of some inputs decide a shape or a branch, so code can be generated only for given values."""
+
+    def __init__(self, message: str, names: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.names = names or []

@@ -85,13 +85,13 @@ class Builder:
     def _inline_formula(self, load: Load, place: Place) -> Expression:
         return self.kernels[load.tensor].at(load.indices, place) if self._is_formula(load.tensor) else load
 
-    def finish(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> Graph:
+    def finish(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], pinned: frozenset[Tensor] = frozenset()) -> Graph:
         copies = {}
         for name, tensor in outputs.items():
             origin = self.kernels[tensor].origin if tensor in self.kernels else f"output {name!r}"
             copy = define(name, tensor.shape, lambda *indices: tensor[indices], origin)
             copies[name] = copy.with_body(rewrite(copy.body, replace=_length_as_number))
-        graph = Graph(dict(inputs), {name: copy.output for name, copy in copies.items()}, ())
+        graph = Graph(dict(inputs), {name: copy.output for name, copy in copies.items()}, (), pinned)
         return graph.with_kernels([*self.kernels.values(), *copies.values()])
 
 

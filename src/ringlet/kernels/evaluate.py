@@ -10,7 +10,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
 from ringlet.kernels.expression import Apply, Choice, Expression, Literal, Load, Position, Reduce, Tensor
-from ringlet.kernels.functions import FUNCTIONS, REDUCTIONS, neutral_value
+from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, neutral_value
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Lookup, Quotient, Variable
 from ringlet.kernels.length import Length, Size
@@ -96,7 +96,7 @@ class _Evaluation:
         if any(argument.dtype == object for argument in arguments):
             function = symbolic.function(node.function, len(arguments), node.dtype)
             return np.asarray(function(*(argument.astype(object) for argument in arguments)), object)
-        divides = node.function in ("divide", "modulo", "remainder") and node.dtype.kind != "f"
+        divides = node.function in DIVISIONS and node.dtype.kind != "f"
         if divides and ((arguments[1] == 0) & self.active).any():
             raise RingletError("an integer is divided by zero")
         return np.asarray(FUNCTIONS[node.function](*arguments)).astype(node.dtype, copy=False)

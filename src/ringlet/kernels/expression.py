@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ringlet.kernels.functions import COMPARISONS, FUNCTIONS, neutral_value
+from ringlet.kernels.functions import COMPARISONS, DIVISIONS, FUNCTIONS, neutral_value
 from ringlet.kernels.index import (
     Index,
     IndexLike,
@@ -207,6 +207,13 @@ class Reduce(Expression):
         return self.operands
 
 
+@dataclass(frozen=True)
+class Unchanged(Expression):
+    """As a branch of a body: nothing is stored."""
+
+    dtype: np.dtype
+
+
 def literal(value: Any, dtype: np.dtype) -> Literal:
     with np.errstate(all="ignore"):
         return Literal(np.asarray(value).astype(dtype).tobytes(), dtype)
@@ -260,7 +267,7 @@ def cast(value: Expression, dtype: np.dtype) -> Expression:
 def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) -> Expression:
     first, last = arguments[0], arguments[-1]
     values = [np.asarray(argument.value) for argument in arguments if isinstance(argument, Literal)]
-    divides_by_zero = function in ("divide", "modulo", "remainder") and dtype.kind != "f" and is_number(last, 0)
+    divides_by_zero = function in DIVISIONS and dtype.kind != "f" and is_number(last, 0)
     if len(values) == len(arguments) and not divides_by_zero:
         with np.errstate(all="ignore"):
             return literal(FUNCTIONS[function](*values), dtype)
@@ -351,6 +358,26 @@ def placed(expression: Expression, place: Place = EVERYWHERE) -> Iterator[tuple[
         places[-2:] = place.branches(expression.conditions)
     for child, child_place in zip(children, places):
         yield from placed(child, child_place)
+
+
+def leaves(expression: Expression) -> list[Expression]:
+    """What the outermost choices choose between."""
+    return leaves(expression.inside) + leaves(expression.outside) if isinstance(expression, Choice) else [expression]
+
+
+def conditions_in(expression: Expression) -> list[Index]:
+    return [condition for node in expression.walk() if isinstance(node, Choice) for condition in node.conditions]
+
+
+def can_fail(expression: Expression) -> bool:
+    """Whether some data would make the run fail, by an index out of range or an integer division by zero."""
+    for node in expression.walk():
+        if any(isinstance(atom, Lookup) for index in node.own_indices for atom in index.atoms()):
+            return True
+        divides = isinstance(node, Apply) and node.function in DIVISIONS and node.dtype.kind != "f"
+        if divides and not (isinstance(node.children[1], Literal) and node.children[1].value):
+            return True
+    return False
 
 
 def placed_loads(expression: Expression) -> list[tuple[Load, Place]]:

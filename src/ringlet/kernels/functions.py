@@ -71,6 +71,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 COMPARISONS = frozenset({"equal", "less", "less_equal"})
+DIVISIONS = frozenset({"divide", "modulo", "remainder"})
 
 # How each kind of reduction joins its terms. A "dot" has two operands and adds their products, each with a single
 # rounding where the processor can.

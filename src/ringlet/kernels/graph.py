@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ringlet.kernels.expression import EVERYWHERE, Expression, Place, Reduce, Tensor, placed, rewrite
+from ringlet.kernels.expression import EVERYWHERE, Expression, Literal, Load, Place, Reduce, Tensor, conditions_in, leaves, placed, rewrite
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import nominal
 from ringlet.ordering import strong_components
@@ -36,6 +36,19 @@ class Kernel:
     def time(self) -> Variable | None:
         return None if self.output.time_axis is None else self.variables[self.output.time_axis]
 
+    @cached_property
+    def is_view(self) -> bool:
+        """Whether this only moves elements."""
+        return all(isinstance(leaf, Load | Literal) and not leaf.children for leaf in leaves(self.body))
+
+    def follows_time(self, index: Index) -> bool:
+        """Whether an index depends on how far the signal has come, or on where it ends."""
+        return index.uses_length or (self.time is not None and index.rate(self.time) != 0)
+
+    @cached_property
+    def has_time_guard(self) -> bool:
+        return any(map(self.follows_time, conditions_in(self.body)))
+
     def at(self, indices: Sequence[Index], place: Place = EVERYWHERE) -> Expression:
         """The expression for one element."""
         return rewrite(self.body, dict(zip(self.variables, indices)), place=place)
@@ -56,6 +69,10 @@ class Graph:
     @cached_property
     def producers(self) -> dict[Tensor, Kernel]:
         return {kernel.output: kernel for kernel in self.kernels}
+
+    @cached_property
+    def positions(self) -> dict[Kernel, int]:
+        return {kernel: position for position, kernel in enumerate(self.kernels)}
 
     @cached_property
     def readers(self) -> dict[Tensor, list[Kernel]]:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -113,6 +114,13 @@ class Index:
                 return None
         return stride
 
+    def rate(self, variable: Variable) -> Fraction:
+        """How far this moves on average when the variable rises by one."""
+        total = Fraction(0)
+        for atom, factor in self.terms:
+            total += factor * (atom.inner.rate(variable) / atom.divisor if isinstance(atom, Quotient) else atom is variable)
+        return total
+
     def bounds(self, ranges: Ranges | None = None) -> tuple[Size, Size]:
         """The least and greatest value, or wider limits. `ranges` narrows variables, both ends included."""
         low = high = self.constant
@@ -121,6 +129,18 @@ class Index:
             first, last = (first, last) if factor > 0 else (last, first)
             low, high = low + factor * first, high + factor * last
         return low, high
+
+    def values(self, variables: Mapping[Variable, Any]) -> Any:
+        """The value for numbers, or arrays of them, in place of the variables. There must be no lookup."""
+        total: Any = self.constant
+        for atom, factor in self.terms:
+            if isinstance(atom, Variable):
+                total = total + factor * variables[atom]
+            else:
+                assert not isinstance(atom, Lookup)
+                inner = atom.inner.values(variables)
+                total = total + factor * (inner // atom.divisor if isinstance(atom, Quotient) else inner % atom.divisor)
+        return total
 
     def substitute(self, mapping: Mapping[Variable, Index], look: Callable[[Lookup], Index] | None = None) -> Index:
         """Replaces variables, and lookups by what `look` makes of them."""
@@ -299,6 +319,15 @@ def decide(condition: Index, ranges: Ranges | None = None) -> bool | None:
     """Whether a condition always holds, never does, or (None) varies."""
     low, high = condition.bounds(ranges)
     return True if is_nonnegative(low) else False if is_nonnegative(-high - 1) else None
+
+
+def digits(position: Index, strides: Sequence[int]) -> list[Index]:
+    """The multiples of falling strides that make up a position, and what is left."""
+    found = []
+    for stride in strides:
+        found.append(position // stride)
+        position = position % stride
+    return [*found, position]
 
 
 def narrow(ranges: Ranges, conditions: Iterable[Index]) -> dict[Variable, tuple[Size, Size]]:

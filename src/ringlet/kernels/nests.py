@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from enum import Enum
 
 from ringlet.kernels.expression import Choice, Expression, Place, Reduce, Tensor, placed, reduction, rewrite
 from ringlet.kernels.graph import Kernel
@@ -12,6 +13,14 @@ from ringlet.kernels.index import Index, Quotient, Remainder, Variable
 from ringlet.kernels.length import fixed
 
 _MOST_NESTS = 512  # for one kernel; what is not cut by then is decided at run time
+
+
+class When(Enum):
+    """The steps of a stream in which a nest runs."""
+
+    ALWAYS = "always"
+    EDGE = "edge"  # near the start or the end of the signal
+    STEADY = "steady"  # in between
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +32,8 @@ class Nest:
     variables: tuple[Variable, ...]
     body: Expression
     origin: str
+    when: When = When.ALWAYS
+    guards: tuple[Index, ...] = ()  # conditions on the variables of loops around it
 
     def substitute(self, mapping: Mapping[Variable, Index], variables: tuple[Variable, ...]) -> Nest:
         return replace(
@@ -48,12 +59,14 @@ class Nest:
         return [self._part(variable, *part) for part in parts if part[1]]
 
 
-def nests_of(kernel: Kernel) -> list[Nest]:
-    """The kernel's sizes must be fixed."""
-    if not kernel.output.elements:
-        return []
+def whole(kernel: Kernel) -> Nest:
     variables = tuple(variable for variable in kernel.variables if variable.extent != 1)
-    pending, done = [Nest(kernel.output, kernel.indices, variables, kernel.body, kernel.origin)], list[Nest]()
+    return Nest(kernel.output, kernel.indices, variables, kernel.body, kernel.origin)
+
+
+def regions(nest: Nest) -> list[Nest]:
+    """The extents must be fixed."""
+    pending, done = [nest] * all(variable.extent for variable in nest.variables), list[Nest]()
     while pending:
         nest = pending.pop()
         parts = _simpler(nest) if len(pending) + len(done) < _MOST_NESTS else None

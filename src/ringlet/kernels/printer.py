@@ -71,7 +71,8 @@ class Printer:
             ranges = ", ".join(f"{self._atom(variable)} < {variable.extent}" for variable in node.over)
             terms = " * ".join(map(self._expression, node.operands))
             return f"{'sum' if node.kind == 'dot' else node.kind}({ranges}, {terms})"
-        assert isinstance(node, Apply)
+        if not isinstance(node, Apply):
+            return "unchanged"
         arguments = [self._expression(argument) for argument in node.arguments]
         if node.function in _INFIX:
             return f"({arguments[0]} {_INFIX[node.function]} {arguments[1]})"

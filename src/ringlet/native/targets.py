@@ -51,6 +51,10 @@ def native() -> Target:
     return TARGETS["x86-64-avx512" if flags >= _AVX512_FLAGS else "x86-64-avx2" if flags >= _AVX2_FLAGS else "x86-64"]
 
 
+def runs_here(target: Target) -> bool:
+    return target.triple == native().triple and target.number <= native().number
+
+
 def baseline(target: Target) -> Target:
     """The target that runs on every processor of the same family."""
     return next(each for each in TARGETS.values() if each.triple == target.triple)

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import RingletError
+from ringlet.errors import DecisiveInputsError, RingletError
 from ringlet.frontend.onnx import operators  # noqa: F401 (registers them)
 from ringlet.frontend.onnx.node import OPERATORS, NeedsConstantError, Node, Value
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
@@ -135,16 +135,21 @@ def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None
 
 
 def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> Plan:
-    return plan(file.operations, [*given, *file.initializers], wanted)
+    try:
+        found = plan(file.operations, [*given, *file.initializers], wanted)
+        _refuse_unsupported(file, found.operations)
+        return found
+    except RingletError as refusal:
+        refusal.args = (f"{file.label}: {refusal}",)
+        raise
 
 
 def lower(file: OnnxFile, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Graph:
     """The kernels between some tensors and others. Given tensors that have a value are constants."""
     builder = Builder()
     inputs = {name: tensor for name, tensor in given.items() if tensor.value is None}
+    operations = plan_nodes(file, list(given), wanted).operations
     try:
-        operations = plan_nodes(file, list(given), wanted).operations
-        _refuse_unsupported(file, operations)
         scope = _Scope(file, file.opsets, _functions(file), {**file.initializers, **given})
         scope.run(operations, builder)
         outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor)}
@@ -153,9 +158,10 @@ def lower(file: OnnxFile, given: Mapping[str, Tensor], wanted: Sequence[str]) ->
         return builder.finish(inputs, outputs)
     except NeedsConstantError as refusal:
         causes = Graph(inputs, {}, tuple(builder.kernels.values())).upstream([refusal.tensor])
-        names = ", ".join(repr(name) for name, tensor in inputs.items() if tensor in causes)
-        raise RingletError(
-            f"{file.label}: {refusal}, but it depends on {names or 'a loop'}; fix that with `constants` (--constant)"
+        names = [name for name, tensor in inputs.items() if tensor in causes]
+        listed = ", ".join(map(repr, names)) or "a loop"
+        raise DecisiveInputsError(
+            f"{file.label}: {refusal}, but it depends on {listed}; fix that with `constants` (--constant)", names
         ) from None
     except RingletError as refusal:
         refusal.args = (f"{file.label}: {refusal}",)

@@ -1,0 +1,133 @@
+"""One function of a program: loaded from a file, or compiled as it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from ringlet.api.job import MAIN, Job
+from ringlet.errors import DecisiveInputsError, RingletError
+from ringlet.options import arrays_digest
+from ringlet.runtime.binary import Binary, PlainFunction, Signature
+from ringlet.runtime.stream import Stream
+from ringlet.runtime.tensors import as_array, check_names, require_names
+from ringlet.runtime.types import Kind, Role
+
+Arrays = dict[str, np.ndarray]
+
+
+class Function(Protocol):
+    def run(self, inputs: Mapping[str, Any]) -> Arrays: ...
+
+    def streaming(self) -> tuple[Binary, Signature]: ...
+
+
+def _run_as_stream(binary: Binary, signature: Signature, inputs: Mapping[str, Any]) -> Arrays:
+    require_names(inputs, list(signature.with_role(Role.INPUT, Role.CONTROL)))
+    with Stream(binary, signature) as stream:
+        pushed, flushed = stream.push(inputs), stream.flush()
+    outputs = signature.with_role(Role.OUTPUT)
+    return {
+        name: flushed[name] if each.time_axis is None else np.concatenate([pushed[name], flushed[name]], each.time_axis)
+        for name, (_, each) in outputs.items()
+    }
+
+
+class LoadedFunction:
+    def __init__(self, binary: Binary, name: str) -> None:
+        self.binary, self._name = binary, name
+        signature = binary.find(name, Kind.PLAIN)
+        self.plain = signature and PlainFunction(binary, signature)
+
+    def run(self, inputs: Mapping[str, Any]) -> Arrays:
+        return self.plain(inputs) if self.plain else _run_as_stream(*self.streaming(), inputs)
+
+    def streaming(self) -> tuple[Binary, Signature]:
+        if (signature := self.binary.find(self._name, Kind.STREAMING)) is None:
+            raise RingletError("the program was not compiled for streaming; compile it again with `time` or `hop`")
+        return self.binary, signature
+
+
+class CompiledFunction:
+    """Keeps a specialisation for each set of shapes, and of the values of those inputs that decide a shape."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._stream: Binary | None = None
+        self._by_shapes: dict[tuple[Any, ...], PlainFunction] = {}
+        self._by_values: dict[tuple[Any, ...], PlainFunction] = {}
+        self._decisive: set[str] = set()
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.job.options.asks_for_stream or self._stream is not None
+
+    def prepare(self) -> None:
+        """Compiles what the options ask for, so that a model which cannot be compiled is refused at once."""
+        if self.is_streamed:
+            self.streaming()
+        elif binary := self.job.declared_binary():
+            function = PlainFunction(binary, binary.signatures[0])
+            self._by_shapes[tuple((name, each.shape) for name, (_, each) in function.inputs.items())] = function
+
+    def streaming(self) -> tuple[Binary, Signature]:
+        self._stream = self._stream or self.job.stream_binary()
+        return self._stream, self._stream.signatures[0]
+
+    def run(self, inputs: Mapping[str, Any]) -> Arrays:
+        try:
+            function = self._by_shapes[tuple((name, value.shape) for name, value in inputs.items())]
+        except (KeyError, AttributeError, TypeError):
+            return self._specialise_and_run(inputs)
+        return function(inputs)
+
+    def _specialise_and_run(self, inputs: Mapping[str, Any]) -> Arrays:
+        interface = self.job.interface
+        check_names(inputs, [*interface.offered, *interface.constants], "input")
+        require_names(inputs, interface.inputs)
+        for name in interface.constants.keys() & inputs.keys():
+            if not np.array_equal(interface.constant(name, inputs[name]).value, interface.constants[name].value):  # type: ignore[arg-type]
+                raise RingletError(f"{name!r} was compiled in with another value; leave it out, or compile again")
+        arrays = {name: as_array(name, value, interface.file.declaration(name).dtype) for name, value in inputs.items() if name in interface.inputs}
+        for name, array in arrays.items():
+            interface.check_given_shape(name, array.shape)
+        if self._stream and _is_whole_signal(self._stream, arrays):
+            return _run_as_stream(*self.streaming(), arrays)
+        function = self.specialised(arrays)
+        return function({name: arrays[name] for name in function.inputs})
+
+    def specialised(self, arrays: Arrays) -> PlainFunction:
+        shapes = {name: array.shape for name, array in arrays.items()}
+        while True:
+            values = {name: arrays[name] for name in self._decisive}
+            known = self._by_values if values else self._by_shapes
+            key = (*shapes.items(), *([arrays_digest(values)] if values else []))
+            try:
+                if key not in known:
+                    binary = self.job.plain_binary(shapes, values)
+                    known[key] = PlainFunction(binary, binary.signatures[0])
+                return known[key]
+            except DecisiveInputsError as refusal:
+                if not refusal.names:
+                    raise
+                self._decisive.update(refusal.names)
+
+
+def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
+    """Whether a whole-sequence stream takes these inputs, which saves compiling for each length."""
+    signature, report = binary.signatures[0], binary.report["functions"][MAIN][Kind.STREAMING.name]
+    arguments = signature.with_role(Role.INPUT, Role.CONTROL)
+    if report["mode"] != "sequence" or arguments.keys() != arrays.keys():
+        return False
+    steps, lengths = set(), []
+    for name, (_, each) in arguments.items():
+        shape = list(arrays[name].shape)
+        if each.time_axis is not None and len(shape) == len(each.shape):
+            lengths.append(shape[each.time_axis])
+            steps.add(lengths[-1] / each.shape[each.time_axis])
+            shape[each.time_axis] = each.shape[each.time_axis]
+        if tuple(shape) != each.shape:
+            return False
+    return len(steps) == 1 and lengths[0] >= signature.min_length

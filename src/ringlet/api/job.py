@@ -1,0 +1,128 @@
+"""One model with its options, from which entries are compiled on demand."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ringlet import cache, files
+from ringlet.errors import DecisiveInputsError, RingletError
+from ringlet.native import targets
+from ringlet.options import Options, arrays_digest
+from ringlet.runtime.binary import Binary
+
+if TYPE_CHECKING:
+    from ringlet.compiler.interface import Interface
+    from ringlet.program.entries import Entry
+
+MAIN = "main"
+
+
+@functools.cache
+def _compiler_digest() -> str:
+    """Changes whenever a file of this package does, so that the cache never outlives the compiler that filled it."""
+    found = []
+    for folder, children, names in os.walk(Path(__file__).parent.parent):
+        children[:] = sorted(set(children) - {"__pycache__"})
+        found += [(name, (status := os.stat(f"{folder}/{name}")).st_size, status.st_mtime_ns) for name in sorted(names)]
+    return cache.key(repr(found))
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+class Job:
+    def __init__(self, model: Any, options: Options) -> None:
+        self.options = options
+        if isinstance(model, str | os.PathLike):
+            path = Path(model)
+            self._data, self._label, self._folder = files.read_bytes(path), str(path), path.absolute().parent
+        elif type(model).__name__ == "ModelProto":
+            self._data, self._label, self._folder = model.SerializeToString(), "the model", None  # type: ignore[assignment]
+        else:
+            raise RingletError(f"the model must be a path or an onnx.ModelProto, not {type(model).__name__}")
+        self._digest = cache.key(self._data, options.digest)
+
+    @cached_property
+    def interface(self) -> Interface:
+        from ringlet.compiler.interface import Interface
+        from ringlet.frontend.onnx.reading import OnnxFile
+
+        return Interface(OnnxFile(self._data, self._label, self._folder), self.options)
+
+    def plain_entry(self, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]) -> Entry:
+        from ringlet.compiler.plain import plain_entry
+
+        return plain_entry(self.interface, function, shapes, values)
+
+    def stream_entry(self, function: str) -> Entry:
+        from ringlet.compiler.streams import stream_entry
+
+        return stream_entry(self.interface, function, lambda: cache.key(self._digest, *self._external_digests().values()))
+
+    def entries(self, function: str, is_streamed: bool) -> list[Entry]:
+        """All that a saved program can hold: a stream, and a plain function if its shapes are settled."""
+        if is_streamed:
+            from ringlet.compiler.streams import call_shapes
+
+            shapes = call_shapes(self.interface)
+            return [self.stream_entry(function), *([self.plain_entry(function, shapes, {})] if shapes else [])]
+        return [self.plain_entry(function, self.interface.required_shapes(), {})]
+
+    def check(self, is_streamed: bool) -> None:
+        """Refuses now what `entries` would refuse later, as far as that is possible without generating code."""
+        if is_streamed or self.interface.fixed_shapes is not None:
+            self.entries(MAIN, is_streamed)
+
+    def _external_digests(self) -> dict[str, str]:
+        paths = sorted(self.interface.file.external_files)
+        return {os.path.relpath(path, os.path.realpath(self._folder)): _file_digest(path) for path in paths}
+
+    def _binary(self, purpose: str, entries: Callable[[], Sequence[Entry]]) -> Binary:
+        """From the cache, unless the entry there is damaged or the model's external data has changed."""
+        chosen = targets.named(self.options.target)
+        name = f"{cache.key(_compiler_digest(), self._digest, purpose, repr(chosen))}.ringlet"
+        with suppress(RingletError):
+            if path := cache.find(name):
+                binary = Binary(path)
+                if all(_file_digest(self._folder / each) == digest for each, digest in binary.report["external_data"].items()):
+                    return binary
+        from ringlet.program.build import build_program
+
+        compiled = entries()
+        parts = build_program(compiled, chosen, {"external_data": self._external_digests()})
+        with suppress(RingletError):  # a full disk costs only the caching
+            cache.store(name, *parts)
+        return Binary(b"".join(parts))
+
+    def stream_binary(self) -> Binary:
+        return self._binary("stream", lambda: [self.stream_entry(MAIN)])
+
+    def plain_binary(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]) -> Binary:
+        return self._binary(repr((sorted(shapes.items()), arrays_digest(values))), lambda: [self.plain_entry(MAIN, shapes, values)])
+
+    def declared_binary(self) -> Binary | None:
+        """For the shapes that the file and the options give, or None if code must wait for the first inputs."""
+
+        def entries() -> list[Entry]:
+            if (shapes := self.interface.fixed_shapes) is None:
+                raise DecisiveInputsError("some shapes are open")
+            return [self.plain_entry(MAIN, shapes, {})]
+
+        try:
+            return self._binary("declared", entries)
+        except DecisiveInputsError:
+            return None

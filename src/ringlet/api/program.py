@@ -1,0 +1,125 @@
+"""Compiled programs, and the functions that make them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ringlet import files
+from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
+from ringlet.api.job import MAIN, Job
+from ringlet.errors import RingletError
+from ringlet.native import targets
+from ringlet.options import checked_options
+from ringlet.runtime.binary import Binary
+from ringlet.runtime.stream import Stream
+
+
+class Program:
+    """Native code for one or more named functions. Any number of threads may run it and make streams of it."""
+
+    def __init__(self, functions: Mapping[str, Function]) -> None:
+        self._functions = dict(functions)
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """The names of its functions. `program[name]` is the program of one of them."""
+        return tuple(self._functions)
+
+    def __getitem__(self, name: str) -> Program:
+        if name not in self._functions:
+            raise RingletError(f"there is no function {name!r}; the program has {', '.join(map(repr, self.functions))}")
+        return Program({name: self._functions[name]})
+
+    def _only(self) -> Function:
+        if len(self._functions) > 1:
+            raise RingletError(f"the program has several functions; pick one, as in program[{self.functions[0]!r}]")
+        return next(iter(self._functions.values()))
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """One call of the original model. States are ordinary inputs and outputs."""
+        return self._only().run(inputs)
+
+    def stream(self, initial_states: Mapping[str, Any] | None = None) -> Stream:
+        """A new stream. States that are not given start as zeros."""
+        return Stream(*self._only().streaming(), initial_states)
+
+    @property
+    def latency(self) -> int:
+        """How many input frames the outputs lag in steady state, beyond waiting for a full hop."""
+        return self._only().streaming()[1].latency
+
+    @property
+    def startup_latency(self) -> int:
+        """The same for the first output. Padding that is made of the signal's own frames makes it larger."""
+        return self._only().streaming()[1].startup_latency
+
+    @property
+    def min_length(self) -> int:
+        """The shortest signal that a stream can be flushed after."""
+        return self._only().streaming()[1].min_length
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file that `ringlet.load` and the C runtime open. An earlier file stays whole if this fails."""
+        first = next(iter(self._functions.values()))
+        if isinstance(first, LoadedFunction):
+            files.write_bytes(Path(path), first.binary.contents())
+            return
+        from ringlet.program.build import build_program
+
+        compiled = {name: each for name, each in self._functions.items() if isinstance(each, CompiledFunction)}
+        entries = [entry for name, each in compiled.items() for entry in each.job.entries(name, each.is_streamed)]
+        chosen = targets.named(next(iter(compiled.values())).job.options.target)
+        files.write_bytes(Path(path), *build_program(entries, chosen, {}))
+
+
+def compile(
+    model: Any,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    *,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    time: Mapping[str, int] | None = None,
+    hop: int | Mapping[str, int] | None = None,
+    window: int | Mapping[str, int] | None = None,
+    states: Mapping[str, str] | None = None,
+    mode: str | None = None,
+    threads: int = 1,
+    devices: Sequence[str] = ("cpu",),
+    target: str = "native",
+) -> Program:
+    """Compiles an ONNX model, given as a path or an `onnx.ModelProto`. docs/python.md describes the options."""
+    if threads != 1 or list([devices] if isinstance(devices, str) else devices) != ["cpu"]:
+        raise RingletError("programs run on one thread of the CPU; leave out `threads` and `devices`")
+    streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
+    options = checked_options(target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming)
+    function = CompiledFunction(Job(model, options))
+    if any(map(targets.runs_here, targets.named(target))):
+        function.prepare()
+    else:
+        function.job.check(function.is_streamed)
+    return Program({MAIN: function})
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Opens a program file. It is native code: open only files that you trust."""
+    if not isinstance(path, str | os.PathLike):
+        raise RingletError(f"pass the path of a program file, not {type(path).__name__}")
+    binary = Binary(Path(path))
+    return Program({each.function: LoadedFunction(binary, each.function) for each in binary.signatures})
+
+
+def bundle(programs: Mapping[str, Program]) -> Program:
+    """One program with a named function for each of these. In its file, equal weights are stored once."""
+    functions = {name: program._only() for name, program in programs.items()}
+    compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]
+    if not functions or len(compiled) < len(functions) or len({each.job.options.target for each in compiled}) > 1:
+        raise RingletError("bundle takes a dict of programs that `ringlet.compile` made, all for one target")
+    if not all(isinstance(name, str) and name and "\0" not in name for name in functions):
+        raise RingletError("the name of a function must be text, and not empty")
+    return Program(functions)

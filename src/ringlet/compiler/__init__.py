@@ -1,0 +1,1 @@
+"""Takes a model and the options of `ringlet.compile` through the stages, up to the entries of a program."""

@@ -1,0 +1,22 @@
+"""Compiles a model to be called with inputs of given shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ringlet.compiler.interface import Interface
+from ringlet.optimise.passes import optimise
+from ringlet.program.entries import PlainEntry
+
+
+def plain_entry(
+    interface: Interface, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]
+) -> PlainEntry:
+    """Inputs that have a value here are compiled in as constants."""
+    given = {
+        name: interface.constant(name, values[name]) if name in values else interface.tensor(name, shapes[name])
+        for name in interface.inputs
+    }
+    return PlainEntry(function, optimise(interface.lower(given, interface.outputs)))

@@ -1,0 +1,101 @@
+"""Settles the streaming options that the caller left out, where the model leaves one answer."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ringlet.compiler.interface import Interface, OpenShape, shape_text
+from ringlet.frontend.onnx.pairing import infer_states
+
+_TIME_NAME = re.compile(r"time|frame|sample|len|seq|step|^[tsl]$", re.IGNORECASE)
+_BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Settings:
+    inputs: list[str]
+    outputs: list[str]  # the states' updates included
+    mode: str
+    time: dict[str, int]
+    states: dict[str, str]
+    hops: dict[str, int] | None  # None for the smallest that the strides allow
+    windows: dict[str, int]  # empty for a whole sequence
+
+
+def settle(interface: Interface) -> Settings:
+    options, states = interface.options, interface.options.states
+    if states is None:
+        candidates = [name for name in interface.inputs if name not in (options.time or ())]
+        states = infer_states(interface.file, candidates, needs_a_signal=options.time is None)
+    outputs = list(dict.fromkeys([*interface.outputs, *states.values()]))
+    inputs = interface.inputs_for(outputs)
+    time = _checked_time(interface, states) if options.time else _infer_time(interface, [each for each in inputs if each not in states])
+    inputs = list(dict.fromkeys([*inputs, *time]))
+    hops, windows = (_by_input(interface, name, time) for name in ("hop", "window"))
+    declared = {name: (interface.file.declaration(name).shape or interface.ranked_shape(name))[axis] for name, axis in time.items()}
+    fixed = {name: interface.ranked_shape(name)[time[name]] for name, size in declared.items() if isinstance(size, int)}
+    mode = options.mode or ("per-call" if windows or fixed or states else "sequence")
+    if all(name in states.values() for name in outputs):
+        raise interface.refusal("every output is a state, so the stream would give nothing; add one to `outputs`")
+    if mode == "sequence":
+        if windows:
+            raise interface.refusal("`window` is for per-call streaming; leave out either it or mode='sequence'")
+        return Settings(inputs, outputs, mode, time, states, hops, {})
+    windows = windows or {name: int(fixed.get(name) or (hops or {}).get(name, 1)) for name in time}
+    for name, hop in (hops := hops or windows).items():
+        if fixed.get(name, windows[name]) != windows[name]:
+            raise interface.refusal(f"the file fixes {name!r} at {fixed[name]} frames, so `window` cannot be {windows[name]}")
+        if hop > windows[name]:
+            raise interface.refusal(f"a hop of {hop} would skip frames of {name!r}; it can be at most the window, {windows[name]}")
+    return Settings(inputs, outputs, mode, time, states, hops, windows)
+
+
+def _by_input(interface: Interface, option: str, time: dict[str, int]) -> dict[str, int] | None:
+    value = getattr(interface.options, option)
+    if not isinstance(value, dict):
+        return value and dict.fromkeys(time, value)
+    if value.keys() != time.keys():
+        raise interface.refusal(f"`{option}` must have an entry for each streamed input: {', '.join(map(repr, time))}")
+    return {name: value[name] for name in time}
+
+
+def _checked_time(interface: Interface, states: dict[str, str]) -> dict[str, int]:
+    time = {}
+    for name, axis in (interface.options.time or {}).items():
+        shape = interface.ranked_shape(name)
+        if not -len(shape) <= axis < len(shape):
+            raise interface.refusal(f"`time` names axis {axis} of {name!r}, whose shape is {shape_text(shape)}")
+        if name in states:
+            raise interface.refusal(f"{name!r} is in both `time` and `states`; it can be only one of them")
+        time[name] = axis % len(shape)
+    return time
+
+
+def _open_axes(shape: OpenShape) -> list[int]:
+    """The open axes that could be time. A first axis is taken for the batch unless its name says otherwise."""
+    names = {axis: size for axis, size in enumerate(shape) if isinstance(size, str) and not _BATCH_NAME.search(size)}
+    named = [axis for axis, name in names.items() if _TIME_NAME.search(name)]
+    return named or [axis for axis in names if axis or len(shape) == 1]
+
+
+def _fixed_axes(shape: OpenShape, hop: object, window: object) -> list[int]:
+    """The axes of a fixed shape that could be time: the only one, or one of a single frame ahead of the features."""
+    axes = [axis for axis in range(len(shape) > 1, len(shape)) if not isinstance(window, int) or shape[axis] == window]
+    axes = [axis for axis in axes if not isinstance(hop, int) or isinstance(size := shape[axis], str) or size >= hop]
+    return [axis for axis in axes if shape[axis] == 1 and axis < len(shape) - 1] or axes
+
+
+def _infer_time(interface: Interface, names: list[str]) -> dict[str, int]:
+    shapes = {name: interface.ranked_shape(name) for name in names}
+    found = {name: axes for name in names if (axes := _open_axes(interface.file.declaration(name).shape or shapes[name]))}
+    is_open = bool(found)
+    if not is_open:
+        hop, window = interface.options.hop, interface.options.window
+        found = {name: axes for name, shape in shapes.items() if (axes := _fixed_axes(shape, hop, window))}
+    if found and all(len(axes) == 1 for axes in found.values()) and (is_open or len(found) == 1):
+        return {name: axes[0] for name, axes in found.items()}
+    listed = [f"{name!r} {shape_text(shapes[name])} along axis {' or '.join(map(str, axes))}" for name, axes in found.items()]
+    raise interface.refusal(
+        f"the time axis is not clear; name it with `time` (--time NAME=AXIS). Candidates: {'; '.join(listed) or 'none'}"
+    )

@@ -1,0 +1,1 @@
+"""Code generators. Only a device knows its hardware."""

@@ -1,0 +1,65 @@
+"""What a code generator gives back for a procedure."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringlet.kernels.expression import Tensor
+
+ALIGNMENT = 64
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+class Weights:
+    """The constants of a program, in the order of first use. Equal ones are stored once."""
+
+    def __init__(self) -> None:
+        self.parts: list[bytes | memoryview] = []
+        self.size = 0
+        self._offsets: dict[bytes, int] = {}
+
+    def add(self, array: np.ndarray) -> int:
+        """The offset in bytes."""
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        digest = hashlib.sha256(data).digest()
+        if digest not in self._offsets:
+            self._offsets[digest] = self.size
+            self.parts += [data, bytes(aligned(len(data)) - len(data))]
+            self.size += aligned(len(data))
+        return self._offsets[digest]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a tensor lies in a context's memory. A ring's offset is that of its history at the start of its cycle."""
+
+    offset: int  # in bytes
+    strides: tuple[int, ...]  # in elements
+    size: int  # in bytes
+
+
+@dataclass(frozen=True)
+class Task:
+    origin: str
+    statements: tuple[str, ...]  # in index notation
+    multiply_adds: int
+    weight_bytes: int
+
+
+@dataclass(frozen=True)
+class Code:
+    """The source defines `void NAME(ringlet_call *)` and `const ringlet_task NAME_tasks[]`."""
+
+    name: str
+    source: str
+    tasks: tuple[Task, ...]
+    placements: dict[Tensor, Placement]
+    input_bytes: int
+    lasting_bytes: int
+    memory_bytes: int

@@ -1,0 +1,1 @@
+"""The CPU's code generator: layouts, register tiles, packed weights and one arena."""

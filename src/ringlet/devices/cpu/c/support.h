@@ -1,0 +1,101 @@
+/* What generated code stands on: number and vector types, checked integer operations, and rings.
+ * LANES is the number of float32 values in the target's vector register. */
+#include <math.h>
+#include <string.h>
+
+#include "module.h"
+
+#define INLINE static inline __attribute__((always_inline, unused))
+
+/* For each type T: the vectors Tx4, Tx8 and Tx16, and Tx4u and so on for accesses at any element's address. */
+#define VECTOR_TYPE(name, lanes)                                         \
+    typedef name name##x##lanes __attribute__((ext_vector_type(lanes))); \
+    typedef name##x##lanes name##x##lanes##u __attribute__((aligned(sizeof(name)), may_alias));
+#define NUMBER_TYPE(name, type) \
+    typedef type name;          \
+    VECTOR_TYPE(name, 4) VECTOR_TYPE(name, 8) VECTOR_TYPE(name, 16)
+
+NUMBER_TYPE(i8, int8_t)
+NUMBER_TYPE(i16, int16_t)
+NUMBER_TYPE(i32, int32_t)
+NUMBER_TYPE(i64, int64_t)
+NUMBER_TYPE(u8, uint8_t)
+NUMBER_TYPE(u16, uint16_t)
+NUMBER_TYPE(u32, uint32_t)
+NUMBER_TYPE(u64, uint64_t)
+NUMBER_TYPE(f16, _Float16)
+NUMBER_TYPE(f32, float)
+NUMBER_TYPE(f64, double)
+
+/* Contraction is off, so this is the only place where a product is not rounded. */
+#if defined(__FMA__) || defined(__aarch64__)
+#define multiply_add(a, b, c) __builtin_elementwise_fma(a, b, c)
+#else
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
+
+INLINE i64 floor_divide(i64 value, i64 divisor) { return value / divisor - (value % divisor < 0); }
+INLINE i64 floor_modulo(i64 value, i64 divisor) { return value - floor_divide(value, divisor) * divisor; }
+
+INLINE intptr_t checked_index(ringlet_call *call, i64 index, i64 extent) {
+    if (index >= -extent && index < extent) return (intptr_t)(index < 0 ? index + extent : index);
+    call->fault = RINGLET_FAULT_INDEX;
+    return 0;
+}
+
+INLINE i64 division_fault(ringlet_call *call) {
+    call->fault = RINGLET_FAULT_DIVISION;
+    return 0;
+}
+
+INLINE i64 signed_divide(ringlet_call *call, i64 a, i64 b) { return !b ? division_fault(call) : b == -1 ? -a : a / b; }
+INLINE i64 signed_remainder(ringlet_call *call, i64 a, i64 b) { return !b ? division_fault(call) : b == -1 ? 0 : a % b; }
+INLINE i64 signed_modulo(ringlet_call *call, i64 a, i64 b) {
+    i64 left = signed_remainder(call, a, b);
+    return left && (left < 0) != (b < 0) ? left + b : left;
+}
+INLINE u64 unsigned_divide(ringlet_call *call, u64 a, u64 b) { return b ? a / b : (u64)division_fault(call); }
+INLINE u64 unsigned_remainder(ringlet_call *call, u64 a, u64 b) { return b ? a % b : (u64)division_fault(call); }
+INLINE u64 unsigned_modulo(ringlet_call *call, u64 a, u64 b) { return unsigned_remainder(call, a, b); }
+
+INLINE u64 unsigned_power(u64 base, u64 exponent) {
+    u64 result = 1;
+    for (; exponent; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;
+    return result;
+}
+INLINE i64 signed_power(i64 base, i64 exponent) {
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+    return (i64)unsigned_power((u64)base, (u64)exponent);
+}
+
+INLINE f64 float_modulo(f64 a, f64 b) {
+    f64 left = fmod(a, b);
+    return left == 0 ? copysign(0, b) : (left < 0) != (b < 0) ? left + b : left;
+}
+
+/* A ring is `history + cycle * frames` frames long, in `rows` rows. Each step writes its frames after those of the
+ * step before, so history is always right behind them and is never moved. Frames that land in the last `history` of the
+ * ring are also copied to its start, where the first step of the next cycle looks for them. */
+INLINE void wrap_ring(char *ring, intptr_t position, intptr_t history, intptr_t frames, intptr_t cycle,
+                      intptr_t frame_bytes, intptr_t rows, intptr_t row_bytes) {
+    intptr_t period = cycle * frames, first = history + position * frames;
+    for (intptr_t row = 0; row < rows; row++, ring += row_bytes) {
+        if (first >= period)
+            memcpy(ring + (first - period) * frame_bytes, ring + first * frame_bytes, (size_t)(frames * frame_bytes));
+        else
+            memcpy(ring, ring + period * frame_bytes, (size_t)(history % frames * frame_bytes));
+    }
+}
+
+#define PASTE(a, b) a##b
+#define WITH_WIDTH(name, width) PASTE(name, width)
+#define WIDTH 4
+#include "elementary.h"
+#if LANES >= 8
+#define WIDTH 8
+#include "elementary.h"
+#endif
+#if LANES >= 16
+#define WIDTH 16
+#include "elementary.h"
+#endif

@@ -1,0 +1,295 @@
+"""Writes one tiled nest as a C function."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ringlet.devices.c_text import c_index, c_number, c_type
+from ringlet.devices.code import Placement, Weights
+from ringlet.devices.cpu.arithmetic import Value, apply_text
+from ringlet.devices.cpu.packing import Packed, pack
+from ringlet.devices.cpu.tiling import Tile
+from ringlet.kernels.expression import Apply, Choice, Expression, Literal, Load, Position, Reduce, Tensor, Unchanged
+from ringlet.kernels.functions import REDUCTIONS, neutral_value
+from ringlet.kernels.index import Index, Lookup, Variable, combine, flatten
+from ringlet.kernels.length import fixed, sum_text
+from ringlet.kernels.nests import Nest
+
+_UNROLLED = 40  # multiply-adds in a loop body, up to which inner loops are unrolled
+
+
+@dataclass(frozen=True)
+class Point:
+    """One vector of a tile, or one lane of it."""
+
+    vector: int = 0
+    row: int = 0
+    lane: int | None = None
+
+
+@dataclass(frozen=True)
+class Function:
+    """The text lacks a name, so that nests which differ only in their tensors share one function."""
+
+    parameters: str
+    body: str
+    pointers: tuple[Tensor | int, ...]  # what to pass: a tensor, or an offset into the weights
+    weight_bytes: int
+
+
+def loop_order(nest: Nest, tile: Tile, strides: Sequence[int]) -> list[Variable]:
+    """Follows the result's layout, except that a reduction's larger operand is read once and the smaller reused."""
+    store = combine(zip(nest.indices, strides))
+    order = sorted(nest.variables, key=lambda variable: -abs(store.rate(variable)))
+    loads = [load for node in nest.body.walk() if isinstance(node, Reduce) for load in node.loads]
+    if loads:
+        larger = max(loads, key=lambda load: min(load.tensor.elements, math.prod(fixed(each.extent) for each in load.variables)))
+        order.sort(key=lambda variable: variable not in larger.variables)
+    return order
+
+
+class KernelWriter:
+    def __init__(
+        self,
+        nest: Nest,
+        tile: Tile,
+        placements: Mapping[Tensor, Placement],
+        weights: Weights,
+        outer: Sequence[Variable],
+        step: Variable | None,
+    ) -> None:
+        self._nest, self._tile, self._placements, self._weights, self._outer = nest, tile, placements, weights, outer
+        self._lines: list[str] = []
+        self._depth = 1
+        self._known: ChainMap[Hashable, Any] = ChainMap()  # the values in scope, by node and by text
+        self._count = 0
+        self._loops = list(outer)
+        self._names = {variable: f"loop{number}" for number, variable in enumerate(outer)}
+        self._counters = dict(self._names)  # differs from the name for a tiled loop, whose name is the tile's start
+        if step:
+            self._names[step] = "call->step"
+        self._pointers: dict[Tensor | int, tuple[str, np.dtype]] = {}
+        self._packed: dict[Load, tuple[Packed, str] | None] = {}
+        self._weight_bytes = 0
+        vectors, rows = range(tile.vectors), range(tile.rows)
+        # The operand with fewer values stays in registers while the other is loaded one value at a time.
+        self._points = [Point(vector, row) for row in rows for vector in vectors]
+        if tile.rows < tile.vectors:
+            self._points.sort(key=lambda point: point.vector)
+
+    def function(self) -> Function:
+        nest = self._nest
+        self._pointer(nest.output, nest.output.dtype)
+        with self._nested(loop_order(nest, self._tile, self._placements[nest.output].strides)):
+            for reduce in dict.fromkeys(_unconditional_reductions(nest.body)):
+                self._reduce(reduce, self._points)
+            for point in self._points:
+                self._store(nest.body, point)
+        pointers = [
+            f"{'' if source is nest.output else 'const '}{c_type(dtype)} *restrict {name}"
+            for source, (name, dtype) in self._pointers.items()
+        ]
+        parameters = ["ringlet_call *call", *pointers, *(f"intptr_t {self._names[each]}" for each in self._outer)]
+        return Function(", ".join(parameters), "\n".join(self._lines), tuple(self._pointers), self._weight_bytes)
+
+    def _line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    def _fresh(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    @contextmanager
+    def _block(self, head: str) -> Iterator[None]:
+        self._line(f"{head} {{")
+        self._depth, self._known = self._depth + 1, self._known.new_child()
+        yield
+        self._depth, self._known = self._depth - 1, self._known.parents
+        self._line("}")
+
+    @contextmanager
+    def _nested(self, variables: Sequence[Variable], work: int = 0) -> Iterator[None]:
+        """Loops over the variables. `work` is the size of the innermost body, if that may be unrolled."""
+        if not variables:
+            yield
+            return
+        variable, tile = variables[0], self._tile
+        count, width, counter = tile.count(variable), tile.width(variable), self._fresh("i")
+        inner_work = work * math.prod(map(tile.count, variables[1:]))
+        if work and inner_work * count <= _UNROLLED:
+            self._line("#pragma clang loop unroll(full)")
+        elif work and len(variables) == 1 and (times := next((each for each in (4, 2) if work * each <= 16 and count % each == 0), 0)):
+            self._line(f"#pragma clang loop unroll_count({times})")
+        with self._block(f"for (intptr_t {counter} = 0; {counter} < {count}; {counter}++)"):
+            self._counters[variable] = self._names[variable] = counter
+            if width > 1:
+                self._names[variable], start = self._fresh("start"), f"{counter} * {width}"
+                if count * width > fixed(variable.extent):
+                    start = f"{counter} < {count - 1} ? {start} : {variable.extent - width}"
+                self._line(f"const intptr_t {self._names[variable]} = {start};")
+            self._loops.append(variable)
+            with self._nested(variables[1:], work):
+                yield
+            self._loops.pop()
+
+    def _named(self, text: str, dtype: np.dtype, lanes: int) -> Value:
+        if (text, lanes) not in self._known:
+            self._known[text, lanes] = value = Value(self._fresh("v"), dtype, lanes)
+            self._line(f"const {c_type(dtype, lanes)} {value.text} = {text};")
+        return self._known[text, lanes]
+
+    def _pointer(self, source: Tensor | int, dtype: np.dtype) -> str:
+        name, known = self._pointers.setdefault(source, (f"p{len(self._pointers)}", dtype))
+        return name if known == dtype else f"((const {c_type(dtype)} *){name})"
+
+    def _lanes(self, variables: frozenset[Variable], point: Point) -> int:
+        return self._tile.lanes if point.lane is None and self._tile.along in variables else 1
+
+    def _relevant(self, node: Expression, point: Point) -> Point:
+        is_along, is_across = self._tile.along in node.variables, self._tile.across in node.variables
+        return Point(point.vector * is_along, point.row * is_across, point.lane if is_along else None)
+
+    def _index(self, index: Index, point: Point) -> str:
+        """At the first lane of the point."""
+        tile, shifts = self._tile, dict[Variable | None, int]()
+        if tile.along:
+            shifts[tile.along] = tile.offsets(tile.along)[point.vector] + (point.lane or 0)
+        shifts[tile.across] = point.row
+        if index.is_affine:
+            index += sum(factor * shifts.get(atom, 0) for atom, factor in index.terms)  # type: ignore[arg-type]
+            shifts = {}
+
+        def name(atom: Variable | Lookup) -> str:
+            if isinstance(atom, Lookup):
+                value = self._value(atom.value, replace(point, lane=point.lane or 0))
+                return self._named(f"checked_index(call, {value.text}, {atom.extent})", np.dtype(np.int64), 1).text
+            return f"({self._names[atom]} + {shifts[atom]})" if shifts.get(atom) else self._names[atom]
+
+        return c_index(index, name)
+
+    def _each_lane(self, point: Point) -> list[Point]:
+        return [replace(point, lane=lane) for lane in range(self._tile.lanes)]
+
+    def _value(self, node: Expression, point: Point) -> Value:
+        point = self._relevant(node, point)
+        key = (node if isinstance(node, Reduce) else id(node), point)
+        if key not in self._known:
+            self._known[key] = self._compute(node, point)
+        return self._known[key]
+
+    def _compute(self, node: Expression, point: Point) -> Value:
+        lanes = self._lanes(node.variables, point)
+        if isinstance(node, Literal):
+            return Value(f"({c_number(node.value)})", node.dtype, is_number=bool(node.value == node.value))
+        if isinstance(node, Load):
+            return self._named(self._load(node, point, lanes), node.dtype, lanes)
+        if isinstance(node, Apply):
+            arguments = [self._value(argument, point) for argument in node.arguments]
+            return self._named(apply_text(node.function, arguments, node.dtype), node.dtype, lanes)
+        if isinstance(node, Position):
+            parts = [self._index(node.index, each) for each in (self._each_lane(point) if lanes > 1 else [point])]
+            return self._named(f"({c_type(node.dtype, lanes)}){{{', '.join(parts)}}}", node.dtype, lanes)
+        if isinstance(node, Reduce):
+            whole = self._known.get((node, replace(point, lane=None)))
+            return whole.lane(point.lane) if whole else self._reduce(node, [point])[0]
+        assert isinstance(node, Choice)
+        result = Value(self._fresh("v"), node.dtype, lanes)
+        self._line(f"{c_type(node.dtype, lanes)} {result.text};")
+        for head, branch in self._branches(node, point):
+            with self._block(head):
+                self._line(f"{result.text} = {self._value(branch, point).spread(lanes)};")
+        return result
+
+    def _branches(self, choice: Choice, point: Point) -> list[tuple[str, Expression]]:
+        test = " && ".join(f"{self._index(condition, point)} >= 0" for condition in choice.conditions)
+        return [(f"if ({test})", choice.inside), ("else", choice.outside)]
+
+    def _reduce(self, node: Reduce, points: Sequence[Point]) -> list[Value]:
+        totals = {}
+        for point in dict.fromkeys(self._relevant(node, point) for point in points):
+            totals[point] = total = Value(self._fresh("total"), node.dtype, self._lanes(node.variables, point))
+            self._line(f"{c_type(node.dtype, total.lanes)} {total.text} = {c_number(neutral_value(node.kind, node.dtype))};")
+        with self._nested(node.over, len(totals) * (node.size - len(node.operands))):
+            for point, total in totals.items():
+                terms = [self._value(operand, point) for operand in node.operands]
+                if node.kind != "dot":
+                    text = apply_text(REDUCTIONS[node.kind], [total, *terms], node.dtype)
+                else:
+                    form = "multiply_add({}, {}, {})" if node.dtype.kind == "f" else "{} * {} + {}"
+                    text = form.format(*(each.spread(total.lanes) for each in (*terms, total)))
+                self._line(f"{total.text} = {text};")
+        self._known.update(((node, point), total) for point, total in totals.items())
+        return list(totals.values())
+
+    def _constant(self, array: np.ndarray) -> str:
+        offset = self._weights.add(array)
+        self._weight_bytes += array.nbytes * (offset not in self._pointers)
+        return self._pointer(offset, array.dtype)
+
+    def _packed_address(self, load: Load, point: Point) -> str | None:
+        if load not in self._packed:
+            packed = pack(load, self._loops, self._tile)
+            self._packed[load] = (packed, self._constant(packed.table)) if packed else None
+        if not (found := self._packed[load]):
+            return None
+        packed, pointer = found
+        offset = point.row * packed.row_stride + point.vector * self._tile.lanes + (point.lane or 0)
+        return f"{pointer}[{sum_text([(stride, self._counters[each]) for each, stride in packed.strides.items()], offset)}]"
+
+    def _load(self, load: Load, point: Point, lanes: int) -> str:
+        tensor, kind = load.tensor, c_type(load.dtype, lanes)
+        if tensor.value is None:
+            pointer, flat = self._pointer(tensor, load.dtype), combine(zip(load.indices, self._placements[tensor].strides))
+        elif address := self._packed_address(load, point):
+            return address if lanes == 1 else f"*(const {kind}u *)&{address}"
+        else:
+            if tensor not in self._known.maps[-1]:
+                self._known.maps[-1][tensor] = self._constant(tensor.value)
+            pointer, flat = self._known[tensor], flatten(load.indices, tensor.shape)
+        stride = flat.stride(self._tile.along) if lanes > 1 and self._tile.along else None
+
+        def whole(shift: int) -> str:
+            return f"*(const {kind}u *)&{pointer}[{self._index(flat + shift, point)}]"
+
+        if lanes == 1:
+            return f"{pointer}[{self._index(flat, point)}]"
+        if stride == 1:
+            return whole(0)
+        if stride in (-1, 2):
+            halves = (whole(1 - lanes),) * 2 if stride < 0 else (whole(0), whole(lanes - 1))
+            picks = range(lanes - 1, -1, -1) if stride < 0 else [2 * lane + (2 * lane >= lanes) for lane in range(lanes)]
+            return f"__builtin_shufflevector({', '.join([*halves, *map(str, picks)])})"
+        return f"({kind}){{{', '.join(f'{pointer}[{self._index(flat, each)}]' for each in self._each_lane(point))}}}"
+
+    def _store(self, body: Expression, point: Point) -> None:
+        if isinstance(body, Unchanged):
+            return
+        if isinstance(body, Choice):
+            for head, branch in self._branches(body, point):
+                with self._block(head):
+                    self._store(branch, point)
+            return
+        nest, tile, value = self._nest, self._tile, self._value(body, point)
+        flat = combine(zip(nest.indices, self._placements[nest.output].strides))
+        if tile.along is None:
+            self._line(f"p0[{self._index(flat, point)}] = {value.text};")
+        elif flat.stride(tile.along) == 1:
+            self._line(f"*({c_type(body.dtype, tile.lanes)}u *)&p0[{self._index(flat, point)}] = {value.spread(tile.lanes)};")
+        else:
+            for lane, each in enumerate(self._each_lane(point)):
+                self._line(f"p0[{self._index(flat, each)}] = {value.lane(lane).text};")
+
+
+def _unconditional_reductions(node: Expression) -> Iterator[Reduce]:
+    if isinstance(node, Reduce):
+        yield node
+    elif node.has_reduction and not isinstance(node, Choice):
+        for child in node.children:
+            yield from _unconditional_reductions(child)

@@ -1,0 +1,90 @@
+"""Chooses each tensor's innermost axis and each nest's tile together, over the whole procedure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringlet.devices.cpu.assignment import Assignment
+from ringlet.devices.cpu.tiling import Tile, best_tiles
+from ringlet.kernels.expression import Load, Tensor, placed_loads
+from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.length import Size, fixed, nominal
+from ringlet.kernels.nests import Nest, When
+from ringlet.kernels.procedure import Home, Procedure, Storage
+from ringlet.native.targets import Target
+from ringlet.optimise.schedule import Loop
+
+_LINE_BYTES = 64
+_LINE_COST = 1.5  # for touching one more cache line
+
+
+@dataclass(frozen=True)
+class Layouts:
+    inner_axes: dict[Tensor, int]  # of the tensors whose layout is ours to choose
+    tiles: dict[Nest, Tile]
+
+
+def counted_nests(items: Sequence[Nest | Loop], runs: int = 1) -> Iterator[tuple[Nest, int]]:
+    """Each nest, with how often it runs."""
+    for item in items:
+        yield from counted_nests(item.items, runs * fixed(item.variable.extent)) if isinstance(item, Loop) else [(item, runs)]
+
+
+def choose_layouts(procedure: Procedure, items: Sequence[Nest | Loop], target: Target) -> Layouts:
+    problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
+    for nest, runs in counted_nests(items):
+        weight = runs * (nest.when is not When.EDGE)
+        tiles[nest] = best_tiles(nest, target)
+        problem.add_choice(nest, [tile.cost * weight for tile in tiles[nest]])
+        accesses = {(load, place.reduced) for load, place in placed_loads(nest.body) if load.tensor.value is None}
+        store = Load(nest.output, nest.indices, nest.output.dtype)
+        for access, reduced in [(store, ()), *sorted(accesses, key=lambda each: nest.body.loads.index(each[0]))]:
+            tensor, storage = access.tensor, procedure.storage.get(access.tensor)
+            if tensor not in options:
+                axes = [axis for axis, size in enumerate(tensor.shape) if size != 1][::-1] or [0]
+                options[tensor] = axes[:1] if storage and storage.home is not Home.KEPT else axes
+                problem.add_choice(tensor, [_wrapping_cost(tensor, storage, axis) for axis in options[tensor]])
+            costs = [[_access_cost(nest, tile, access, reduced, axis, access is store) for axis in options[tensor]] for tile in tiles[nest]]
+            problem.add_pair(nest, tensor, np.array(costs) * weight)
+    chosen = problem.solve()
+    return Layouts(
+        {tensor: axes[chosen[tensor]] for tensor, axes in options.items() if len(axes) > 1},
+        {nest: found[chosen[nest]] for nest, found in tiles.items()},
+    )
+
+
+def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float:
+    if not storage or not storage.history or storage.axis is None:
+        return 0
+    frames, width = min(storage.frames, storage.history), tensor.elements // fixed(tensor.shape[storage.axis])
+    lines = frames * tensor.dtype.itemsize / _LINE_BYTES
+    return width * (math.ceil(lines) + 0.5 if inner == storage.axis else lines) * 2 * _LINE_COST
+
+
+def _access_cost(nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool) -> float:
+    """What an access costs beyond whole vectors from cache lines that are used in full."""
+    if not access.indices:
+        return 0
+    spans = [_span(index, size, (*nest.variables, *reduced)) for index, size in zip(access.indices, access.tensor.shape)]
+    row_bytes = fixed(access.tensor.shape[inner]) * access.dtype.itemsize
+    lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, _LINE_BYTES)) / _LINE_BYTES
+    cost = math.prod(spans) / spans[inner] * lines * _LINE_COST
+    along = tile.along
+    if along is None or along not in access.variables:
+        return cost
+    is_alone = sum(along in index.variables for index in access.indices) == 1
+    stride = access.indices[inner].stride(along) if is_alone else None
+    each = 0 if stride == 1 else 1.5 if stride in (-1, 2) and not is_store else tile.lanes * 1.1
+    tiles = math.prod(map(tile.count, nest.variables)) * math.prod(fixed(variable.extent) for variable in reduced)
+    return cost + each * tiles * tile.copies(access)
+
+
+def _span(index: Index, size: Size, moving: tuple[Variable, ...]) -> int:
+    """About how many values an index takes in one run of its nest."""
+    low, high = index.bounds({variable: (0, 0) for variable in index.variables if variable not in moving})
+    count = math.prod(fixed(variable.extent) for variable in index.variables if variable in moving)
+    return min(fixed(size), count, nominal(high - low) + 1)

@@ -1,0 +1,56 @@
+"""Rearranges a constant into the order in which a tiled nest reads it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringlet.devices.cpu.tiling import Tile
+from ringlet.kernels.expression import Load
+from ringlet.kernels.index import Variable
+from ringlet.kernels.length import fixed
+
+_MOST_GROWTH = 4  # a constant that is read through a sliding window would blow up, and is left as it is
+
+
+@dataclass(frozen=True)
+class Packed:
+    """An element is at `sum(stride * counter) + row * row_stride + vector * lanes`, counting tiles for a tiled loop."""
+
+    table: np.ndarray
+    strides: dict[Variable, int]
+    row_stride: int
+
+
+def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
+    """`loops` are those around the load, the outermost first."""
+    value = load.tensor.value
+    assert value is not None
+    used = [variable for variable in loops if variable in load.variables]
+    if load.children or len(used) < len(load.variables) or any(index.uses_length for index in load.indices):
+        return None
+    within = {
+        each: np.add.outer(tile.offsets(each), np.arange(tile.lanes if each is tile.along else 1)).ravel()
+        for each in (tile.across, tile.along)
+        if each is not None and each in used
+    }
+    shape = [*map(tile.count, used), *map(len, within.values())]
+    if math.prod(shape) > _MOST_GROWTH * value.size + 1024:
+        return None
+
+    def on_axis(values: np.ndarray, axis: int) -> np.ndarray:
+        return values.reshape([-1 if each == axis else 1 for each in range(len(shape))])
+
+    grids = {}
+    for axis, variable in enumerate(used):
+        width = tile.width(variable)
+        grids[variable] = on_axis(np.minimum(np.arange(shape[axis]) * width, fixed(variable.extent) - width), axis)
+    for axis, (variable, offsets) in enumerate(within.items(), len(used)):
+        grids[variable] = grids[variable] + on_axis(offsets, axis)
+    # Indices leave the tensor only under a choice that is not taken.
+    table = value[tuple(np.clip(index.values(grids), 0, size - 1) for index, size in zip(load.indices, value.shape))]
+    strides = {variable: math.prod(shape[axis + 1 :]) for axis, variable in enumerate(used)}
+    return Packed(np.broadcast_to(table, shape), strides, shape[-1] if tile.along in within else 1)

@@ -1,0 +1,112 @@
+"""Chooses a nest's register tile from a simple model of the processor. Costs are in cycles.
+
+A tile is some vectors along one variable by some rows along another. A tile that would cross the end of a loop moves
+back to overlap the one before, so there are no masks, no padding and no second copy of the body.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ringlet.devices.cpu.arithmetic import ELEMENTARY
+from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
+from ringlet.kernels.index import Variable
+from ringlet.kernels.length import fixed
+from ringlet.kernels.nests import Nest, When
+from ringlet.native.targets import Target
+
+_LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads
+_TILE_OVERHEAD = 6
+_MOST_ACCUMULATORS = 24
+
+
+@dataclass(frozen=True)
+class Tile:
+    along: Variable | None = None  # runs across the lanes
+    lanes: int = 1
+    vectors: int = 1
+    across: Variable | None = None
+    rows: int = 1
+    cost: float = 0
+
+    def offsets(self, variable: Variable) -> list[int]:
+        """Where each vector or row starts, from the start of the tile."""
+        if variable is self.along:
+            return [min(vector * self.lanes, fixed(variable.extent) - self.lanes) for vector in range(self.vectors)]
+        return list(range(self.rows if variable is self.across else 1))
+
+    def width(self, variable: Variable) -> int:
+        return self.offsets(variable)[-1] + (self.lanes if variable is self.along else 1)
+
+    def count(self, variable: Variable) -> int:
+        """Tiles along a variable."""
+        return -(-fixed(variable.extent) // self.width(variable))
+
+    def copies(self, expression: Expression) -> int:
+        """How many values of an expression one tile needs."""
+        variables = expression.variables
+        return (self.vectors if self.along in variables else 1) * (self.rows if self.across in variables else 1)
+
+
+def _instructions(node: Expression) -> float:
+    if not isinstance(node, Apply):
+        return 0
+    return ELEMENTARY.get(node.function, 8 if node.function in ("divide", "sqrt") else 1) * max(node.dtype.itemsize / 4, 1)
+
+
+class _Work:
+    def __init__(self, nest: Nest, target: Target) -> None:
+        self.nest, self.target = nest, target
+        self.reduce = next((node for node in nest.body.walk() if isinstance(node, Reduce)), None)
+        self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
+        self.terms = math.prod(fixed(variable.extent) for variable in self.reduce.over) if self.reduce else 0
+        self.inner_loads = [node for node in self.inner if isinstance(node, Load)]
+        self.inner_instructions = 1 + sum(map(_instructions, self.inner))
+        self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in set(nest.body.walk()) - self.inner)
+
+    def priced(self, tile: Tile) -> Tile | None:
+        """None if the tile does not fit in the registers."""
+        points, cost = tile.vectors * tile.rows, 0.0
+        if self.reduce:
+            copies = [tile.copies(load) for load in self.inner_loads]
+            reused = sorted(count for count in copies if count < points)
+            registers = points + (sum(reused[:-1]) + 1 if reused else 0) + (self.inner_instructions > 1) * 3
+            registers += not self.target.has_fused_multiply_add
+            if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
+                return None
+            cost = self.terms * (max(points * self.inner_instructions / 2, sum(copies) / 2, _LATENCY) + sum(copies) / 8 + 0.3)
+        cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
+        cost *= math.prod(map(tile.count, self.nest.variables))
+        return Tile(tile.along, tile.lanes, tile.vectors, tile.across, tile.rows, cost + points)
+
+    def tiles(self, along: Variable | None, free: list[Variable]) -> Iterator[Tile]:
+        widths = [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))] if along else [1]
+        for lanes in widths[:2]:
+            if not self.reduce:
+                yield Tile(along, lanes)
+                continue
+            for vectors in _even_sizes(-(-fixed(along.extent) // lanes) if along else 1, _MOST_ACCUMULATORS):
+                yield Tile(along, lanes, vectors)
+                for across in (each for each in free if each is not along):
+                    for rows in _even_sizes(fixed(across.extent), _MOST_ACCUMULATORS // vectors)[1:]:
+                        yield Tile(along, lanes, vectors, across, rows)
+
+
+def _even_sizes(total: int, most: int) -> list[int]:
+    """The smallest tile size for each number of tiles."""
+    return sorted({-(-total // -(-total // size)) for size in range(1, min(total, most) + 1)})
+
+
+def best_tiles(nest: Nest, target: Target) -> list[Tile]:
+    """The cheapest tile without vectors, and with vectors along each variable that allows them."""
+    if nest.when is When.EDGE:
+        return [Tile()]
+    conditions = conditions_in(nest.body)
+    free = [each for each in nest.variables if not any(each in condition.variables for condition in conditions)]
+    work, found = _Work(nest, target), []
+    for along in (None, *free):
+        priced = [tile for tile in map(work.priced, work.tiles(along, free)) if tile]
+        found += [min(priced, key=lambda tile: tile.cost)] if priced else []
+    return found or [Tile()]

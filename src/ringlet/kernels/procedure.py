@@ -1,0 +1,44 @@
+"""What a device is asked to generate code for: one call of a function, or one step of a stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.graph import Graph
+from ringlet.kernels.index import Variable
+from ringlet.kernels.nests import Nest, whole
+
+
+class Home(Enum):
+    ARGUMENT = "argument"  # the caller's dense array
+    INPUT = "input"  # a dense array in the context, which the caller fills
+    KEPT = "kept"  # lasts from step to step, in any layout
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A kept tensor with history is a ring: along `axis` it holds old frames and then this step's."""
+
+    home: Home
+    axis: int | None = None
+    history: int = 0
+    frames: int = 0
+
+    @property
+    def cycle(self) -> int:
+        """The steps after which a ring is back where it started."""
+        return -(-self.history // self.frames) if self.history else 1
+
+
+@dataclass(frozen=True)
+class Procedure:
+    nests: tuple[Nest, ...]
+    storage: dict[Tensor, Storage]  # other tensors are scratch; arguments are listed in the caller's order
+    step: Variable | None = None  # counts the steps of a stream, those of its warm-up included
+
+
+def plain_procedure(graph: Graph) -> Procedure:
+    arguments = [*graph.inputs.values(), *graph.outputs.values()]
+    return Procedure(tuple(map(whole, graph.kernels)), dict.fromkeys(arguments, Storage(Home.ARGUMENT)))

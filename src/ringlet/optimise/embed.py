@@ -1,0 +1,63 @@
+"""Lets a tensor live inside its padded or joined copy, so that its producer writes there and nothing is copied."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ringlet.kernels.expression import Expression, Load, Place, Tensor, leaves, rewrite
+from ringlet.kernels.graph import Graph, Kernel
+from ringlet.kernels.index import Index, Quotient, Remainder, Variable, as_index, decide, within
+
+
+def embed(graph: Graph, into_outputs: bool) -> Graph:
+    """Points the other readers of such a tensor at the copy. Fusion then finds the copy to be its only reader."""
+    hosts: dict[Tensor, tuple[Kernel, Load]] = {}
+    for kernel in sorted(graph.kernels, key=lambda each: each.output not in graph.pinned):
+        if kernel.is_view and (into_outputs or kernel.output not in graph.outputs.values()):
+            for leaf in leaves(kernel.body):
+                if isinstance(leaf, Load) and leaf.tensor not in hosts and _can_host(graph, kernel, leaf):
+                    hosts[leaf.tensor] = kernel, leaf
+
+    def redirected(kernel: Kernel) -> Kernel:
+        def read(load: Load, _: Place) -> Expression:
+            if load.tensor not in hosts or hosts[load.tensor][0] is kernel:
+                return load
+            host, leaf = hosts[load.tensor]
+            return host.output[_inverse(host, leaf, load.indices)]
+
+        return kernel.with_body(rewrite(kernel.body, replace=read)) if hosts.keys() & set(kernel.inputs) else kernel
+
+    # A host moves up to its last part, ahead of the readers that it takes over.
+    order = {kernel: float(position) for kernel, position in graph.positions.items()}
+    for host, _ in hosts.values():
+        order[host] = min(order[host], max(graph.positions[source] for source in graph.sources(host)) + 0.5)
+    return graph.with_kernels(map(redirected, sorted(graph.kernels, key=order.__getitem__))) if hosts else graph
+
+
+def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:
+    guest = leaf.tensor
+    if guest not in graph.producers or guest in graph.kept or len(graph.readers[guest]) < 2:
+        return False
+    position = graph.positions[graph.producers[guest]]
+    others = [tensor for tensor in host.inputs if tensor is not guest]
+    # Parts that come later, or with another delay, would hold up the guest's readers.
+    if any(each.time_axis is not None or graph.positions[graph.producers[each]] > position for each in others if each in graph.producers):
+        return False
+    if any(each.time_axis is not None for each in others) or sum(load.tensor is guest for load in host.body.loads) > 1:
+        return False
+    everywhere = [Variable(size).index for size in guest.shape]
+    place = _inverse(host, leaf, everywhere)
+    inside = all(decide(each) for index, size in zip(place, host.output.shape) for each in within(index, 0, size))
+    return inside and host.at(place) == guest[everywhere]
+
+
+def _inverse(host: Kernel, leaf: Load, indices: Sequence[Index]) -> list[Index]:
+    """A guess at where the host holds an element of the guest, which is right for shifts and merged axes."""
+    found = dict.fromkeys(host.variables, as_index(0))
+    for pattern, index in zip(leaf.indices, indices):
+        for atom, _ in pattern.terms:
+            inner = atom.inner if isinstance(atom, Quotient | Remainder) else pattern
+            for variable in inner.variables:
+                offset = index - pattern.constant
+                found[variable] += offset * atom.divisor - inner.constant if isinstance(atom, Quotient) else offset
+    return list(found.values())

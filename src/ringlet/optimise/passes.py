@@ -1,0 +1,22 @@
+"""The order of the passes."""
+
+from __future__ import annotations
+
+from ringlet.kernels.graph import Graph
+from ringlet.optimise.embed import embed
+from ringlet.optimise.fuse import fuse
+from ringlet.optimise.reductions import split_reductions
+from ringlet.optimise.trim import trim
+from ringlet.optimise.views import inline_views
+
+
+def simplify(graph: Graph) -> Graph:
+    """Removes what only moves data, and what nothing reads."""
+    return trim(inline_views(trim(inline_views(graph))))
+
+
+def optimise(graph: Graph, hop: int | None = None) -> Graph:
+    """`hop` is given for a stream, whose outputs may have any layout."""
+    graph = simplify(graph)
+    graph = inline_views(embed(graph, into_outputs=hop is not None))
+    return fuse(split_reductions(graph, hop or 1))

@@ -1,0 +1,116 @@
+"""The options of `ringlet.compile`, checked for their form. Whether they fit the model is the compiler's business."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ringlet import cache
+from ringlet.errors import RingletError
+from ringlet.limits import MAXIMUM_PERIOD
+from ringlet.native import targets
+
+Item = TypeVar("Item")
+MODES = ("per-call", "sequence")
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: tuple[str, ...] | None
+    outputs: tuple[str, ...] | None
+    shapes: dict[str, tuple[int | None, ...]]  # None leaves a size open
+    constants: dict[str, Any]
+    time: dict[str, int] | None
+    hop: int | dict[str, int] | None
+    window: int | dict[str, int] | None
+    states: dict[str, str] | None
+    mode: str | None
+    target: str
+
+    @property
+    def asks_for_stream(self) -> bool:
+        return any(each is not None for each in (self.time, self.hop, self.window, self.states or None, self.mode))
+
+    @property
+    def digest(self) -> str:
+        """Of everything but the target."""
+        plain = [getattr(self, field.name) for field in fields(self) if field.name not in ("constants", "target")]
+        return cache.key(repr(plain), arrays_digest(self.constants))
+
+
+def arrays_digest(values: Mapping[str, Any]) -> str:
+    arrays = {name: np.asarray(value) for name, value in sorted(values.items())}
+    return cache.key(*(part for name, each in arrays.items() for part in (name, f"{each.dtype}{each.shape}", each.tobytes())))
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return value
+
+
+def _names(values: Iterable[Any]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(dict.fromkeys(map(_name, values)))
+
+
+def _count(value: Any) -> int:
+    if isinstance(value, bool) or not 0 < operator.index(value) <= MAXIMUM_PERIOD:
+        raise ValueError
+    return operator.index(value)
+
+
+def _shape(sizes: Iterable[Any]) -> tuple[int | None, ...]:
+    shape = tuple(None if size in (None, -1) else operator.index(size) for size in sizes)
+    if any(size is not None and size < 0 for size in shape):
+        raise ValueError
+    return shape
+
+
+def _numbers(value: Any) -> Any:
+    if np.asarray(value).dtype.kind not in "biuf":
+        raise TypeError
+    return np.array(value) if hasattr(value, "__array__") else value
+
+
+def _each(convert: Callable[[Any], Item]) -> Callable[[Any], dict[str, Item]]:
+    return lambda values: {_name(name): convert(value) for name, value in values.items()}
+
+
+def _counts(value: Any) -> int | dict[str, int]:
+    return _each(_count)(value) if isinstance(value, Mapping) else _count(value)
+
+
+def _mode(value: Any) -> str:
+    return MODES[MODES.index(value)]
+
+
+_FRAMES = f"a number of frames from 1 to {MAXIMUM_PERIOD}, or a dict of those by input"
+_FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "inputs": (_names, "a list of names"),
+    "outputs": (_names, "a list of names"),
+    "shapes": (_each(_shape), "a dict of shapes by input, such as {'x': [1, 3, 48, 192]}"),
+    "constants": (_each(_numbers), "a dict of numbers or arrays by input, such as {'sr': 16000}"),
+    "time": (_each(operator.index), "a dict of time axes by input, such as {'audio': 1}"),
+    "hop": (_counts, _FRAMES),
+    "window": (_counts, _FRAMES),
+    "states": (_each(_name), "a dict from each state's input to the output fed back into it, such as {'h': 'hn'}"),
+    "mode": (_mode, " or ".join(map(repr, MODES))),
+}
+
+
+def checked_options(target: str, **given: Any) -> Options:
+    values = {}
+    for name, (convert, form) in _FORMS.items():
+        try:
+            values[name] = None if given[name] is None else convert(given[name])
+        except (TypeError, ValueError, AttributeError):
+            raise RingletError(f"`{name}` must be {form}, not {given[name]!r:.200}") from None
+    for name in ("outputs", "time"):
+        if values[name] is not None and not values[name]:
+            raise RingletError(f"`{name}` is empty; name at least one, or leave it out")
+    targets.named(target)
+    return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Puts generated code, its description and its weights into one program file."""

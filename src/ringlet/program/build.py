@@ -1,0 +1,45 @@
+"""Generates and compiles the code of a program's entries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ringlet.devices.code import Code, Weights
+from ringlet.devices.cpu import generate as cpu
+from ringlet.native import toolchain
+from ringlet.native.targets import Target
+from ringlet.program.description import description_source
+from ringlet.program.entries import Entry
+from ringlet.program.file import Parts, program_parts
+from ringlet.program.report import entry_report
+from ringlet.runtime import library
+
+Generated = list[tuple[Entry, Sequence[Code]]]
+
+
+def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Generated:
+    return [
+        (entry, [cpu.generate(each, f"entry{number}_{kind}", target, weights) for kind, each in zip(("single", "batch"), entry.procedures)])
+        for number, entry in enumerate(entries)
+    ]
+
+
+def c_sources(generated: Generated) -> dict[str, str]:
+    """Everything that the C compiler is given, by file name."""
+    units = {f"{code.name}.c": code.source for _, codes in generated for code in codes}
+    headers = {name: library.sources()[name] for name in ("ringlet.h", "module.h")} | cpu.headers()
+    return units | {"description.c": description_source(generated)} | headers
+
+
+def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Mapping[str, Any]) -> Parts:
+    """`notes` go into the report."""
+    weights, libraries = Weights(), {}
+    functions: dict[str, dict[str, Any]] = {entry.function: {} for entry in entries}
+    for target in targets:
+        generated = generate(entries, target, weights)
+        libraries[target] = toolchain.shared_library(c_sources(generated), target, cpu.compiler_flags(target))
+        for entry, codes in generated:
+            functions[entry.function].setdefault(entry.kind.name, entry_report(entry, codes))
+    report = {**notes, "targets": [target.name for target in targets], "functions": functions}
+    return program_parts(libraries, weights.parts, report)

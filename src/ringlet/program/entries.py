@@ -1,0 +1,132 @@
+"""The entries of a program: each is a function compiled to be called, or to be streamed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ringlet import cache
+from ringlet.errors import RingletError
+from ringlet.kernels.arrays import replaced
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.graph import Graph
+from ringlet.kernels.length import fixed
+from ringlet.kernels.procedure import Home, Procedure, plain_procedure
+from ringlet.optimise.schedule import UnorderedError, schedule
+from ringlet.runtime.tensors import Argument
+from ringlet.runtime.types import Kind, Role
+from ringlet.stream.calls import StateRing
+from ringlet.stream.plan import StreamPlan
+from ringlet.stream.step import Step
+
+_BATCH_BYTES = 128 << 10  # the largest tensor of a batch, so that a kernel's data stays in the second-level cache
+_MOST_BATCH_STEPS = 48
+
+
+def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
+    if "\0" in name:
+        raise RingletError(f"the name {name!r} has a zero byte in it; rename that tensor")
+    shape = tensor.shape if tensor.time_axis is None else replaced(tensor.shape, tensor.time_axis, frames)
+    return Argument(name, role, tensor.dtype, tuple(map(fixed, shape)), tensor.time_axis)
+
+
+@dataclass(frozen=True)
+class PlainEntry:
+    function: str
+    graph: Graph
+    kind = Kind.PLAIN
+
+    @property
+    def arguments(self) -> list[Argument]:
+        sides = ((Role.INPUT, self.graph.inputs), (Role.OUTPUT, self.graph.outputs))
+        return [_argument(name, role, tensor) for role, side in sides for name, tensor in side.items()]
+
+    @cached_property
+    def procedures(self) -> list[Procedure]:
+        return [plain_procedure(self.graph)]
+
+
+@dataclass(frozen=True)
+class StreamEntry:
+    function: str
+    plan: StreamPlan
+    mode: str
+    origin: str  # a digest of the model and of the options that change what it computes
+    states: Mapping[str, Tensor] = field(default_factory=dict)
+    settings: Mapping[str, object] = field(default_factory=dict)  # the options as they were settled, for the report
+    kind = Kind.STREAMING
+
+    @cached_property
+    def rings(self) -> list[StateRing]:
+        """Those of the states that a caller can read and write, which are the ones that run without delay."""
+        late = {ring.state for ring in self.plan.rings if self.plan.timings[ring.tensor].delay != -ring.history}
+        return [ring for ring in self.plan.rings if ring.state not in late]
+
+    @cached_property
+    def tensors(self) -> list[tuple[str, Role, Tensor]]:
+        graph, reachable = self.plan.graph, {ring.state for ring in self.rings}
+        return [
+            *((name, Role.CONTROL if each.time_axis is None else Role.INPUT, each) for name, each in graph.inputs.items()),
+            *((name, Role.STATE, each) for name, each in self.states.items() if name in reachable),
+            *((name, Role.OUTPUT, each) for name, each in graph.outputs.items()),
+        ]
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        timings = self.plan.timings
+        return [_argument(name, role, each, timings[each].frames if each in timings else 0) for name, role, each in self.tensors]
+
+    @property
+    def unit(self) -> int:
+        """Frames of the first streamed input for each frame of the signal."""
+        return next(self.plan.timings[each].frames for _, role, each in self.tensors if role is Role.INPUT) // self.plan.hop
+
+    @property
+    def minimum_length(self) -> int:
+        return 0 if self.mode == "per-call" else self.plan.signal.minimum
+
+    @property
+    def lengths(self) -> tuple[int, int, int]:
+        """The latency, the start-up latency and the shortest signal."""
+        lengths = self.plan.latency, self.plan.startup_latency, self.minimum_length
+        return tuple(math.ceil(each * self.unit) for each in lengths)  # type: ignore[return-value]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """A single step, and where a loop can follow its recurrences a batch of steps."""
+        single = Step(self.plan)
+        timings = self.plan.timings
+        largest = max(
+            own.elements * own.dtype.itemsize * timings[tensor].frames // (timings[tensor].frames + timings[tensor].history)
+            for tensor, own in single.tensors.items()
+            if tensor in timings
+        )
+        count = min(_BATCH_BYTES // max(largest, 1), _MOST_BATCH_STEPS)
+        batch = Step(self.plan, count // 24 * 24 or count // 8 * 8 or count // 2 * 2 or 2)
+        try:
+            schedule(batch.procedure.nests)
+        except UnorderedError:
+            return [single]
+        return [single, batch]
+
+    @property
+    def procedures(self) -> list[Procedure]:
+        return [step.procedure for step in self.steps]
+
+    @cached_property
+    def kept(self) -> list[Tensor]:
+        """What a saved stream holds: the rings, and the tensors without a time axis that last."""
+        step = self.steps[0]
+        found = [(tensor, step.procedure.storage.get(own)) for tensor, own in step.tensors.items()]
+        return [tensor for tensor, place in found if place and place.home is Home.KEPT and (place.history or place.axis is None)]
+
+    @property
+    def identity(self) -> str:
+        """Saved streams fit any program that computes the same and remembers the same tensors."""
+        kept = [(each.name, each.dtype.str, each.shape, self.plan.timings.get(each)) for each in self.kept]
+        return cache.key(self.origin, repr((self.arguments, kept, self.plan.rehearsals)))
+
+
+Entry = PlainEntry | StreamEntry

@@ -1,0 +1,42 @@
+"""What a program file says about itself, for `explain`, `bench` and `check`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ringlet.devices.code import Code
+from ringlet.kernels.printer import Printer
+from ringlet.program.entries import Entry, StreamEntry
+from ringlet.stream.reads import rate
+
+
+def entry_report(entry: Entry, codes: Sequence[Code]) -> dict[str, Any]:
+    code = codes[0]
+    report = {
+        "tasks": list(map(asdict, code.tasks)),
+        "multiply_adds": sum(task.multiply_adds for task in code.tasks),
+        "weight_bytes": sum(task.weight_bytes for task in code.tasks),
+        "state_bytes": code.lasting_bytes,
+        "arena_bytes": code.memory_bytes - code.lasting_bytes,
+    }
+    return report | _stream_report(entry) if isinstance(entry, StreamEntry) else report
+
+
+def _stream_report(entry: StreamEntry) -> dict[str, Any]:
+    plan, printer = entry.plan, Printer()
+    states = {ring.tensor: ring.state for ring in plan.rings}
+    tensors = [
+        {"name": printer.name(tensor), "shape": str(list(tensor.shape)), "rate": str(rate(tensor) / entry.unit)}
+        | asdict(timing)
+        | {"state": states.get(tensor)}
+        for tensor, timing in plan.timings.items()
+    ]
+    return {
+        "mode": entry.mode,
+        "settings": entry.settings,
+        "tensors": tensors,
+        "receptive_field": plan.receptive_field and plan.receptive_field * entry.unit,
+        "batch_steps": entry.steps[-1].batch,
+    }

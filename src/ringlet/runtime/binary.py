@@ -1,0 +1,124 @@
+"""A program file that the runtime has opened."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ringlet.runtime import library
+from ringlet.runtime.tensors import Argument, as_array, check_names, describe, require_names
+from ringlet.runtime.types import DTYPES, Kind, Role
+
+
+@dataclass(frozen=True)
+class Signature:
+    function: str
+    kind: Kind
+    arguments: tuple[Argument, ...]
+    latency: int
+    startup_latency: int
+    min_length: int
+
+    def with_role(self, *roles: Role) -> dict[str, tuple[int, Argument]]:
+        """By name, each with its position."""
+        return {each.name: (index, each) for index, each in enumerate(self.arguments) if each.role in roles}
+
+
+class Binary:
+    def __init__(self, source: os.PathLike[str] | bytes) -> None:
+        ffi, lib = self.ffi, self.lib = library.load()
+        error = ffi.new("ringlet_error *")
+        if isinstance(source, bytes):
+            handle = lib.ringlet_open_memory(source, len(source), error)
+        else:
+            handle = lib.ringlet_open(os.fsencode(source), error)
+        if not handle:
+            raise library.error_from(error)
+        self.handle = ffi.gc(handle, lib.ringlet_close)
+        self.signatures: list[Signature] = []
+        while found := lib.ringlet_signature_at(handle, len(self.signatures)):
+            arguments = tuple(self._argument(found.arguments[index]) for index in range(found.argument_count))
+            lengths = found.latency, found.startup_latency, found.min_length
+            self.signatures.append(Signature(ffi.string(found.function).decode(), Kind(found.kind), arguments, *lengths))
+
+    def _argument(self, found: Any) -> Argument:
+        name, shape = self.ffi.string(found.name).decode(), tuple(found.shape[0 : found.rank])
+        return Argument(name, Role(found.role), DTYPES[found.type], shape, found.time_axis if found.time_axis >= 0 else None)
+
+    def find(self, function: str, kind: Kind) -> Signature | None:
+        return next((each for each in self.signatures if (each.function, each.kind) == (function, kind)), None)
+
+    def _section(self, getter: Any) -> bytes:
+        size = self.ffi.new("size_t *")
+        return bytes(self.ffi.buffer(getter(self.handle, size), size[0]))
+
+    def contents(self) -> bytes:
+        return self._section(self.lib.ringlet_tool_file)
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        return json.loads(self._section(self.lib.ringlet_tool_report))
+
+
+class Context:
+    """A context of the runtime, with room to describe each of its arguments."""
+
+    def __init__(self, binary: Binary, signature: Signature, states: Mapping[str, np.ndarray] | None = None) -> None:
+        ffi, lib = self.ffi, self.lib = binary.ffi, binary.lib
+        self.error, name = ffi.new("ringlet_error *"), signature.function.encode()
+        if signature.kind is Kind.PLAIN:
+            handle = lib.ringlet_plain_context(binary.handle, name, self.error)
+        else:
+            states = states or {}
+            names = [ffi.new("char[]", each.encode()) for each in states]
+            initial = ffi.new("ringlet_initial_state[]", [(each,) for each in names])
+            for state, array in zip(initial, states.values()):
+                describe(ffi, state.value, array)
+            handle = lib.ringlet_streaming_context(binary.handle, name, initial, len(names), self.error)
+        if not handle:
+            raise library.error_from(self.error)
+        self.handle = ffi.gc(handle, lib.ringlet_destroy)
+        self.tensors = ffi.new("ringlet_tensor[]", len(signature.arguments))
+        self.pointers = ffi.new("ringlet_tensor *[]", [self.tensors + index for index in range(len(self.tensors))])
+
+    def check(self, status: int) -> None:
+        if status:
+            raise library.error_from(self.error)
+
+    def profile(self, count: int) -> list[int]:
+        """The nanoseconds that each task takes in one run. A plain context's last arguments must still exist."""
+        times = self.ffi.new("int64_t[]", count)
+        self.lib.ringlet_tool_profile(self.handle, times, count)
+        return list(times)
+
+
+class PlainFunction:
+    """May be called from several threads at once."""
+
+    def __init__(self, binary: Binary, signature: Signature) -> None:
+        self.binary, self.signature = binary, signature
+        self.inputs, self._outputs = signature.with_role(Role.INPUT), signature.with_role(Role.OUTPUT)
+        self.idle: list[Context] = []
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        check_names(inputs, list(self.inputs), "input")
+        require_names(inputs, list(self.inputs))
+        arrays = [np.require(as_array(name, inputs[name], each.dtype), requirements="CA") for name, (_, each) in self.inputs.items()]
+        results = {name: np.empty(each.shape, each.dtype) for name, (_, each) in self._outputs.items()}
+        try:
+            context = self.idle.pop()
+        except IndexError:
+            context = Context(self.binary, self.signature)
+        try:
+            for tensor, array in zip(context.tensors, [*arrays, *results.values()]):
+                describe(context.ffi, tensor, array)
+            context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error))
+        finally:
+            self.idle.append(context)
+        return results

@@ -1,0 +1,153 @@
+/* Makes and destroys contexts, and runs plain ones. */
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "internal.h"
+
+/* Zeroed and aligned. Pages cost nothing until they are touched. */
+static char *map_memory(const ringlet_procedure *procedure) {
+    void *memory = mmap(NULL, (size_t)procedure->memory_bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+void ringlet_destroy(ringlet_context *context) {
+    if (!context) return;
+    const ringlet_entry *entry = context->entry;
+    if (entry->signature.kind == RINGLET_STREAMING && context->pointers)
+        for (int32_t index = 0; index < entry->signature.argument_count; index++) free(context->pointers[index]);
+    if (context->single.memory) munmap(context->single.memory, (size_t)entry->single.memory_bytes + 1);
+    if (context->batch.memory) munmap(context->batch.memory, (size_t)entry->batch.memory_bytes + 1);
+    free(context->pointers);
+    free(context->filled);
+    free(context->warm_image);
+    free(context->backlog);
+    ringlet_close(context->program);
+    free(context);
+}
+
+static ringlet_context *out_of_memory(ringlet_context *context, ringlet_error *error) {
+    ringlet_destroy(context);
+    fail(error, RINGLET_NO_MEMORY, "there is not enough memory for another context");
+    return NULL;
+}
+
+static ringlet_context *new_context(ringlet_program *program, const char *function, ringlet_kind kind,
+                                    ringlet_error *error) {
+    const ringlet_entry *entry = (const ringlet_entry *)ringlet_describe(program, function, kind, error);
+    if (!entry) return NULL;
+    ringlet_context *context = calloc(1, sizeof *context);
+    if (!context) return out_of_memory(NULL, error);
+    atomic_fetch_add(&program->users, 1);
+    atomic_flag_clear(&context->busy);
+    context->program = program;
+    context->entry = entry;
+    context->pointers = calloc((size_t)entry->signature.argument_count + 1, sizeof *context->pointers);
+    context->filled = calloc((size_t)entry->signature.argument_count + 1, sizeof *context->filled);
+    context->single = context->batch =
+        (ringlet_call){.weights = program->weights, .arguments = context->pointers, .length = RINGLET_UNKNOWN_LENGTH};
+    context->single.memory = map_memory(&entry->single);
+    context->batch.memory = entry->batch.steps ? map_memory(&entry->batch) : NULL;
+    if (!context->pointers || !context->filled || !context->single.memory ||
+        (entry->batch.steps && !context->batch.memory))
+        return out_of_memory(context, error);
+    memset(context->single.memory, 0, (size_t)entry->single.memory_bytes); /* so that the first step has no page faults */
+    return context;
+}
+
+ringlet_context *ringlet_plain_context(ringlet_program *program, const char *function, ringlet_error *error) {
+    return new_context(program, function, RINGLET_PLAIN, error);
+}
+
+/* What a stream that cannot start at once needs to hold its first inputs, and then to show all their outputs. */
+static bool allocate_backlog(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    int64_t steps = backlog_steps(entry);
+    for (int32_t index = 0; steps && index < entry->signature.argument_count; index++) {
+        const ringlet_argument *argument = &entry->signature.arguments[index];
+        if (argument->role != RINGLET_OUTPUT || argument->time_axis < 0) continue;
+        ringlet_tensor frames = ringlet_dense(argument, NULL, steps * frames_per_step(entry, index));
+        if (!(context->pointers[index] = calloc(ringlet_dense_bytes(&frames) + 1, 1))) return false;
+    }
+    return !steps || (context->backlog = calloc((size_t)steps, (size_t)entry->single.input_bytes));
+}
+
+ringlet_context *ringlet_streaming_context(ringlet_program *program, const char *function,
+                                           const ringlet_initial_state *states, size_t state_count,
+                                           ringlet_error *error) {
+    ringlet_context *context = new_context(program, function, RINGLET_STREAMING, error);
+    if (!context) return NULL;
+    const ringlet_entry *entry = context->entry;
+    for (size_t number = 0; states && number < state_count; number++) {
+        int32_t index = find_state(entry, states[number].name, &states[number].value, error);
+        if (index < 0) {
+            ringlet_destroy(context);
+            return NULL;
+        }
+        ringlet_tensor dense = states[number].value;
+        make_dense(&dense, context->pointers[index] ? context->pointers[index] : malloc(ringlet_dense_bytes(&dense) + 1));
+        if (!(context->pointers[index] = dense.data)) return out_of_memory(context, error);
+        copy_tensor(&dense, &states[number].value);
+    }
+    if (!allocate_backlog(context)) return out_of_memory(context, error);
+    if (entry->warm_up_steps && !entry->warm_up_needs_controls && !entry->rehearsal_count) {
+        warm_up(context);
+        if (!(context->warm_image = malloc(kept_bytes(entry) + 1))) return out_of_memory(context, error);
+        pack_kept(context, context->warm_image);
+    }
+    rewind_stream(context);
+    return context;
+}
+
+ringlet_status enter(ringlet_context *context, ringlet_kind kind, ringlet_error *error) {
+    if (!context) return fail(error, RINGLET_BAD_ARGUMENT, "the context is NULL");
+    if (context->entry->signature.kind != (int32_t)kind)
+        return fail(error, RINGLET_BAD_ARGUMENT, "this call needs a streaming context");
+    if (atomic_flag_test_and_set_explicit(&context->busy, memory_order_acquire))
+        return fail(error, RINGLET_BUSY, "another thread is using this stream or context; give each thread its own");
+    return RINGLET_OK;
+}
+
+static ringlet_status execute_plain(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    const ringlet_signature *signature = &context->entry->signature;
+    for (int32_t index = 0; index < signature->argument_count; index++) {
+        const ringlet_argument *argument = &signature->arguments[index];
+        ringlet_status status = check_tensor(argument, arguments ? arguments[index] : NULL, error);
+        if (status || (status = check_dense(argument->name, arguments[index], error))) return status;
+        context->pointers[index] = arguments[index]->data;
+    }
+    context->single.fault = 0;
+    run_code(context->entry->single.run, &context->single);
+    return context->single.fault ? report_fault(context->single.fault, error) : RINGLET_OK;
+}
+
+ringlet_status ringlet_execute(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    ringlet_kind kind = context ? (ringlet_kind)context->entry->signature.kind : RINGLET_PLAIN;
+    ringlet_status status = enter(context, kind, error);
+    if (status) return status;
+    return leave(context, (kind == RINGLET_PLAIN ? execute_plain : execute_stream)(context, arguments, error));
+}
+
+static int64_t nanoseconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+void ringlet_tool_profile(ringlet_context *context, int64_t *nanoseconds, int64_t count) {
+    const ringlet_procedure *procedure = &context->entry->single;
+    float_mode mode = get_float_mode();
+    set_float_mode(mode | FLUSH_DENORMALS);
+    context->single.edge = 0;
+    int64_t before = nanoseconds_now(), last = nanoseconds_now(), overhead = last - before;
+    for (int64_t task = 0; task < procedure->task_count; task++) {
+        procedure->tasks[task].run(&context->single);
+        int64_t now = nanoseconds_now();
+        if (task < count) nanoseconds[task] = now - last - overhead;
+        last = now;
+    }
+    context->single.phase++;
+    set_float_mode(mode);
+}

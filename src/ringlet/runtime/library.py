@@ -1,0 +1,62 @@
+"""Builds the runtime library on first use, and loads it."""
+
+from __future__ import annotations
+
+import functools
+import io
+import re
+import runpy
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from ringlet import cache
+from ringlet.errors import RingletError
+from ringlet.native import targets, toolchain
+from ringlet.native.targets import Target
+
+
+@functools.cache
+def sources() -> dict[str, str]:
+    return toolchain.sources_in(Path(__file__).with_name("c"))
+
+
+def library_path(target: Target) -> Path:
+    """The library runs on every processor of the target's family."""
+    flags = ["-Wall", "-Wextra", "-Wl,-soname,libringlet.so", "-ldl"]
+    return toolchain.cached_library(sources(), targets.baseline(target), flags)
+
+
+def _declarations() -> str:
+    """The headers less what only a C compiler understands."""
+    text = re.sub(r"#ifdef __cplusplus.*?#endif", "", sources()["ringlet.h"] + sources()["tools.h"], flags=re.DOTALL)
+    return re.sub(r"^#(?!define \w+ \d).*", "", text, flags=re.MULTILINE)
+
+
+def _parsed_declarations() -> bytes:
+    """Parsing C takes cffi longer than opening a program takes, so its result is cached as a module."""
+    import cffi
+
+    builder, module = cffi.FFI(), io.StringIO()
+    builder.cdef(_declarations())
+    builder.set_source("ringlet_declarations", None)
+    with redirect_stdout(io.StringIO()):
+        builder.emit_python_code(module)
+    return module.getvalue().encode()
+
+
+@functools.cache
+def load() -> tuple[Any, Any]:
+    """cffi's `ffi` and `lib`."""
+    import _cffi_backend
+
+    module = cache.checked(f"{cache.key(_declarations(), _cffi_backend.__version__)}.py", _parsed_declarations)
+    ffi = runpy.run_path(str(module))["ffi"]
+    try:
+        return ffi, ffi.dlopen(str(library_path(targets.native())))
+    except OSError as failure:
+        raise RingletError(f"cannot load the runtime: {failure}; set RINGLET_CACHE to a folder that allows code") from None
+
+
+def error_from(error: Any) -> RingletError:
+    return RingletError(load()[0].string(error.message).decode(errors="replace"))

@@ -1,0 +1,83 @@
+"""Passes arrays to and from the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.runtime.types import DTYPES, TYPE_NUMBERS, Role
+
+
+@dataclass(frozen=True)
+class Argument:
+    """In a stream, the size along the time axis is that of one step."""
+
+    name: str
+    role: Role
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    time_axis: int | None
+
+
+def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
+    """Converts to the model's type where that loses nothing but precision."""
+    if type(value) is np.ndarray and value.dtype == dtype:
+        return value
+    is_typed = isinstance(value, np.ndarray | np.generic) or hasattr(value, "__array__")
+    try:
+        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
+    except (ValueError, TypeError, RuntimeError) as failure:
+        raise RingletError(f"{name!r} is not an array of numbers: {failure}") from None
+    if array.dtype.kind not in "biuf":
+        raise RingletError(f"{name!r} must hold {dtype} numbers, not {array.dtype}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    if dtype.kind == "f" and is_typed and array.dtype.kind != "f" and array.ndim:
+        # Whole numbers are most likely samples or pixels that have not been scaled.
+        raise RingletError(f"{name!r} must be {dtype}, not {array.dtype}; scale and convert it as the model expects")
+    if dtype.kind != "f" and not np.array_equal(converted, array):
+        raise RingletError(f"{name!r} must be {dtype}, and its {array.dtype} values do not fit that")
+    return converted
+
+
+def check_names(given: Any, known: Sequence[str], what: str) -> None:
+    if not isinstance(given, Mapping):
+        raise RingletError(f"pass the {what}s as a dict of arrays by name: {', '.join(map(repr, known))}")
+    for name in given:
+        if name not in known:
+            raise RingletError(f"there is no {what} {name!r}; the {what}s are {', '.join(map(repr, known)) or 'none'}")
+
+
+def require_names(given: Mapping[str, Any], needed: Sequence[str]) -> None:
+    if missing := [name for name in needed if name not in given]:
+        raise RingletError(f"these inputs are missing: {', '.join(map(repr, missing))}; pass an array for each")
+
+
+def describe(ffi: Any, tensor: Any, array: np.ndarray) -> None:
+    """The array must outlive the call that the tensor is passed to."""
+    if array.ndim > len(tensor.shape):
+        raise RingletError(f"an array has {array.ndim} axes; the limit is {len(tensor.shape)}")
+    tensor.data = ffi.from_buffer(array) if array.flags.c_contiguous else ffi.cast("void *", array.ctypes.data)
+    tensor.type, tensor.rank, tensor.shape, tensor.strides = TYPE_NUMBERS[array.dtype], array.ndim, array.shape, array.strides
+
+
+class _Borrowed:
+    """Shows the runtime's memory to NumPy, and keeps its owner alive for as long as a view exists."""
+
+    def __init__(self, interface: dict[str, Any], owner: Any) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def view(ffi: Any, tensor: Any, owner: Any, is_writable: bool) -> np.ndarray:
+    interface = {
+        "version": 3,
+        "data": (int(ffi.cast("uintptr_t", tensor.data)), not is_writable),
+        "typestr": DTYPES[tensor.type].str,
+        "shape": tuple(tensor.shape[0 : tensor.rank]),
+        "strides": tuple(tensor.strides[0 : tensor.rank]),
+    }
+    return np.asarray(_Borrowed(interface, owner))

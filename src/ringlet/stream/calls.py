@@ -1,0 +1,135 @@
+"""Turns a model that is called once per hop into a graph over the whole signal: framing, and a scan over the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ringlet.errors import RingletError
+from ringlet.kernels import arrays
+from ringlet.kernels.builder import Builder, define
+from ringlet.kernels.expression import Expression, Tensor, choose
+from ringlet.kernels.graph import Graph, Kernel
+from ringlet.kernels.index import Index, flatten
+from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.scan import Reader, Repetition
+from ringlet.stream.sliding import reuse_overlap
+from ringlet.stream.states import Piece, pieces_of
+
+
+@dataclass(frozen=True)
+class StateRing:
+    """A piece of a state. Call s sees the frames from `s * frames` on; those before `history` are the initial state."""
+
+    state: str
+    tensor: Tensor  # time is its first axis
+    history: int
+    offset: int  # with the strides: where the dense state holds the history, in elements
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Calls:
+    outputs: dict[str, Tensor]  # one entry per call along a new first axis
+    rings: tuple[StateRing, ...]
+
+
+def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
+    """Gives each state's update the state's shape. One that is longer along a single axis keeps its tail."""
+    builder, outputs = Builder(), dict(call.outputs)
+    builder.kernels.update(call.producers)
+    if len(set(states.values())) < len(states):
+        raise RingletError("`states` feeds one output back into two inputs; give each its own")
+    for name, update in states.items():
+        state, result = call.inputs[name], outputs[update]
+        differing = [axis for axis, sizes in enumerate(zip(state.shape, result.shape)) if sizes[0] != sizes[1]]
+        builder.name, builder.origin = update, call.producers[result].origin
+        if result.rank == state.rank and len(differing) == 1 and result.shape[axis := differing[0]] > state.shape[axis]:
+            result = arrays.take(builder, result, axis, result.shape[axis] - state.shape[axis], state.shape[axis])
+        if (result.shape, result.dtype) != (state.shape, state.dtype) or not state.elements:
+            raise RingletError(
+                f"the state {name!r} is {state.dtype}{list(state.shape)}, and {update!r}, which is fed back into it, is "
+                f"{result.dtype}{list(result.shape)}; check `states`, or give the state's size in `shapes`"
+            )
+        outputs[update] = result
+    return builder.finish(call.inputs, outputs)
+
+
+def repeat_per_call(
+    builder: Builder, call: Graph, given: Mapping[str, Tensor], hops: Mapping[str, int], states: Mapping[str, str]
+) -> Calls:
+    """`call` has fixed shapes and inlined views. `given` has the whole signals named in `hops`, and the controls."""
+    readers: dict[Tensor, Reader] = {}
+    signals, count = set(), 0
+    for name, hop in hops.items():
+        source, axis = given[name], given[name].time_axis
+        assert axis is not None
+        count, before = -(-source.shape[axis] // hop), fixed(call.inputs[name].shape[axis]) - hop
+        builder.name, builder.origin = name, f"the window of {name!r}"
+        widths = [(before, hop - 1)] + [(0, 0)] * (source.rank - axis - 1)
+        signals.add(padded := arrays.pad(builder, source, widths, 0))
+        readers[call.inputs[name]] = _window_reader(padded, axis, hop)
+
+    pieces = {name: pieces_of(call.inputs[name], call.producers[call.outputs[update]]) for name, update in states.items()}
+    rings = {name: [_ring(name, call.inputs[name], piece, count) for piece in found] for name, found in pieces.items()}
+    views = [_state_view(call.inputs[name], pieces[name], rings[name], count) for name in states]
+    readers |= {call.inputs[name]: lambda *at, view=view: view.output[at] for name, view in zip(states, views)}
+    controls = [
+        replace(define(name, tensor.shape, lambda *at: given[name][at], name), output=tensor)
+        for name, tensor in call.inputs.items()
+        if tensor not in readers
+    ]
+    fresh = {piece: _fresh_frames(piece) for found in pieces.values() for piece in found}
+    repeated = Repetition([*controls, *call.kernels, *fresh.values()], count, readers)
+    writers = [
+        _ring_writer(ring, piece, repeated, fresh[piece]) for name in states for piece, ring in zip(pieces[name], rings[name])
+    ]
+    results = {
+        name: define(name, (count, *tensor.shape), lambda at, *rest: repeated.read(tensor, at, rest), call.producers[tensor].origin)
+        for name, tensor in call.outputs.items()
+        if name not in states.values()
+    }
+    for kernel in reuse_overlap([*views, *repeated.kernels, *writers, *results.values()], signals):
+        builder.kernels[kernel.output] = kernel
+    return Calls({name: kernel.output for name, kernel in results.items()}, tuple(sum(rings.values(), [])))
+
+
+def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:
+    return lambda call, *at: signal[arrays.replaced(at, axis, at[axis] + call * hop)]
+
+
+def _ring(name: str, state: Tensor, piece: Piece, count: Size) -> StateRing:
+    frame, places = piece.places()
+    flat = flatten(places, state.shape)
+    tensor = Tensor(name, state.dtype, (count * piece.frames + piece.history, *(each.extent for each in piece.across)))
+    strides = tuple(flat.stride(variable) or 0 for variable in (frame, *piece.across))
+    return StateRing(name, tensor, piece.history, fixed(flat.constant), strides)
+
+
+def _state_view(state: Tensor, pieces: list[Piece], rings: list[StateRing], count: Size) -> Kernel:
+    def element(call: Index, *at: Index) -> Expression:
+        result = None
+        for piece, ring in zip(pieces, rings):
+            conditions, (frame, *across) = piece.locate(at)
+            value = ring.tensor[(call * piece.frames + frame, *across)]
+            result = value if result is None else choose(conditions, value, result)
+        assert result is not None
+        return result
+
+    return define(state.name, (count, *state.shape), element, f"the state {state.name!r}")
+
+
+def _fresh_frames(piece: Piece) -> Kernel:
+    def element(frame: Index, *across: Index) -> Expression:
+        along = {piece.along: frame - (piece.frames - piece.along.extent)} if piece.along else {}
+        return piece.fresh.body.substitute(dict(zip(piece.across, across)) | along)
+
+    return define(piece.fresh.output.name, (piece.frames, *(each.extent for each in piece.across)), element, piece.fresh.origin)
+
+
+def _ring_writer(ring: StateRing, piece: Piece, repeated: Repetition, fresh: Kernel) -> Kernel:
+    def element(at: Index, *across: Index) -> Expression:
+        new = at - piece.history
+        return choose([new], repeated.read(fresh.output, new // piece.frames, (new % piece.frames, *across)), 0)
+
+    return replace(define(ring.state, ring.tensor.shape, element, fresh.origin), output=ring.tensor)
