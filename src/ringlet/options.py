@@ -44,7 +44,9 @@ class Options:
 
 def arrays_digest(values: Mapping[str, Any]) -> str:
     arrays = {name: np.asarray(value) for name, value in sorted(values.items())}
-    return cache.key(*(part for name, each in arrays.items() for part in (name, f"{each.dtype}{each.shape}", each.tobytes())))
+    return cache.key(
+        *(part for name, each in arrays.items() for part in (name, f"{each.dtype}{each.shape}", each.tobytes()))
+    )
 
 
 def _name(value: Any) -> str:

@@ -90,7 +90,11 @@ class CompiledFunction:
         for name in interface.constants.keys() & inputs.keys():
             if not np.array_equal(interface.constant(name, inputs[name]).value, interface.constants[name].value):  # type: ignore[arg-type]
                 raise RingletError(f"{name!r} was compiled in with another value; leave it out, or compile again")
-        arrays = {name: as_array(name, value, interface.file.declaration(name).dtype) for name, value in inputs.items() if name in interface.inputs}
+        arrays = {
+            name: as_array(name, value, interface.file.declaration(name).dtype)
+            for name, value in inputs.items()
+            if name in interface.inputs
+        }
         for name, array in arrays.items():
             interface.check_given_shape(name, array.shape)
         if self._stream and _is_whole_signal(self._stream, arrays):

@@ -63,7 +63,9 @@ class Job:
 
         return Interface(OnnxFile(self._data, self._label, self._folder), self.options)
 
-    def plain_entry(self, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]) -> Entry:
+    def plain_entry(
+        self, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]
+    ) -> Entry:
         from ringlet.compiler.plain import plain_entry
 
         return plain_entry(self.interface, function, shapes, values)
@@ -71,7 +73,9 @@ class Job:
     def stream_entry(self, function: str) -> Entry:
         from ringlet.compiler.streams import stream_entry
 
-        return stream_entry(self.interface, function, lambda: cache.key(self._digest, *self._external_digests().values()))
+        return stream_entry(
+            self.interface, function, lambda: cache.key(self._digest, *self._external_digests().values())
+        )
 
     def entries(self, function: str, is_streamed: bool) -> list[Entry]:
         """All that a saved program can hold: a stream, and a plain function if its shapes are settled."""
@@ -98,7 +102,10 @@ class Job:
         with suppress(RingletError):
             if path := cache.find(name):
                 binary = Binary(path)
-                if all(_file_digest(self._folder / each) == digest for each, digest in binary.report["external_data"].items()):
+                if all(
+                    _file_digest(self._folder / each) == digest
+                    for each, digest in binary.report["external_data"].items()
+                ):
                     return binary
         from ringlet.program.build import build_program
 
@@ -112,7 +119,9 @@ class Job:
         return self._binary("stream", lambda: [self.stream_entry(MAIN)])
 
     def plain_binary(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]) -> Binary:
-        return self._binary(repr((sorted(shapes.items()), arrays_digest(values))), lambda: [self.plain_entry(MAIN, shapes, values)])
+        return self._binary(
+            repr((sorted(shapes.items()), arrays_digest(values))), lambda: [self.plain_entry(MAIN, shapes, values)]
+        )
 
     def declared_binary(self) -> Binary | None:
         """For the shapes that the file and the options give, or None if code must wait for the first inputs."""

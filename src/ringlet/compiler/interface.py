@@ -51,7 +51,11 @@ class Interface:
         operations = lowering.plan_nodes(self.file, [*self.offered, *self.options.constants], outputs).operations
         if self.options.outputs is None or self.options.inputs is not None:
             return self.offered
-        read = {*outputs, *(name for operation in operations for name in operation.inputs), *(self.options.states or ())}
+        read = {
+            *outputs,
+            *(name for operation in operations for name in operation.inputs),
+            *(self.options.states or ()),
+        }
         return [name for name in self.offered if name in read]
 
     def shape(self, name: str) -> OpenShape | None:
@@ -71,12 +75,18 @@ class Interface:
     @property
     def fixed_shapes(self) -> dict[str, tuple[int, ...]] | None:
         shapes: dict[str, Any] = {name: self.shape(name) for name in self.inputs}
-        return shapes if all(each is not None and all(isinstance(size, int) for size in each) for each in shapes.values()) else None
+        return (
+            shapes
+            if all(each is not None and all(isinstance(size, int) for size in each) for each in shapes.values())
+            else None
+        )
 
     def required_shapes(self) -> dict[str, tuple[int, ...]]:
         if (shapes := self.fixed_shapes) is None:
             listed = ", ".join(f"{name!r} is {shape_text(self.ranked_shape(name))}" for name in self.inputs)
-            raise self.refusal(f"a saved program needs fixed shapes, and {listed}; give `shapes` (--shape), or `time` to stream")
+            raise self.refusal(
+                f"a saved program needs fixed shapes, and {listed}; give `shapes` (--shape), or `time` to stream"
+            )
         return shapes
 
     def check_given_shape(self, name: str, shape: tuple[int, ...]) -> None:
@@ -84,13 +94,19 @@ class Interface:
         if declared is None:
             return
         allowed = zip(shape, declared, self.shape(name) or ())
-        if len(shape) != len(declared) or not all(isinstance(own, str) or size in (own, set_) for size, own, set_ in allowed):
+        if len(shape) != len(declared) or not all(
+            isinstance(own, str) or size in (own, set_) for size, own, set_ in allowed
+        ):
             raise self.refusal(f"{name!r} must have the shape {shape_text(self.shape(name) or ())}, not {list(shape)}")
 
     def constant(self, name: str, value: Any) -> Tensor:
         declared = self.file.declaration(name)
         array = as_array(name, value, declared.dtype)
-        if declared.shape is not None and array.size == 1 and all(size == 1 or isinstance(size, str) for size in declared.shape):
+        if (
+            declared.shape is not None
+            and array.size == 1
+            and all(size == 1 or isinstance(size, str) for size in declared.shape)
+        ):
             array = array.reshape([1] * len(declared.shape))
         self.check_given_shape(name, array.shape)
         return constant(array, name=name)

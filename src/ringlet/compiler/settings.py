@@ -30,10 +30,17 @@ def settle(interface: Interface) -> Settings:
         states = infer_states(interface.file, candidates, needs_a_signal=options.time is None)
     outputs = list(dict.fromkeys([*interface.outputs, *states.values()]))
     inputs = interface.inputs_for(outputs)
-    time = _checked_time(interface, states) if options.time else _infer_time(interface, [each for each in inputs if each not in states])
+    time = (
+        _checked_time(interface, states)
+        if options.time
+        else _infer_time(interface, [each for each in inputs if each not in states])
+    )
     inputs = list(dict.fromkeys([*inputs, *time]))
     hops, windows = (_by_input(interface, name, time) for name in ("hop", "window"))
-    declared = {name: (interface.file.declaration(name).shape or interface.ranked_shape(name))[axis] for name, axis in time.items()}
+    declared = {
+        name: (interface.file.declaration(name).shape or interface.ranked_shape(name))[axis]
+        for name, axis in time.items()
+    }
     fixed = {name: interface.ranked_shape(name)[time[name]] for name, size in declared.items() if isinstance(size, int)}
     mode = options.mode or ("per-call" if windows or fixed or states else "sequence")
     if all(name in states.values() for name in outputs):
@@ -45,9 +52,13 @@ def settle(interface: Interface) -> Settings:
     windows = windows or {name: int(fixed.get(name) or (hops or {}).get(name, 1)) for name in time}
     for name, hop in (hops := hops or windows).items():
         if fixed.get(name, windows[name]) != windows[name]:
-            raise interface.refusal(f"the file fixes {name!r} at {fixed[name]} frames, so `window` cannot be {windows[name]}")
+            raise interface.refusal(
+                f"the file fixes {name!r} at {fixed[name]} frames, so `window` cannot be {windows[name]}"
+            )
         if hop > windows[name]:
-            raise interface.refusal(f"a hop of {hop} would skip frames of {name!r}; it can be at most the window, {windows[name]}")
+            raise interface.refusal(
+                f"a hop of {hop} would skip frames of {name!r}; it can be at most the window, {windows[name]}"
+            )
     return Settings(inputs, outputs, mode, time, states, hops, windows)
 
 
@@ -88,14 +99,18 @@ def _fixed_axes(shape: OpenShape, hop: object, window: object) -> list[int]:
 
 def _infer_time(interface: Interface, names: list[str]) -> dict[str, int]:
     shapes = {name: interface.ranked_shape(name) for name in names}
-    found = {name: axes for name in names if (axes := _open_axes(interface.file.declaration(name).shape or shapes[name]))}
+    found = {
+        name: axes for name in names if (axes := _open_axes(interface.file.declaration(name).shape or shapes[name]))
+    }
     is_open = bool(found)
     if not is_open:
         hop, window = interface.options.hop, interface.options.window
         found = {name: axes for name, shape in shapes.items() if (axes := _fixed_axes(shape, hop, window))}
     if found and all(len(axes) == 1 for axes in found.values()) and (is_open or len(found) == 1):
         return {name: axes[0] for name, axes in found.items()}
-    listed = [f"{name!r} {shape_text(shapes[name])} along axis {' or '.join(map(str, axes))}" for name, axes in found.items()]
+    listed = [
+        f"{name!r} {shape_text(shapes[name])} along axis {' or '.join(map(str, axes))}" for name, axes in found.items()
+    ]
     raise interface.refusal(
         f"the time axis is not clear; name it with `time` (--time NAME=AXIS). Candidates: {'; '.join(listed) or 'none'}"
     )

@@ -30,7 +30,9 @@ def stream_entry(interface: Interface, function: str, origin: Callable[[], str])
     states = {name: given.pop(name) for name in settings.states}
     if settings.mode == "sequence":
         zeros = {name: constant(np.zeros(each.shape, each.dtype)) for name, each in states.items()}  # type: ignore[type-var]
-        lowered = interface.lower(given | zeros, [name for name in settings.outputs if name not in settings.states.values()])
+        lowered = interface.lower(
+            given | zeros, [name for name in settings.outputs if name not in settings.states.values()]
+        )
         _refuse_unnamed_states(interface, settings, lowered)
         graph, rings = lowered, tuple[StateRing, ...]()
     else:
@@ -68,7 +70,9 @@ def _tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Siz
     tensors = {}
     for name in settings.inputs:
         shape: tuple[Size, ...] = tuple(1 if isinstance(size, str) else size for size in interface.ranked_shape(name))
-        tensors[name] = interface.tensor(name, arrays.replaced(shape, settings.time[name], lengths[name]) if name in lengths else shape)
+        tensors[name] = interface.tensor(
+            name, arrays.replaced(shape, settings.time[name], lengths[name]) if name in lengths else shape
+        )
     return tensors
 
 
@@ -95,7 +99,9 @@ def _refuse_unnamed_states(interface: Interface, settings: Settings, graph: Grap
         alike = [
             output
             for output, each in graph.outputs.items()
-            if each in reached and (each.shape, each.dtype) == (control.shape, control.dtype) and output not in settings.states.values()
+            if each in reached
+            and (each.shape, each.dtype) == (control.shape, control.dtype)
+            and output not in settings.states.values()
         ]
         if alike and control.elements > 1:
             raise interface.refusal(

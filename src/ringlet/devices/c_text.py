@@ -29,7 +29,11 @@ def c_number(value: Any) -> str:
 def c_string(text: str) -> str:
     """Only letters, digits and a few harmless signs appear as themselves, so any name stays text."""
     data = text.encode(errors="replace")
-    return '"' + "".join(chr(each) if bytes([each]).isalnum() or each in b"_-. " else f"\\{each:03o}" for each in data) + '"'
+    return (
+        '"'
+        + "".join(chr(each) if bytes([each]).isalnum() or each in b"_-. " else f"\\{each:03o}" for each in data)
+        + '"'
+    )
 
 
 def c_list(values: Iterable[object]) -> str:

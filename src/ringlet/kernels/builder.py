@@ -85,7 +85,9 @@ class Builder:
     def _inline_formula(self, load: Load, place: Place) -> Expression:
         return self.kernels[load.tensor].at(load.indices, place) if self._is_formula(load.tensor) else load
 
-    def finish(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], pinned: frozenset[Tensor] = frozenset()) -> Graph:
+    def finish(
+        self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], pinned: frozenset[Tensor] = frozenset()
+    ) -> Graph:
         copies = {}
         for name, tensor in outputs.items():
             origin = self.kernels[tensor].origin if tensor in self.kernels else f"output {name!r}"

@@ -285,7 +285,9 @@ def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) 
     return Apply(function, arguments, dtype)
 
 
-def choose(conditions: Iterable[Index], inside: Expression, outside: Operand, ranges: Ranges | None = None) -> Expression:
+def choose(
+    conditions: Iterable[Index], inside: Expression, outside: Operand, ranges: Ranges | None = None
+) -> Expression:
     outside = outside if isinstance(outside, Expression) else literal(outside, inside.dtype)
     open_conditions = _undecided(conditions, ranges)
     if open_conditions is None:

@@ -79,4 +79,6 @@ def _stage(builder: Builder, spectra: Tensor, radix: int, sign: int) -> Tensor:
 
     branches = builder.compute((*batch, remaining, radix, parts, done), turned)
     joined = builder.compute((*batch, remaining, 2, radix, done), mixed)
-    return builder.compute((*batch, remaining, 2, radix * done), lambda *at: joined[(*at[:-1], at[-1] // done, at[-1] % done)])
+    return builder.compute(
+        (*batch, remaining, 2, radix * done), lambda *at: joined[(*at[:-1], at[-1] // done, at[-1] % done)]
+    )

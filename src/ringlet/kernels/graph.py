@@ -8,7 +8,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ringlet.kernels.expression import EVERYWHERE, Expression, Literal, Load, Place, Reduce, Tensor, conditions_in, leaves, placed, rewrite
+from ringlet.kernels.expression import (
+    EVERYWHERE,
+    Expression,
+    Literal,
+    Load,
+    Place,
+    Reduce,
+    Tensor,
+    conditions_in,
+    leaves,
+    placed,
+    rewrite,
+)
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import nominal
 from ringlet.ordering import strong_components

@@ -118,7 +118,9 @@ class Index:
         """How far this moves on average when the variable rises by one."""
         total = Fraction(0)
         for atom, factor in self.terms:
-            total += factor * (atom.inner.rate(variable) / atom.divisor if isinstance(atom, Quotient) else atom is variable)
+            total += factor * (
+                atom.inner.rate(variable) / atom.divisor if isinstance(atom, Quotient) else atom is variable
+            )
         return total
 
     def bounds(self, ranges: Ranges | None = None) -> tuple[Size, Size]:
@@ -253,7 +255,9 @@ def combine(parts: Iterable[tuple[Index, int]], constant: Size = 0) -> Index:
     for atom, factor in divided if len(divided) > 1 else ():
         if isinstance(atom, Remainder):
             quotient = atom.inner // atom.divisor
-            other = _sum([(total, 1), (_single(atom), -factor), (atom.inner, factor), (quotient, -factor * atom.divisor)])
+            other = _sum(
+                [(total, 1), (_single(atom), -factor), (atom.inner, factor), (quotient, -factor * atom.divisor)]
+            )
             if sum(not isinstance(each, Variable) for each, _ in other.terms) < len(divided):
                 return combine([(other, 1)])
     return total

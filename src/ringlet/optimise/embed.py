@@ -41,7 +41,11 @@ def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:
     position = graph.positions[graph.producers[guest]]
     others = [tensor for tensor in host.inputs if tensor is not guest]
     # Parts that come later, or with another delay, would hold up the guest's readers.
-    if any(each.time_axis is not None or graph.positions[graph.producers[each]] > position for each in others if each in graph.producers):
+    if any(
+        each.time_axis is not None or graph.positions[graph.producers[each]] > position
+        for each in others
+        if each in graph.producers
+    ):
         return False
     if any(each.time_axis is not None for each in others) or sum(load.tensor is guest for load in host.body.loads) > 1:
         return False

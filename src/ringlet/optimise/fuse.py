@@ -19,7 +19,10 @@ def fuse(graph: Graph) -> Graph:
         while candidates := [
             done[tensor]
             for tensor in kernel.inputs
-            if tensor in done and readers[tensor] == {kernel.output} and tensor not in declined and tensor not in graph.kept
+            if tensor in done
+            and readers[tensor] == {kernel.output}
+            and tensor not in declined
+            and tensor not in graph.kept
         ]:
             producer = max(candidates, key=lambda each: graph.positions[graph.producers[each.output]])
             if (fused := _fused(graph, producer, kernel)) is None:
@@ -36,7 +39,10 @@ def fuse(graph: Graph) -> Graph:
 def _fused(graph: Graph, producer: Kernel, reader: Kernel) -> Kernel | None:
     tensor = producer.output
     uses = {(load, place.conditions): place for load, place in placed_loads(reader.body) if load.tensor is tensor}
-    if producer.has_time_guard or sum(evaluations(reader.variables, place) for place in uses.values()) > tensor.elements:
+    if (
+        producer.has_time_guard
+        or sum(evaluations(reader.variables, place) for place in uses.values()) > tensor.elements
+    ):
         return None
     is_reduced = any(place.reduced for place in uses.values())
     if is_reduced and (producer.body.has_reduction or any(isinstance(node, Choice) for node in producer.body.walk())):
@@ -59,7 +65,9 @@ def _keeps_its_loops(graph: Graph, producer: Kernel, reader: Kernel, loads: list
     if len(loads) > 1 or graph.recurrences.get(reader.output) != graph.recurrences.get(producer.output):
         return False
     indices = loads[0].indices
-    return all(len(index.variables) <= 1 and not any(isinstance(atom, Lookup) for atom in index.atoms()) for index in indices)
+    return all(
+        len(index.variables) <= 1 and not any(isinstance(atom, Lookup) for atom in index.atoms()) for index in indices
+    )
 
 
 def _reductions_at_once(expression: Expression) -> frozenset[Expression]:

@@ -36,7 +36,11 @@ def _lanes(reduce: Reduce, results: float) -> int:
 def _split(kernel: Kernel, hop: int) -> Iterator[Kernel]:
     found = {node for node in kernel.body.walk() if isinstance(node, Reduce)}
     results = math.prod(float(slope(size) * hop if isinstance(size, Length) else size) for size in kernel.output.shape)
-    if len(found) != 1 or not _is_unconditional(kernel.body, reduce := found.pop()) or not (lanes := _lanes(reduce, results)):
+    if (
+        len(found) != 1
+        or not _is_unconditional(kernel.body, reduce := found.pop())
+        or not (lanes := _lanes(reduce, results))
+    ):
         yield kernel
         return
     *outer, last = reduce.over
@@ -49,7 +53,9 @@ def _split(kernel: Kernel, hop: int) -> Iterator[Kernel]:
     row, rest, name, shape = Variable(rows), Variable(left), kernel.output.name, kernel.output.shape
     partial = define(name, (*shape, lanes), lambda *at: part(at[:-1], row, row.index * lanes + at[-1]), kernel.origin)
     kind = "sum" if reduce.kind == "dot" else reduce.kind
-    joined = define(name, shape, lambda *at: reduce_over(kind, [lanes], lambda k: partial.output[(*at, k)]), kernel.origin)
+    joined = define(
+        name, shape, lambda *at: reduce_over(kind, [lanes], lambda k: partial.output[(*at, k)]), kernel.origin
+    )
     yield partial
     yield from _split(joined, hop)
     total = joined.output[kernel.indices]

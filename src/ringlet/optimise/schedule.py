@@ -30,7 +30,9 @@ class Loop:
 
 def schedule(nests: Sequence[Nest]) -> list[Nest | Loop]:
     """Nests for the edges of a stream are left uncut, since they are rarely run."""
-    return _order([part for nest in nests for part in ([nest] if nest.when is When.EDGE else regions(nest))], frozenset())
+    return _order(
+        [part for nest in nests for part in ([nest] if nest.when is When.EDGE else regions(nest))], frozenset()
+    )
 
 
 def nests_in(items: Sequence[Nest | Loop]) -> Iterator[Nest]:
@@ -57,7 +59,9 @@ def _order(nests: list[Nest], loops: frozenset[Variable]) -> list[Nest | Loop]:
     writers: dict[Tensor, list[Nest]] = defaultdict(list)
     sources: dict[Nest, list[Nest]] = {}
     for nest in nests:
-        sources[nest] = [each for each in writers[nest.output] if nest.when is When.EDGE and _overlaps(nest.indices, {}, each, loops)]
+        sources[nest] = [
+            each for each in writers[nest.output] if nest.when is When.EDGE and _overlaps(nest.indices, {}, each, loops)
+        ]
         writers[nest.output].append(nest)
     reads: Reads = {}
     for nest in nests:
@@ -105,7 +109,9 @@ def _one_iteration(nest: Nest, counter: Index, variable: Variable) -> Nest:
     guards = tuple(each for each in within(variable.index, low, high + 1) if not decide(each))
     own = counter.variables
     rest = tuple(each for each in nest.variables if each not in own)
-    return replace(nest.substitute(dict.fromkeys(own, variable.index - counter.constant), rest), guards=nest.guards + guards)
+    return replace(
+        nest.substitute(dict.fromkeys(own, variable.index - counter.constant), rest), guards=nest.guards + guards
+    )
 
 
 def _counters(group: list[Nest], reads: Reads) -> list[Index]:
@@ -127,13 +133,18 @@ def _counters(group: list[Nest], reads: Reads) -> list[Index]:
             for nest, own in zip(group, counters)
             for load, place in inner[nest]
         ]
-        is_simple = all(len(own.terms) <= 1 and all(f == 1 and a in nest.variables for a, f in own.terms) for nest, own in zip(group, counters))
+        is_simple = all(
+            len(own.terms) <= 1 and all(f == 1 and a in nest.variables for a, f in own.terms)
+            for nest, own in zip(group, counters)
+        )
         if is_simple and max(lags) <= 0 and min(lags) < 0:
             return counters
     raise UnorderedError(f"{start.origin}: its elements depend on each other in a way that no loop can follow")
 
 
-def _follow_axis(group: list[Nest], inner: dict[Nest, list[tuple[Load, Place]]], axes: dict[Tensor, int]) -> dict[Tensor, int]:
+def _follow_axis(
+    group: list[Nest], inner: dict[Nest, list[tuple[Load, Place]]], axes: dict[Tensor, int]
+) -> dict[Tensor, int]:
     """The axis of each tensor that moves together with the known ones."""
     known = 0
     while len(axes) > known:

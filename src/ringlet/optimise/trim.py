@@ -46,7 +46,9 @@ def _needed_boxes(graph: Graph) -> dict[Tensor, Box]:
         box = boxes.setdefault(kernel.output, _everything(kernel.output))
         for node, place in placed(kernel.body, Place(dict(zip(kernel.variables, box)))):
             if isinstance(node, Load) and node.tensor in graph.producers:
-                read = [_clamped(index.bounds(place.ranges), size) for index, size in zip(node.indices, node.tensor.shape)]
+                read = [
+                    _clamped(index.bounds(place.ranges), size) for index, size in zip(node.indices, node.tensor.shape)
+                ]
                 known = boxes.get(node.tensor, read)
                 boxes[node.tensor] = [(min(old[0], new[0]), max(old[1], new[1])) for old, new in zip(known, read)]
     return boxes

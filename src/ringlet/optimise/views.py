@@ -57,7 +57,9 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
 
 
 def _closes_recurrence(view: Kernel, graph: Graph) -> bool:
-    return any(graph.positions[reader] < graph.positions[graph.producers[view.output]] for reader in graph.readers[view.output])
+    return any(
+        graph.positions[reader] < graph.positions[graph.producers[view.output]] for reader in graph.readers[view.output]
+    )
 
 
 def _is_regular(index: Index) -> bool:

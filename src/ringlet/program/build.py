@@ -20,7 +20,13 @@ Generated = list[tuple[Entry, Sequence[Code]]]
 
 def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Generated:
     return [
-        (entry, [cpu.generate(each, f"entry{number}_{kind}", target, weights) for kind, each in zip(("single", "batch"), entry.procedures)])
+        (
+            entry,
+            [
+                cpu.generate(each, f"entry{number}_{kind}", target, weights)
+                for kind, each in zip(("single", "batch"), entry.procedures)
+            ],
+        )
         for number, entry in enumerate(entries)
     ]
 

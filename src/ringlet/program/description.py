@@ -38,7 +38,10 @@ def _buffer(step: Step, code: Code, tensor: Tensor, is_history: bool) -> str:
     offset, advance = placement.offset, 0
     if (axis := storage.axis) is not None:
         shape = replaced(shape, axis, storage.history if is_history else storage.frames)
-        offset, advance = offset + (0 if is_history else storage.history) * strides[axis], storage.frames * strides[axis]
+        offset, advance = (
+            offset + (0 if is_history else storage.history) * strides[axis],
+            storage.frames * strides[axis],
+        )
     sizes = _array("int64_t", shape), _array("int64_t", strides)
     return c_list([offset, storage.cycle, advance, TYPE_NUMBERS[own.dtype], own.rank, *sizes])
 
@@ -64,7 +67,9 @@ def _state_buffer(entry: StreamEntry, step: Step, code: Code, name: str) -> str:
 
 def _procedure(code: Code, steps: int = 1, **buffers: str) -> str:
     sizes = {"input_bytes": code.input_bytes, "lasting_bytes": code.lasting_bytes, "memory_bytes": code.memory_bytes}
-    return _fields(run=code.name, tasks=f"{code.name}_tasks", task_count=len(code.tasks), steps=steps, **sizes, **buffers)
+    return _fields(
+        run=code.name, tasks=f"{code.name}_tasks", task_count=len(code.tasks), steps=steps, **sizes, **buffers
+    )
 
 
 def _step_procedure(entry: StreamEntry, step: Step, code: Code) -> str:
@@ -73,7 +78,9 @@ def _step_procedure(entry: StreamEntry, step: Step, code: Code) -> str:
         for name, role, tensor in entry.tensors
     ]
     kept = [_buffer(step, code, tensor, is_history=True) for tensor in entry.kept]
-    return _procedure(code, step.batch, arguments=_array("ringlet_buffer", arguments), kept=_array("ringlet_buffer", kept))
+    return _procedure(
+        code, step.batch, arguments=_array("ringlet_buffer", arguments), kept=_array("ringlet_buffer", kept)
+    )
 
 
 def _length_functions(entry: StreamEntry, name: str) -> str:
@@ -82,7 +89,10 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
         for index, (_, role, tensor) in enumerate(entry.tensors)
         if role is Role.OUTPUT and tensor.time_axis is not None
     ]
-    steps = [f"    last = __builtin_elementwise_max(last, (i64)({c_size(each, 'length')}));" for each in dict.fromkeys(entry.plan.last_steps)]
+    steps = [
+        f"    last = __builtin_elementwise_max(last, (i64)({c_size(each, 'length')}));"
+        for each in dict.fromkeys(entry.plan.last_steps)
+    ]
     return "\n".join(
         [
             *(f"static i64 {name}_output_length(i64 argument, i64 length) {{", *lengths, "    return 0;", "}"),
@@ -92,7 +102,10 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
 
 
 def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, object]:
-    plan, positions = entry.plan, {name: index for index, (name, role, _) in enumerate(entry.tensors) if role is Role.STATE}
+    plan, positions = (
+        entry.plan,
+        {name: index for index, (name, role, _) in enumerate(entry.tensors) if role is Role.STATE},
+    )
     pieces = [
         c_list(
             [
@@ -103,13 +116,18 @@ def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, objec
         for ring in entry.rings
     ]
     return {
-        **{name: _step_procedure(entry, step, code) for name, step, code in zip(("single", "batch"), entry.steps, codes)},
+        **{
+            name: _step_procedure(entry, step, code)
+            for name, step, code in zip(("single", "batch"), entry.steps, codes)
+        },
         "hop": plan.hop,
         "minimum_length": entry.minimum_length,
         "warm_up_steps": plan.warm_up,
         "warm_up_needs_controls": int(plan.warm_up_needs_controls),
         "settled_step": entry.steps[0].settled,
-        "delays": _array("int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)),
+        "delays": _array(
+            "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
+        ),
         "kept_count": len(entry.kept),
         "piece_count": len(pieces),
         "rehearsal_count": len(plan.rehearsals),
@@ -124,7 +142,9 @@ def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, objec
 def description_source(entries: Sequence[tuple[Entry, Sequence[Code]]]) -> str:
     parts, described = ['#include "support.h"'], []
     for entry, codes in entries:
-        parts += [f"void {code.name}(ringlet_call *call);\nextern const ringlet_task {code.name}_tasks[];" for code in codes]
+        parts += [
+            f"void {code.name}(ringlet_call *call);\nextern const ringlet_task {code.name}_tasks[];" for code in codes
+        ]
         arguments = len(entry.arguments), _array("ringlet_argument", map(_argument, entry.arguments))
         lengths = entry.lengths if isinstance(entry, StreamEntry) else (0, 0, 0)
         signature = c_list([c_string(entry.function), int(entry.kind), *arguments, *lengths])

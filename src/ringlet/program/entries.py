@@ -68,7 +68,10 @@ class StreamEntry:
     def tensors(self) -> list[tuple[str, Role, Tensor]]:
         graph, reachable = self.plan.graph, {ring.state for ring in self.rings}
         return [
-            *((name, Role.CONTROL if each.time_axis is None else Role.INPUT, each) for name, each in graph.inputs.items()),
+            *(
+                (name, Role.CONTROL if each.time_axis is None else Role.INPUT, each)
+                for name, each in graph.inputs.items()
+            ),
             *((name, Role.STATE, each) for name, each in self.states.items() if name in reachable),
             *((name, Role.OUTPUT, each) for name, each in graph.outputs.items()),
         ]
@@ -76,12 +79,18 @@ class StreamEntry:
     @cached_property
     def arguments(self) -> list[Argument]:
         timings = self.plan.timings
-        return [_argument(name, role, each, timings[each].frames if each in timings else 0) for name, role, each in self.tensors]
+        return [
+            _argument(name, role, each, timings[each].frames if each in timings else 0)
+            for name, role, each in self.tensors
+        ]
 
     @property
     def unit(self) -> int:
         """Frames of the first streamed input for each frame of the signal."""
-        return next(self.plan.timings[each].frames for _, role, each in self.tensors if role is Role.INPUT) // self.plan.hop
+        return (
+            next(self.plan.timings[each].frames for _, role, each in self.tensors if role is Role.INPUT)
+            // self.plan.hop
+        )
 
     @property
     def minimum_length(self) -> int:
@@ -99,7 +108,10 @@ class StreamEntry:
         single = Step(self.plan)
         timings = self.plan.timings
         largest = max(
-            own.elements * own.dtype.itemsize * timings[tensor].frames // (timings[tensor].frames + timings[tensor].history)
+            own.elements
+            * own.dtype.itemsize
+            * timings[tensor].frames
+            // (timings[tensor].frames + timings[tensor].history)
             for tensor, own in single.tensors.items()
             if tensor in timings
         )
@@ -120,7 +132,11 @@ class StreamEntry:
         """What a saved stream holds: the rings, and the tensors without a time axis that last."""
         step = self.steps[0]
         found = [(tensor, step.procedure.storage.get(own)) for tensor, own in step.tensors.items()]
-        return [tensor for tensor, place in found if place and place.home is Home.KEPT and (place.history or place.axis is None)]
+        return [
+            tensor
+            for tensor, place in found
+            if place and place.home is Home.KEPT and (place.history or place.axis is None)
+        ]
 
     @property
     def identity(self) -> str:

@@ -45,11 +45,15 @@ class Binary:
         while found := lib.ringlet_signature_at(handle, len(self.signatures)):
             arguments = tuple(self._argument(found.arguments[index]) for index in range(found.argument_count))
             lengths = found.latency, found.startup_latency, found.min_length
-            self.signatures.append(Signature(ffi.string(found.function).decode(), Kind(found.kind), arguments, *lengths))
+            self.signatures.append(
+                Signature(ffi.string(found.function).decode(), Kind(found.kind), arguments, *lengths)
+            )
 
     def _argument(self, found: Any) -> Argument:
         name, shape = self.ffi.string(found.name).decode(), tuple(found.shape[0 : found.rank])
-        return Argument(name, Role(found.role), DTYPES[found.type], shape, found.time_axis if found.time_axis >= 0 else None)
+        return Argument(
+            name, Role(found.role), DTYPES[found.type], shape, found.time_axis if found.time_axis >= 0 else None
+        )
 
     def find(self, function: str, kind: Kind) -> Signature | None:
         return next((each for each in self.signatures if (each.function, each.kind) == (function, kind)), None)
@@ -109,7 +113,10 @@ class PlainFunction:
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         check_names(inputs, list(self.inputs), "input")
         require_names(inputs, list(self.inputs))
-        arrays = [np.require(as_array(name, inputs[name], each.dtype), requirements="CA") for name, (_, each) in self.inputs.items()]
+        arrays = [
+            np.require(as_array(name, inputs[name], each.dtype), requirements="CA")
+            for name, (_, each) in self.inputs.items()
+        ]
         results = {name: np.empty(each.shape, each.dtype) for name, (_, each) in self._outputs.items()}
         try:
             context = self.idle.pop()

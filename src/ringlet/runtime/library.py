@@ -55,7 +55,9 @@ def load() -> tuple[Any, Any]:
     try:
         return ffi, ffi.dlopen(str(library_path(targets.native())))
     except OSError as failure:
-        raise RingletError(f"cannot load the runtime: {failure}; set RINGLET_CACHE to a folder that allows code") from None
+        raise RingletError(
+            f"cannot load the runtime: {failure}; set RINGLET_CACHE to a folder that allows code"
+        ) from None
 
 
 def error_from(error: Any) -> RingletError:

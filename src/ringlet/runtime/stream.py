@@ -31,7 +31,10 @@ class Stream:
         self._ahead: dict[str, np.ndarray] = {}  # frames that wait for the other inputs, beyond what the runtime holds
         self._input_views: dict[str, np.ndarray] = {}
         self._lock = threading.Lock()
-        self._execute, self._arguments = binary.lib.ringlet_execute, (self._context.handle, binary.ffi.NULL, self._context.error)
+        self._execute, self._arguments = (
+            binary.lib.ringlet_execute,
+            (self._context.handle, binary.ffi.NULL, self._context.error),
+        )
 
     @property
     def inputs(self) -> Mapping[str, np.ndarray]:
@@ -67,7 +70,9 @@ class Stream:
         """Ends the signal, and gives the remaining outputs."""
         with self._using() as context:
             if self._ahead:
-                raise RingletError(f"{next(iter(self._ahead))!r} is longer than the other inputs; push their rest first")
+                raise RingletError(
+                    f"{next(iter(self._ahead))!r} is longer than the other inputs; push their rest first"
+                )
             return self._advance(context, context.lib.ringlet_measure_flush, context.lib.ringlet_flush, is_end=True)
 
     def reset(self) -> None:
@@ -80,7 +85,9 @@ class Stream:
         """Everything that the stream remembers, for `restore` on any stream of the same program."""
         with self._using() as context:
             saved = bytearray(context.lib.ringlet_saved_size(context.handle))
-            context.check(context.lib.ringlet_save(context.handle, context.ffi.from_buffer(saved), len(saved), context.error))
+            context.check(
+                context.lib.ringlet_save(context.handle, context.ffi.from_buffer(saved), len(saved), context.error)
+            )
             return bytes(saved) + pack_ahead(self._streamed, self._ahead)
 
     def restore(self, saved: bytes) -> None:
@@ -119,7 +126,9 @@ class Stream:
         for name, (index, argument) in self._outputs.items():
             tensor = context.tensors[index]
             is_due = is_end or argument.time_axis is not None
-            results[name] = np.empty(tuple(tensor.shape[0 : tensor.rank]) if is_due else _nothing(argument), argument.dtype)
+            results[name] = np.empty(
+                tuple(tensor.shape[0 : tensor.rank]) if is_due else _nothing(argument), argument.dtype
+            )
             tensor.data = context.ffi.from_buffer(results[name])
         context.check(run(context.handle, context.pointers, context.error))
         return results
@@ -129,7 +138,9 @@ class Stream:
         pending, steps = {}, []
         for name, (index, argument) in self._streamed.items():
             axis, given = argument.time_axis or 0, arrays.get(name)
-            if given is not None and (given.ndim != len(argument.shape) or np.delete(np.subtract(given.shape, argument.shape), axis).any()):
+            if given is not None and (
+                given.ndim != len(argument.shape) or np.delete(np.subtract(given.shape, argument.shape), axis).any()
+            ):
                 return self._ahead  # for the runtime to refuse
             if name in self._ahead:
                 arrays[name] = self._ahead[name] if given is None else np.concatenate([self._ahead[name], given], axis)

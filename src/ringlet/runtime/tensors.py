@@ -62,7 +62,12 @@ def describe(ffi: Any, tensor: Any, array: np.ndarray) -> None:
     if array.ndim > len(tensor.shape):
         raise RingletError(f"an array has {array.ndim} axes; the limit is {len(tensor.shape)}")
     tensor.data = ffi.from_buffer(array) if array.flags.c_contiguous else ffi.cast("void *", array.ctypes.data)
-    tensor.type, tensor.rank, tensor.shape, tensor.strides = TYPE_NUMBERS[array.dtype], array.ndim, array.shape, array.strides
+    tensor.type, tensor.rank, tensor.shape, tensor.strides = (
+        TYPE_NUMBERS[array.dtype],
+        array.ndim,
+        array.shape,
+        array.strides,
+    )
 
 
 class _Borrowed:

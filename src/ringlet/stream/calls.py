@@ -70,7 +70,9 @@ def repeat_per_call(
         signals.add(padded := arrays.pad(builder, source, widths, 0))
         readers[call.inputs[name]] = _window_reader(padded, axis, hop)
 
-    pieces = {name: pieces_of(call.inputs[name], call.producers[call.outputs[update]]) for name, update in states.items()}
+    pieces = {
+        name: pieces_of(call.inputs[name], call.producers[call.outputs[update]]) for name, update in states.items()
+    }
     rings = {name: [_ring(name, call.inputs[name], piece, count) for piece in found] for name, found in pieces.items()}
     views = [_state_view(call.inputs[name], pieces[name], rings[name], count) for name in states]
     readers |= {call.inputs[name]: lambda *at, view=view: view.output[at] for name, view in zip(states, views)}
@@ -82,10 +84,17 @@ def repeat_per_call(
     fresh = {piece: _fresh_frames(piece) for found in pieces.values() for piece in found}
     repeated = Repetition([*controls, *call.kernels, *fresh.values()], count, readers)
     writers = [
-        _ring_writer(ring, piece, repeated, fresh[piece]) for name in states for piece, ring in zip(pieces[name], rings[name])
+        _ring_writer(ring, piece, repeated, fresh[piece])
+        for name in states
+        for piece, ring in zip(pieces[name], rings[name])
     ]
     results = {
-        name: define(name, (count, *tensor.shape), lambda at, *rest: repeated.read(tensor, at, rest), call.producers[tensor].origin)
+        name: define(
+            name,
+            (count, *tensor.shape),
+            lambda at, *rest: repeated.read(tensor, at, rest),
+            call.producers[tensor].origin,
+        )
         for name, tensor in call.outputs.items()
         if name not in states.values()
     }
@@ -124,7 +133,9 @@ def _fresh_frames(piece: Piece) -> Kernel:
         along = {piece.along: frame - (piece.frames - piece.along.extent)} if piece.along else {}
         return piece.fresh.body.substitute(dict(zip(piece.across, across)) | along)
 
-    return define(piece.fresh.output.name, (piece.frames, *(each.extent for each in piece.across)), element, piece.fresh.origin)
+    return define(
+        piece.fresh.output.name, (piece.frames, *(each.extent for each in piece.across)), element, piece.fresh.origin
+    )
 
 
 def _ring_writer(ring: StateRing, piece: Piece, repeated: Repetition, fresh: Kernel) -> Kernel:

@@ -26,7 +26,9 @@ def choose_hop(graph: Graph, hop: int | None, unit: int = 1) -> int:
     if hop is not None and hop % smallest:
         step, below = smallest * unit, hop // smallest * smallest * unit
         nearest = f"{below} or {below + step}" if below else f"{step} or {2 * step}"
-        raise RingletError(f"the model's strides need a hop that is a multiple of {step}, not {hop * unit}; try {nearest}")
+        raise RingletError(
+            f"the model's strides need a hop that is a multiple of {step}, not {hop * unit}; try {nearest}"
+        )
     return hop or smallest
 
 
@@ -36,7 +38,11 @@ class StreamPlan:
         presets = {ring.tensor: ring.history for ring in rings}
         analysis = Analysis(*extract_captures(graph), signal, hop, presets)
         # The caller's input buffers stay in one place, so an input with history gets a ring of its own.
-        remembered = [tensor for tensor in graph.inputs.values() if tensor in analysis.timings and analysis.timings[tensor].history]
+        remembered = [
+            tensor
+            for tensor in graph.inputs.values()
+            if tensor in analysis.timings and analysis.timings[tensor].history
+        ]
         if remembered:
             analysis = Analysis(*extract_captures(_with_copies(graph, remembered)), signal, hop, presets)
         self.analysis, self.graph, self.timings = analysis, analysis.graph, analysis.timings
@@ -79,7 +85,11 @@ class StreamPlan:
         ends = [self.timings[tensor].step_of(tensor.shape[tensor.time_axis or 0] - 1) for tensor in streamed]
         captures = self.analysis.captures.values()
         has_still_output = len(streamed) < len(self.graph.outputs)
-        return [*ends, *map(self.ready_step, captures), *[self.analysis.whole_steps] * (has_still_output or bool(captures))]
+        return [
+            *ends,
+            *map(self.ready_step, captures),
+            *[self.analysis.whole_steps] * (has_still_output or bool(captures)),
+        ]
 
     @property
     def latency(self) -> Fraction:
@@ -102,8 +112,12 @@ class StreamPlan:
             if any(read.source in spans and low < 0 for found in spans.values() for read, low, _ in found):
                 return None
             for tensor in streamed * (2 if len(streamed) > 1 else 1):
-                past[tensor] = max((past.get(read.source, 0) - low for read, low, _ in spans[tensor]), default=Fraction(0))
-                future[tensor] = max((future.get(read.source, 0) + high for read, _, high in spans[tensor]), default=Fraction(0))
+                past[tensor] = max(
+                    (past.get(read.source, 0) - low for read, low, _ in spans[tensor]), default=Fraction(0)
+                )
+                future[tensor] = max(
+                    (future.get(read.source, 0) + high for read, _, high in spans[tensor]), default=Fraction(0)
+                )
         fields = [past[tensor] + future[tensor] for tensor in self.graph.outputs.values() if tensor in past]
         return math.floor(max(fields, default=0)) + 1
 
@@ -117,7 +131,12 @@ class StreamPlan:
 def _with_copies(graph: Graph, inputs: Sequence[Tensor]) -> Graph:
     copies = {each: define(each.name, each.shape, lambda *at: each[at], f"the input {each.name!r}") for each in inputs}
     kernels = [
-        kernel.with_body(rewrite(kernel.body, replace=lambda load, _: copies[load.tensor].output[load.indices] if load.tensor in copies else load))
+        kernel.with_body(
+            rewrite(
+                kernel.body,
+                replace=lambda load, _: copies[load.tensor].output[load.indices] if load.tensor in copies else load,
+            )
+        )
         for kernel in graph.kernels
     ]
     pinned = graph.pinned | {copy.output for copy in copies.values()}

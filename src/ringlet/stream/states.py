@@ -60,7 +60,9 @@ class Piece:
 def pieces_of(state: Tensor, update: Kernel) -> list[Piece]:
     """Pieces that together make up the state. The update's views must be inlined."""
     parts = regions(whole(update))
-    moved = [nest for nest in parts if isinstance(nest.body, Load) and nest.body.tensor is state and not nest.body.children]
+    moved = [
+        nest for nest in parts if isinstance(nest.body, Load) and nest.body.tensor is state and not nest.body.children
+    ]
     onward = np.full(state.elements, -1)  # where each element is after the next call
     for nest in moved:
         assert isinstance(nest.body, Load)
@@ -111,7 +113,9 @@ def _is_ring(state: Tensor, piece: Piece, onward: np.ndarray) -> bool:
         if overlaps or place.bounds()[0] < 0 or place.bounds()[1] >= size:
             return False
     positions = _positions(state, places, (frame, *piece.across))
-    return piece.history > piece.frames and np.array_equal(onward[positions[piece.frames :]], positions[: -piece.frames])
+    return piece.history > piece.frames and np.array_equal(
+        onward[positions[piece.frames :]], positions[: -piece.frames]
+    )
 
 
 def _tail_of_block(fresh: Nest) -> Piece:
@@ -120,5 +124,12 @@ def _tail_of_block(fresh: Nest) -> Piece:
         for variable in fresh.variables:
             if size > variable.extent and index == variable.index + (size - variable.extent):
                 axis = next(axis for axis, place in enumerate(fresh.indices) if variable in place.variables)
-                return Piece(fresh, variable, fixed(size), fixed(variable.extent), axis, fresh.indices[axis].stride(variable) or 0)
+                return Piece(
+                    fresh,
+                    variable,
+                    fixed(size),
+                    fixed(variable.extent),
+                    axis,
+                    fresh.indices[axis].stride(variable) or 0,
+                )
     return Piece(fresh, None)

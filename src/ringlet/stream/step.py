@@ -49,7 +49,9 @@ class Step:
             self.tensors[tensor] = own
             if home is Home.INPUT or place.history or tensor in graph.kept or tensor in held:
                 storage[own] = place
-        nests = [nest for kernel in graph.kernels for nest in self._nests(kernel) if batch == 1 or nest.when is not When.EDGE]
+        nests = [
+            nest for kernel in graph.kernels for nest in self._nests(kernel) if batch == 1 or nest.when is not When.EDGE
+        ]
         self.procedure = Procedure(tuple(nests), storage, self._counter)
 
     @property
@@ -98,7 +100,9 @@ class Step:
         timing, output = self.plan.timings[kernel.output], self.tensors[kernel.output]
         frame = Variable(timing.frames * self.batch)
         now = self._first_frame(kernel.output) + timing.history + frame.index
-        variables = tuple(each for each in (frame if each is time else each for each in kernel.variables) if each.extent != 1)
+        variables = tuple(
+            each for each in (frame if each is time else each for each in kernel.variables) if each.extent != 1
+        )
         indices = replaced(kernel.indices, kernel.variables.index(time), frame.index + timing.history)
 
         def nest(body: Expression, when: When) -> Nest:

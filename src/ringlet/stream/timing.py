@@ -51,7 +51,8 @@ class Analysis:
         self._delay_as_little_as_possible()
         self._delay_as_much_as_is_free()
         self.timings = {
-            tensor: Timing(frames, self._delays[tensor], self._history(tensor)) for tensor, frames in self._frames.items()
+            tensor: Timing(frames, self._delays[tensor], self._history(tensor))
+            for tensor, frames in self._frames.items()
         }
 
     @cached_property
@@ -71,7 +72,9 @@ class Analysis:
         floors |= {tensor: -self.presets.get(tensor, 0) for tensor in self.graph.pinned}
         for tensor in self.graph.outputs.values():
             if tensor.time_axis is not None:
-                floors[tensor] = max(0, largest(self.whole_steps * self._frames[tensor] - tensor.shape[tensor.time_axis]))
+                floors[tensor] = max(
+                    0, largest(self.whole_steps * self._frames[tensor] - tensor.shape[tensor.time_axis])
+                )
         return floors
 
     def _newest(self, read: Read, delay: int) -> int:
@@ -126,7 +129,9 @@ class Analysis:
             while before != (before := [self._delays[tensor] for tensor in free]):
                 for tensor in free:
                     needs = [(read, self._delays[read.reader]) for read in self._readers[tensor]]
-                    limits = [self._frames[tensor] - 1 - self._newest(read, delay) for read, delay in needs if delay < _FAR]
+                    limits = [
+                        self._frames[tensor] - 1 - self._newest(read, delay) for read, delay in needs if delay < _FAR
+                    ]
                     self._delays[tensor] = min(limits, default=_FAR)
 
     def _history(self, tensor: Tensor) -> int:

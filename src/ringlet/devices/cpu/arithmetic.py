@@ -17,7 +17,17 @@ _BUILTINS = {"floor": "floor", "ceil": "ceil", "round": "rint", "sqrt": "sqrt", 
 _LIBRARY_NAMES = {"power": "pow", "remainder": "fmod", "modulo": "float_modulo"}
 
 # The functions of elementary.h, with the instructions that each takes.
-ELEMENTARY = {"exp": 16, "sigmoid": 17, "tanh": 17, "erf": 19, "log": 22, "log1p": 30, "power": 55, "sin": 30, "cos": 30}
+ELEMENTARY = {
+    "exp": 16,
+    "sigmoid": 17,
+    "tanh": 17,
+    "erf": 19,
+    "log": 22,
+    "log1p": 30,
+    "power": 55,
+    "sin": 30,
+    "cos": 30,
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,9 @@ def apply_text(function: str, arguments: Sequence[Value], dtype: np.dtype) -> st
     lanes = max(argument.lanes for argument in arguments)
     if (text := _on_all_lanes(function, arguments, dtype, lanes)) is not None:
         return text
-    each = [_on_one_lane(function, [argument.lane(lane).text for argument in arguments], dtype) for lane in range(lanes)]
+    each = [
+        _on_one_lane(function, [argument.lane(lane).text for argument in arguments], dtype) for lane in range(lanes)
+    ]
     return each[0] if lanes == 1 else f"({c_type(dtype, lanes)}){{{', '.join(each)}}}"
 
 
@@ -72,7 +84,9 @@ def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, la
     if function == "cast":
         if dtype.kind == "b":
             return _truth(f"{first} != 0", lanes)
-        return f"({c_type(dtype)}){first}" if lanes == 1 else f"__builtin_convertvector({first}, {c_type(dtype, lanes)})"
+        return (
+            f"({c_type(dtype)}){first}" if lanes == 1 else f"__builtin_convertvector({first}, {c_type(dtype, lanes)})"
+        )
     if function in ("negate", "not"):
         return f"-{first}" if function == "negate" else f"{first} ^ 1" if dtype.kind == "b" else f"~{first}"
     if function in _BUILTINS:
@@ -88,7 +102,11 @@ def _on_one_lane(function: str, texts: Sequence[str], dtype: np.dtype) -> str:
     first, last, listed, bits = texts[0], texts[-1], ", ".join(texts), 8 * dtype.itemsize
     sign = "signed" if dtype.kind == "i" else "unsigned"
     if dtype.kind == "f" or function not in (*DIVISIONS, "power", "shift_left", "shift_right", "popcount"):
-        text = f"1 / (1 + exp(-(f64){first}))" if function == "sigmoid" else f"{_LIBRARY_NAMES.get(function, function)}({listed})"
+        text = (
+            f"1 / (1 + exp(-(f64){first}))"
+            if function == "sigmoid"
+            else f"{_LIBRARY_NAMES.get(function, function)}({listed})"
+        )
     elif function in DIVISIONS:
         text = f"{sign}_{function}(call, {listed})"
     elif function == "power":

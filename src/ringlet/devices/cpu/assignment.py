@@ -32,7 +32,9 @@ class Assignment:
         while self._costs:
             is_forced = not pending
             choice = pending.popleft() if pending else max(self._costs, key=lambda each: len(self._edges[each]))
-            if choice not in self._costs or not (is_forced or len(self._edges[choice]) <= 2 or len(self._costs[choice]) == 1):
+            if choice not in self._costs or not (
+                is_forced or len(self._edges[choice]) <= 2 or len(self._costs[choice]) == 1
+            ):
                 continue
             costs, edges = self._costs.pop(choice), self._edges.pop(choice)
             for neighbour in edges:

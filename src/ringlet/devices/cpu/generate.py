@@ -32,7 +32,13 @@ def headers() -> dict[str, str]:
 def compiler_flags(target: Target) -> list[str]:
     """The code is already vectorised and unrolled as wanted, and every rounding must stay where it is written."""
     exact = ["-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-float-cast-overflow"]
-    as_written = ["-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-fno-stack-protector", "-fomit-frame-pointer"]
+    as_written = [
+        "-fno-vectorize",
+        "-fno-slp-vectorize",
+        "-fno-unroll-loops",
+        "-fno-stack-protector",
+        "-fomit-frame-pointer",
+    ]
     return [f"-DLANES={target.lanes}", *exact, *as_written, "-Wno-psabi", "-Wno-pass-failed", "-lm"]
 
 
@@ -54,23 +60,35 @@ class _ProcedureWriter:
     def code(self, name: str) -> Code:
         bodies = [list(self._statements(item, [])) for item in self._items]
         tasks = list(map(self._task, self._items))
-        if rings := [self._wrap(tensor, storage) for tensor, storage in self._procedure.storage.items() if storage.history]:
+        if rings := [
+            self._wrap(tensor, storage) for tensor, storage in self._procedure.storage.items() if storage.history
+        ]:
             bodies.append(rings)
             tasks.append(Task("wrapping the rings", (), 0, 0))
         parts = ['#include "support.h"']
-        parts += [f"{kind} void {own}({parameters}) {{\n{body}\n}}" for (kind, parameters, body), own in self._functions.items()]
+        parts += [
+            f"{kind} void {own}({parameters}) {{\n{body}\n}}"
+            for (kind, parameters, body), own in self._functions.items()
+        ]
         parts += [_function(f"static inline void task{number}", lines) for number, lines in enumerate(bodies)]
-        parts.append(f"const ringlet_task {name}_tasks[] = {c_list(f'{{task{number}}}' for number in range(len(bodies)))};")
+        parts.append(
+            f"const ringlet_task {name}_tasks[] = {c_list(f'{{task{number}}}' for number in range(len(bodies)))};"
+        )
         parts.append(_function(f"void {name}", [f"task{number}(call);" for number in range(len(bodies))]))
         memory = self._memory
         source = "\n\n".join(parts) + "\n"
-        return Code(name, source, tuple(tasks), memory.placements, memory.input_bytes, memory.lasting_bytes, memory.total_bytes)
+        return Code(
+            name, source, tuple(tasks), memory.placements, memory.input_bytes, memory.lasting_bytes, memory.total_bytes
+        )
 
     def _task(self, item: Nest | Loop) -> Task:
         nests = [(nest, runs) for nest, runs in counted_nests([item]) if nest.when is not When.EDGE]
         return Task(
             " + ".join(dict.fromkeys(nest.origin for nest, _ in counted_nests([item]))),
-            tuple(f"{self._printer.statement(nest.output, nest.indices, nest.body)}  # {self._tile_text(nest)}" for nest, _ in nests),
+            tuple(
+                f"{self._printer.statement(nest.output, nest.indices, nest.body)}  # {self._tile_text(nest)}"
+                for nest, _ in nests
+            ),
             sum(multiply_adds(nest.variables, nest.body) * runs for nest, runs in nests),
             sum(self._weight_bytes[nest] for nest, _ in nests),
         )
@@ -84,7 +102,9 @@ class _ProcedureWriter:
         if isinstance(item, Loop):
             counter = f"loop{len(outer)}"
             yield f"for (intptr_t {counter} = 0; {counter} < {item.variable.extent}; {counter}++) {{"
-            yield from (f"    {line}" for inner in item.items for line in self._statements(inner, [*outer, item.variable]))
+            yield from (
+                f"    {line}" for inner in item.items for line in self._statements(inner, [*outer, item.variable])
+            )
             yield "}"
             return
         tile, placements = self._layouts.tiles[item], self._memory.placements
@@ -95,7 +115,9 @@ class _ProcedureWriter:
             kind = "static __attribute__((noinline, cold))"
         name = self._functions.setdefault((kind, function.parameters, function.body), f"kernel{len(self._functions)}")
         arguments = ["call", *map(self._address, function.pointers), *(f"loop{number}" for number in range(len(outer)))]
-        tests = _WHEN[item.when] + [f"{c_index(each, lambda variable: f'loop{outer.index(variable)}')} >= 0" for each in item.guards]
+        tests = _WHEN[item.when] + [
+            f"{c_index(each, lambda variable: f'loop{outer.index(variable)}')} >= 0" for each in item.guards
+        ]
         yield (f"if ({' && '.join(tests)}) " if tests else "") + f"{name}({', '.join(arguments)});"
 
     def _address(self, source: Tensor | int) -> str:
@@ -111,9 +133,20 @@ class _ProcedureWriter:
 
     def _wrap(self, tensor: Tensor, storage: Storage) -> str:
         placement, axis, item = self._memory.placements[tensor], storage.axis or 0, tensor.dtype.itemsize
-        outer = [stride for stride, size in zip(placement.strides, tensor.shape) if stride > placement.strides[axis] and size != 1]
+        outer = [
+            stride
+            for stride, size in zip(placement.strides, tensor.shape)
+            if stride > placement.strides[axis] and size != 1
+        ]
         row_bytes = min(outer) * item if outer else placement.size
-        sizes = storage.history, storage.frames, storage.cycle, placement.strides[axis] * item, placement.size // row_bytes, row_bytes
+        sizes = (
+            storage.history,
+            storage.frames,
+            storage.cycle,
+            placement.strides[axis] * item,
+            placement.size // row_bytes,
+            row_bytes,
+        )
         return f"wrap_ring(call->memory + {placement.offset}, {_position(storage)}, {', '.join(map(str, sizes))});"
 
 

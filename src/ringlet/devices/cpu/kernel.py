@@ -50,7 +50,9 @@ def loop_order(nest: Nest, tile: Tile, strides: Sequence[int]) -> list[Variable]
     order = sorted(nest.variables, key=lambda variable: -abs(store.rate(variable)))
     loads = [load for node in nest.body.walk() if isinstance(node, Reduce) for load in node.loads]
     if loads:
-        larger = max(loads, key=lambda load: min(load.tensor.elements, math.prod(fixed(each.extent) for each in load.variables)))
+        larger = max(
+            loads, key=lambda load: min(load.tensor.elements, math.prod(fixed(each.extent) for each in load.variables))
+        )
         order.sort(key=lambda variable: variable not in larger.variables)
     return order
 
@@ -125,7 +127,11 @@ class KernelWriter:
         inner_work = work * math.prod(map(tile.count, variables[1:]))
         if work and inner_work * count <= _UNROLLED:
             self._line("#pragma clang loop unroll(full)")
-        elif work and len(variables) == 1 and (times := next((each for each in (4, 2) if work * each <= 16 and count % each == 0), 0)):
+        elif (
+            work
+            and len(variables) == 1
+            and (times := next((each for each in (4, 2) if work * each <= 16 and count % each == 0), 0))
+        ):
             self._line(f"#pragma clang loop unroll_count({times})")
         with self._block(f"for (intptr_t {counter} = 0; {counter} < {count}; {counter}++)"):
             self._counters[variable] = self._names[variable] = counter
@@ -215,7 +221,9 @@ class KernelWriter:
         totals = {}
         for point in dict.fromkeys(self._relevant(node, point) for point in points):
             totals[point] = total = Value(self._fresh("total"), node.dtype, self._lanes(node.variables, point))
-            self._line(f"{c_type(node.dtype, total.lanes)} {total.text} = {c_number(neutral_value(node.kind, node.dtype))};")
+            self._line(
+                f"{c_type(node.dtype, total.lanes)} {total.text} = {c_number(neutral_value(node.kind, node.dtype))};"
+            )
         with self._nested(node.over, len(totals) * (node.size - len(node.operands))):
             for point, total in totals.items():
                 terms = [self._value(operand, point) for operand in node.operands]
@@ -246,7 +254,10 @@ class KernelWriter:
     def _load(self, load: Load, point: Point, lanes: int) -> str:
         tensor, kind = load.tensor, c_type(load.dtype, lanes)
         if tensor.value is None:
-            pointer, flat = self._pointer(tensor, load.dtype), combine(zip(load.indices, self._placements[tensor].strides))
+            pointer, flat = (
+                self._pointer(tensor, load.dtype),
+                combine(zip(load.indices, self._placements[tensor].strides)),
+            )
         elif address := self._packed_address(load, point):
             return address if lanes == 1 else f"*(const {kind}u *)&{address}"
         else:
@@ -264,7 +275,9 @@ class KernelWriter:
             return whole(0)
         if stride in (-1, 2):
             halves = (whole(1 - lanes),) * 2 if stride < 0 else (whole(0), whole(lanes - 1))
-            picks = range(lanes - 1, -1, -1) if stride < 0 else [2 * lane + (2 * lane >= lanes) for lane in range(lanes)]
+            picks = (
+                range(lanes - 1, -1, -1) if stride < 0 else [2 * lane + (2 * lane >= lanes) for lane in range(lanes)]
+            )
             return f"__builtin_shufflevector({', '.join([*halves, *map(str, picks)])})"
         return f"({kind}){{{', '.join(f'{pointer}[{self._index(flat, each)}]' for each in self._each_lane(point))}}}"
 
@@ -281,7 +294,9 @@ class KernelWriter:
         if tile.along is None:
             self._line(f"p0[{self._index(flat, point)}] = {value.text};")
         elif flat.stride(tile.along) == 1:
-            self._line(f"*({c_type(body.dtype, tile.lanes)}u *)&p0[{self._index(flat, point)}] = {value.spread(tile.lanes)};")
+            self._line(
+                f"*({c_type(body.dtype, tile.lanes)}u *)&p0[{self._index(flat, point)}] = {value.spread(tile.lanes)};"
+            )
         else:
             for lane, each in enumerate(self._each_lane(point)):
                 self._line(f"p0[{self._index(flat, each)}] = {value.lane(lane).text};")

@@ -31,7 +31,9 @@ class Layouts:
 def counted_nests(items: Sequence[Nest | Loop], runs: int = 1) -> Iterator[tuple[Nest, int]]:
     """Each nest, with how often it runs."""
     for item in items:
-        yield from counted_nests(item.items, runs * fixed(item.variable.extent)) if isinstance(item, Loop) else [(item, runs)]
+        yield from (
+            counted_nests(item.items, runs * fixed(item.variable.extent)) if isinstance(item, Loop) else [(item, runs)]
+        )
 
 
 def choose_layouts(procedure: Procedure, items: Sequence[Nest | Loop], target: Target) -> Layouts:
@@ -48,7 +50,10 @@ def choose_layouts(procedure: Procedure, items: Sequence[Nest | Loop], target: T
                 axes = [axis for axis, size in enumerate(tensor.shape) if size != 1][::-1] or [0]
                 options[tensor] = axes[:1] if storage and storage.home is not Home.KEPT else axes
                 problem.add_choice(tensor, [_wrapping_cost(tensor, storage, axis) for axis in options[tensor]])
-            costs = [[_access_cost(nest, tile, access, reduced, axis, access is store) for axis in options[tensor]] for tile in tiles[nest]]
+            costs = [
+                [_access_cost(nest, tile, access, reduced, axis, access is store) for axis in options[tensor]]
+                for tile in tiles[nest]
+            ]
             problem.add_pair(nest, tensor, np.array(costs) * weight)
     chosen = problem.solve()
     return Layouts(
@@ -65,11 +70,15 @@ def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float
     return width * (math.ceil(lines) + 0.5 if inner == storage.axis else lines) * 2 * _LINE_COST
 
 
-def _access_cost(nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool) -> float:
+def _access_cost(
+    nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool
+) -> float:
     """What an access costs beyond whole vectors from cache lines that are used in full."""
     if not access.indices:
         return 0
-    spans = [_span(index, size, (*nest.variables, *reduced)) for index, size in zip(access.indices, access.tensor.shape)]
+    spans = [
+        _span(index, size, (*nest.variables, *reduced)) for index, size in zip(access.indices, access.tensor.shape)
+    ]
     row_bytes = fixed(access.tensor.shape[inner]) * access.dtype.itemsize
     lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, _LINE_BYTES)) / _LINE_BYTES
     cost = math.prod(spans) / spans[inner] * lines * _LINE_COST

@@ -49,7 +49,9 @@ def plan_memory(procedure: Procedure, items: Sequence[Nest | Loop], inner_axes: 
             if storage.home is home:
                 strides, size = _strides(tensor, storage, inner_axes.get(tensor))
                 # It is a step's new frames that start on a cache line, since they are written and read the most.
-                lead = -storage.history * strides[storage.axis or 0] * tensor.dtype.itemsize % 64 if storage.history else 0
+                lead = (
+                    -storage.history * strides[storage.axis or 0] * tensor.dtype.itemsize % 64 if storage.history else 0
+                )
                 placements[tensor] = Placement(end + lead, strides, size)
                 end += aligned(lead + size) * (home is not Home.ARGUMENT)
         ends.append(end)

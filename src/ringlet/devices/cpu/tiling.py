@@ -53,7 +53,9 @@ class Tile:
 def _instructions(node: Expression) -> float:
     if not isinstance(node, Apply):
         return 0
-    return ELEMENTARY.get(node.function, 8 if node.function in ("divide", "sqrt") else 1) * max(node.dtype.itemsize / 4, 1)
+    return ELEMENTARY.get(node.function, 8 if node.function in ("divide", "sqrt") else 1) * max(
+        node.dtype.itemsize / 4, 1
+    )
 
 
 class _Work:
@@ -64,7 +66,9 @@ class _Work:
         self.terms = math.prod(fixed(variable.extent) for variable in self.reduce.over) if self.reduce else 0
         self.inner_loads = [node for node in self.inner if isinstance(node, Load)]
         self.inner_instructions = 1 + sum(map(_instructions, self.inner))
-        self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in set(nest.body.walk()) - self.inner)
+        self.outer_instructions = 1 + sum(
+            _instructions(node) or isinstance(node, Load) for node in set(nest.body.walk()) - self.inner
+        )
 
     def priced(self, tile: Tile) -> Tile | None:
         """None if the tile does not fit in the registers."""
@@ -76,13 +80,17 @@ class _Work:
             registers += not self.target.has_fused_multiply_add
             if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
                 return None
-            cost = self.terms * (max(points * self.inner_instructions / 2, sum(copies) / 2, _LATENCY) + sum(copies) / 8 + 0.3)
+            cost = self.terms * (
+                max(points * self.inner_instructions / 2, sum(copies) / 2, _LATENCY) + sum(copies) / 8 + 0.3
+            )
         cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
         cost *= math.prod(map(tile.count, self.nest.variables))
         return Tile(tile.along, tile.lanes, tile.vectors, tile.across, tile.rows, cost + points)
 
     def tiles(self, along: Variable | None, free: list[Variable]) -> Iterator[Tile]:
-        widths = [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))] if along else [1]
+        widths = (
+            [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))] if along else [1]
+        )
         for lanes in widths[:2]:
             if not self.reduce:
                 yield Tile(along, lanes)

@@ -94,9 +94,13 @@ class _Scope:
         results = OPERATORS[name](Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
         return [results] if isinstance(results, Tensor) else results
 
-    def _call(self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Any], builder: Builder) -> list[Value]:
+    def _call(
+        self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Any], builder: Builder
+    ) -> list[Value]:
         values = dict.fromkeys(function.input) | dict(zip(function.input, inputs))
-        references = {attribute.name: attribute for attribute in function.attribute_proto} | dict(self._attributes(node))
+        references = {attribute.name: attribute for attribute in function.attribute_proto} | dict(
+            self._attributes(node)
+        )
         scope = _Scope(self.file, self.opsets | opsets_of(function), self.functions, values, references, self.depth + 1)
         return scope._body(list(function.node), list(function.output), builder)
 

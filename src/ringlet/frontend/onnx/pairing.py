@@ -27,8 +27,14 @@ def _names_match(source: str, update: str) -> bool:
     before, after = _words(source), _words(update)
     if not any(_MEMORIES.search(word) or word in _SUCCESSIONS for word in before + after):
         return False
-    first, second = ("".join(word for word in words if word not in _DIRECTIONS | _SUCCESSIONS) for words in (before, after))
-    return bool(first) and second in (first, first + "n", *((first[:-1], first[:-1] + "n") if first.endswith("0") and not second[-1:].isdigit() else ()))
+    first, second = (
+        "".join(word for word in words if word not in _DIRECTIONS | _SUCCESSIONS) for words in (before, after)
+    )
+    return bool(first) and second in (
+        first,
+        first + "n",
+        *((first[:-1], first[:-1] + "n") if first.endswith("0") and not second[-1:].isdigit() else ()),
+    )
 
 
 class _Flow:
@@ -45,19 +51,32 @@ class _Flow:
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                pending += [each for node in self.readers[name] if through is None or node.op_type in through for each in node.output if each]
+                pending += [
+                    each
+                    for node in self.readers[name]
+                    if through is None or node.op_type in through
+                    for each in node.output
+                    if each
+                ]
         return found
 
     def uses(self, source: str) -> list[tuple[onnx.NodeProto, str]]:
         """The nodes that read a value, however it is reshaped on the way."""
-        return [(node, name) for name in self.reached(source, _RESHAPES) for node in self.readers[name] if node.op_type not in _RESHAPES]
+        return [
+            (node, name)
+            for name in self.reached(source, _RESHAPES)
+            for node in self.readers[name]
+            if node.op_type not in _RESHAPES
+        ]
 
     def may_have_same_shape(self, source: str, update: str) -> bool:
         declared = self.file.declaration(source).shape
         sizes = next(value for value in self.file.proto.graph.output if value.name == update).type.tensor_type.shape.dim
         if declared is None or not sizes:
             return True
-        return len(declared) == len(sizes) and all(isinstance(mine, str) or theirs.dim_value in (0, mine) for mine, theirs in zip(declared, sizes))
+        return len(declared) == len(sizes) and all(
+            isinstance(mine, str) or theirs.dim_value in (0, mine) for mine, theirs in zip(declared, sizes)
+        )
 
     def is_built_like_state(self, source: str, update: str) -> bool:
         """Whether the pair enters and leaves one recurrent layer, or is unpacked and packed again."""
@@ -67,10 +86,16 @@ class _Flow:
                 if node.input[port : port + 1] == [name] and result < len(node.output):
                     return update in self.reached(node.output[result], _RESHAPES)
         if any(node.op_type == "Concat" for node, _ in uses):
-            return update in self.reached(source, _RESHAPES | {"Concat", "Slice"}) and self.may_have_same_shape(source, update)
+            return update in self.reached(source, _RESHAPES | {"Concat", "Slice"}) and self.may_have_same_shape(
+                source, update
+            )
         packs = [node for node in self.file.proto.graph.node if node.op_type in _PUT_TOGETHER]
         is_packed = any(update in self.reached(node.output[0], _RESHAPES) for node in packs)
-        return is_packed and all(node.op_type in _TAKE_APART for node, _ in uses) and self.may_have_same_shape(source, update)
+        return (
+            is_packed
+            and all(node.op_type in _TAKE_APART for node, _ in uses)
+            and self.may_have_same_shape(source, update)
+        )
 
 
 def infer_states(file: OnnxFile, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:

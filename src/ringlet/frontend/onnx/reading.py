@@ -60,7 +60,8 @@ def describe(node: onnx.NodeProto) -> str:
 
 def operations_of(nodes: list[onnx.NodeProto]) -> list[Operation]:
     return [
-        Operation(describe(node), tuple(names_read(node)), tuple(filter(None, node.output)), 1.0, node) for node in nodes
+        Operation(describe(node), tuple(names_read(node)), tuple(filter(None, node.output)), 1.0, node)
+        for node in nodes
     ]
 
 
@@ -97,14 +98,18 @@ class OnnxFile:
         bare.CopyFrom(self.proto)
         del bare.graph.value_info[:], bare.graph.output[:]
         try:
-            return {value.name: value for value in onnx.shape_inference.infer_shapes(bare, data_prop=True).graph.value_info}
+            return {
+                value.name: value for value in onnx.shape_inference.infer_shapes(bare, data_prop=True).graph.value_info
+            }
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
             return {}
 
     def declaration(self, name: str) -> Declaration:
         if name in self.initializers:
             return Declaration(element_type(self.initializers[name].data_type), tuple(self.initializers[name].dims))
-        value = next((value for value in self.proto.graph.input if value.name == name), None) or self._inferred.get(name)
+        value = next((value for value in self.proto.graph.input if value.name == name), None) or self._inferred.get(
+            name
+        )
         if value is None:
             return Declaration(np.dtype(np.float32), None)
         try:

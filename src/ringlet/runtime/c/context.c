@@ -9,7 +9,8 @@
 
 /* Zeroed and aligned. Pages cost nothing until they are touched. */
 static char *map_memory(const ringlet_procedure *procedure) {
-    void *memory = mmap(NULL, (size_t)procedure->memory_bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory =
+        mmap(NULL, (size_t)procedure->memory_bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
@@ -53,7 +54,8 @@ static ringlet_context *new_context(ringlet_program *program, const char *functi
     if (!context->pointers || !context->filled || !context->single.memory ||
         (entry->batch.steps && !context->batch.memory))
         return out_of_memory(context, error);
-    memset(context->single.memory, 0, (size_t)entry->single.memory_bytes); /* so that the first step has no page faults */
+    memset(context->single.memory, 0,
+           (size_t)entry->single.memory_bytes); /* so that the first step has no page faults */
     return context;
 }
 
@@ -87,7 +89,8 @@ ringlet_context *ringlet_streaming_context(ringlet_program *program, const char 
             return NULL;
         }
         ringlet_tensor dense = states[number].value;
-        make_dense(&dense, context->pointers[index] ? context->pointers[index] : malloc(ringlet_dense_bytes(&dense) + 1));
+        make_dense(&dense,
+                   context->pointers[index] ? context->pointers[index] : malloc(ringlet_dense_bytes(&dense) + 1));
         if (!(context->pointers[index] = dense.data)) return out_of_memory(context, error);
         copy_tensor(&dense, &states[number].value);
     }

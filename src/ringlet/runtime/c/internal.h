@@ -10,7 +10,7 @@
 
 #define ALIGNMENT 64
 
-#define EACH_ARGUMENT(entry, index, wanted)                                  \
+#define EACH_ARGUMENT(entry, index, wanted)                                     \
     for (int32_t index = 0; index < (entry)->signature.argument_count; index++) \
         if ((entry)->signature.arguments[index].role == (wanted))
 

@@ -71,7 +71,7 @@ static ringlet_status check_saved(const ringlet_entry *entry, const char *saved,
     if (is_sound && !is_same)
         return fail(error, RINGLET_BAD_ARGUMENT, "the stream was saved from another program; restore it into that one");
     is_sound = is_sound && header->now.step >= 0 && header->now.step < RINGLET_UNKNOWN_LENGTH / 2 / entry->hop;
-    EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         int64_t filled = -1;
         if (is_sound) memcpy(&filled, saved + at.filled + (size_t)index * sizeof filled, sizeof filled);
         is_sound = filled >= 0 && filled <= frames_per_step(entry, index);

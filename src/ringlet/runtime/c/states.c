@@ -15,7 +15,8 @@ size_t kept_bytes(const ringlet_entry *entry) {
 /* Packed tensors are dense and in their logical order of axes, so they do not depend on the target. */
 static void transfer_kept(const ringlet_context *context, char *bytes, bool is_packing) {
     for (int64_t index = 0; index < context->entry->kept_count; index++) {
-        ringlet_tensor own = buffer_tensor(&context->entry->single.kept[index], &context->single, context->single.phase);
+        ringlet_tensor own =
+            buffer_tensor(&context->entry->single.kept[index], &context->single, context->single.phase);
         ringlet_tensor packed = own;
         make_dense(&packed, bytes);
         copy_tensor(is_packing ? &packed : &own, is_packing ? &own : &packed);
@@ -41,7 +42,7 @@ void move_kept(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_
     to_call->phase = 0;
     for (int64_t index = 0; index < entry->kept_count; index++)
         move_buffer(&to->kept[index], to_call, &from->kept[index], from_call);
-    EACH_ARGUMENT(entry, index, RINGLET_CONTROL) {
+    EACH_ARGUMENT (entry, index, RINGLET_CONTROL) {
         move_buffer(&to->arguments[index], to_call, &from->arguments[index], from_call);
     }
 }
@@ -90,7 +91,8 @@ static ringlet_status access_state(ringlet_context *context, const char *name, c
     if (index < 0) return leave(context, RINGLET_BAD_ARGUMENT);
     if ((status = check_dense(name, value, error))) return leave(context, status);
     if (is_writing && (!context->now.is_warm || context->now.step < backlog_steps(context->entry)))
-        return leave(context, fail(error, RINGLET_BAD_ORDER, "this stream has not started; give '%s' as an initial state", name));
+        return leave(context, fail(error, RINGLET_BAD_ORDER,
+                                   "this stream has not started; give '%s' as an initial state", name));
     transfer_state(context, index, value->data, is_writing);
     return leave(context, RINGLET_OK);
 }

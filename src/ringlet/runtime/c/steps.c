@@ -83,11 +83,13 @@ static void emit(const ringlet_context *context, const ringlet_procedure *proced
         int64_t frames = frames_per_step(entry, index);
         int64_t first = (call->step - entry->warm_up_steps) * frames - entry->delays[index], start = greatest(first, 0);
         int64_t count = least(first + frames * procedure->steps, entry->output_length(index, call->length)) - start;
-        ringlet_tensor whole =
-            outputs ? *outputs[index] : ringlet_dense(argument, context->pointers[index], backlog_steps(entry) * frames);
+        ringlet_tensor whole = outputs
+                                   ? *outputs[index]
+                                   : ringlet_dense(argument, context->pointers[index], backlog_steps(entry) * frames);
         ringlet_tensor computed = buffer_tensor(&procedure->arguments[index], call, call->phase - 1);
         ringlet_tensor from = frames_of(computed, argument->time_axis, start - first, count);
-        ringlet_tensor to = frames_of(whole, argument->time_axis, start - frames_emitted(entry, index, first_step), count);
+        ringlet_tensor to =
+            frames_of(whole, argument->time_axis, start - frames_emitted(entry, index, first_step), count);
         copy_tensor(&to, &from);
     }
 }
@@ -114,7 +116,8 @@ void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t
         context->shows = SHOWS_LAST_STEP;
         return;
     }
-    memcpy(context->backlog + step * entry->single.input_bytes, context->single.memory, (size_t)entry->single.input_bytes);
+    memcpy(context->backlog + step * entry->single.input_bytes, context->single.memory,
+           (size_t)entry->single.input_bytes);
     context->shows = step + 1 < waiting ? SHOWS_NOTHING : SHOWS_CAUGHT_UP;
     if (context->shows == SHOWS_NOTHING) return;
     for (int64_t run = 0; run < entry->rehearsal_count; run++) replay(context, entry->rehearsals[run], false, NULL);

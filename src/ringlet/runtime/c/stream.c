@@ -17,10 +17,12 @@ static ringlet_status check_open(const ringlet_context *context, ringlet_error *
     return RINGLET_OK;
 }
 
-static ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given, ringlet_error *error) {
-    EACH_ARGUMENT(context->entry, index, RINGLET_CONTROL) {
+static ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given,
+                                     ringlet_error *error) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_CONTROL) {
         if (!context->filled[index] && !(given && given[index]))
-            return fail(error, RINGLET_BAD_ORDER, "the control '%s' was never set; pass it in a push before the first step",
+            return fail(error, RINGLET_BAD_ORDER,
+                        "the control '%s' was never set; pass it in a push before the first step",
                         argument_at(context, index)->name);
     }
     return RINGLET_OK;
@@ -42,9 +44,11 @@ static ringlet_tensor shown_output(ringlet_context *context, int32_t index) {
         value.data = context->now.is_flushed ? value.data : NULL;
         return value;
     }
-    int64_t steps = context->now.step, frames = frames_per_step(entry, index), count = frames_emitted(entry, index, steps);
+    int64_t steps = context->now.step, frames = frames_per_step(entry, index),
+            count = frames_emitted(entry, index, steps);
     if (context->shows == SHOWS_CAUGHT_UP)
-        return frames_of(ringlet_dense(argument, context->pointers[index], steps * frames), argument->time_axis, 0, count);
+        return frames_of(ringlet_dense(argument, context->pointers[index], steps * frames), argument->time_axis, 0,
+                         count);
     count = context->shows == SHOWS_LAST_STEP ? least(count, frames) : 0;
     ringlet_tensor last = own_tensor(context, index, greatest(context->single.phase - 1, 0));
     return frames_of(last, argument->time_axis, frames - count, count);
@@ -75,11 +79,12 @@ ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *a
     if (!context->is_ready) {
         ringlet_status status;
         if ((status = check_open(context, error)) || (status = check_controls(context, NULL, error))) return status;
-        EACH_ARGUMENT(context->entry, index, RINGLET_INPUT) {
+        EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
             if (context->filled[index])
-                return fail(error, RINGLET_BAD_ORDER,
-                            "%lld frames of '%s' are waiting for the rest of their hop; push those, or reset, before a step",
-                            (long long)context->filled[index], argument_at(context, index)->name);
+                return fail(
+                    error, RINGLET_BAD_ORDER,
+                    "%lld frames of '%s' are waiting for the rest of their hop; push those, or reset, before a step",
+                    (long long)context->filled[index], argument_at(context, index)->name);
         }
         context->is_ready = true;
     }
@@ -104,12 +109,15 @@ static ringlet_status plan_push(const ringlet_context *context, ringlet_tensor *
     }
     if (status) return status;
     *steps = INT64_MAX;
-    EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
-        *steps = least(*steps, (context->filled[index] + frames_given(context, arguments, index)) / frames_per_step(entry, index));
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        *steps = least(
+            *steps, (context->filled[index] + frames_given(context, arguments, index)) / frames_per_step(entry, index));
     }
-    EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
-        if (context->filled[index] + frames_given(context, arguments, index) > (*steps + 1) * frames_per_step(entry, index))
-            return fail(error, RINGLET_BAD_ARGUMENT, "'%s' would be more than a hop ahead of the other inputs; push them together",
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        if (context->filled[index] + frames_given(context, arguments, index) >
+            (*steps + 1) * frames_per_step(entry, index))
+            return fail(error, RINGLET_BAD_ARGUMENT,
+                        "'%s' would be more than a hop ahead of the other inputs; push them together",
                         argument_at(context, index)->name);
     }
     return *steps ? check_controls(context, arguments, error) : RINGLET_OK;
@@ -122,13 +130,14 @@ static ringlet_status plan_flush(const ringlet_context *context, int64_t *length
     if (status) return status;
     int32_t first = -1;
     int64_t first_frames = 0;
-    EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         int64_t unit = frames_per_step(entry, index) / entry->hop;
         int64_t frames = context->now.step * entry->hop * unit + context->filled[index];
         if (first < 0) first = index, first_frames = frames, *length = frames / unit;
         if (frames != *length * unit)
             return fail(error, RINGLET_BAD_ORDER,
-                        "the lengths of the inputs do not fit their rates: '%s' has %lld frames and '%s' has %lld; push the rest first",
+                        "the lengths of the inputs do not fit their rates: '%s' has %lld frames and '%s' has %lld; "
+                        "push the rest first",
                         argument_at(context, first)->name, (long long)first_frames, argument_at(context, index)->name,
                         (long long)frames);
     }
@@ -143,33 +152,35 @@ static ringlet_tensor due(const ringlet_context *context, int32_t index, void *d
     const ringlet_entry *entry = context->entry;
     const ringlet_argument *argument = argument_at(context, index);
     if (argument->time_axis < 0) return ringlet_dense(argument, data, 0);
-    int64_t total = length < 0 ? frames_emitted(entry, index, context->now.step + steps) : entry->output_length(index, length);
+    int64_t total =
+        length < 0 ? frames_emitted(entry, index, context->now.step + steps) : entry->output_length(index, length);
     return ringlet_dense(argument, data, total - frames_emitted(entry, index, context->now.step));
 }
 
 /* Checks that every output has room, and then cuts it to what it will get. */
 static ringlet_status claim_outputs(const ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps,
                                     int64_t length, ringlet_error *error) {
-    for (int is_checked = 0; is_checked < 2; is_checked++) EACH_ARGUMENT(context->entry, index, RINGLET_OUTPUT) {
-        const ringlet_argument *argument = argument_at(context, index);
-        if (!arguments[index] || (argument->time_axis < 0 && length < 0)) continue;
-        ringlet_status status = check_tensor(argument, arguments[index], error);
-        if (status) return status;
-        if (argument->time_axis < 0) continue;
-        int64_t needed = due(context, index, NULL, steps, length).shape[argument->time_axis];
-        int64_t *room = &arguments[index]->shape[argument->time_axis];
-        if (*room < needed)
-            return fail(error, RINGLET_BAD_ARGUMENT, "'%s' has room for %lld frames and needs %lld", argument->name,
-                        (long long)*room, (long long)needed);
-        if (is_checked) *room = needed;
-    }
+    for (int is_checked = 0; is_checked < 2; is_checked++)
+        EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
+            const ringlet_argument *argument = argument_at(context, index);
+            if (!arguments[index] || (argument->time_axis < 0 && length < 0)) continue;
+            ringlet_status status = check_tensor(argument, arguments[index], error);
+            if (status) return status;
+            if (argument->time_axis < 0) continue;
+            int64_t needed = due(context, index, NULL, steps, length).shape[argument->time_axis];
+            int64_t *room = &arguments[index]->shape[argument->time_axis];
+            if (*room < needed)
+                return fail(error, RINGLET_BAD_ARGUMENT, "'%s' has room for %lld frames and needs %lld", argument->name,
+                            (long long)*room, (long long)needed);
+            if (is_checked) *room = needed;
+        }
     return RINGLET_OK;
 }
 
 /* Fills a procedure's inputs, from `filled` on, with the frames of a push that belong to its step number `step`. */
 static void feed(ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call,
                  ringlet_tensor *const *arguments, int64_t step) {
-    EACH_ARGUMENT(context->entry, index, RINGLET_INPUT) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
         if (!arguments[index]) continue;
         int32_t axis = argument_at(context, index)->time_axis;
         int64_t hop = frames_per_step(context->entry, index), first = step * hop - context->filled[index];
@@ -184,7 +195,7 @@ static void feed(ringlet_context *context, const ringlet_procedure *procedure, c
 static bool can_batch(const ringlet_context *context, int64_t step, int64_t steps) {
     const ringlet_entry *entry = context->entry;
     if (!entry->batch.steps || steps - step < entry->batch.steps || !context->now.is_warm) return false;
-    EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         if (step == 0 && context->filled[index]) return false;
     }
     return context->now.step >= backlog_steps(entry) && context->now.step + entry->warm_up_steps >= entry->settled_step;
@@ -192,7 +203,7 @@ static bool can_batch(const ringlet_context *context, int64_t step, int64_t step
 
 static void push(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps) {
     const ringlet_entry *entry = context->entry;
-    EACH_ARGUMENT(entry, index, RINGLET_CONTROL) {
+    EACH_ARGUMENT (entry, index, RINGLET_CONTROL) {
         ringlet_tensor value = own_tensor(context, index, 0);
         if (arguments[index]) copy_tensor(&value, arguments[index]);
         context->filled[index] |= arguments[index] != NULL;
@@ -212,7 +223,7 @@ static void push(ringlet_context *context, ringlet_tensor *const *arguments, int
         move_kept(entry, &entry->single, &context->single, &entry->batch, &context->batch);
     }
     feed(context, &entry->single, &context->single, arguments, steps);
-    EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         context->filled[index] += frames_given(context, arguments, index) - steps * frames_per_step(entry, index);
     }
     context->shows = SHOWS_NOTHING;
@@ -225,15 +236,16 @@ static void flush(ringlet_context *context, ringlet_tensor *const *arguments, in
     int64_t steps = length ? greatest(entry->last_step(length) + 1, backlog_steps(entry)) : 0;
     context->single.length = length;
     while (context->now.step < steps) {
-        EACH_ARGUMENT(entry, index, RINGLET_INPUT) {
+        EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
             int64_t filled = context->filled[index], left = frames_per_step(entry, index) - filled;
-            ringlet_tensor rest = frames_of(own_tensor(context, index, 0), argument_at(context, index)->time_axis, filled, left);
+            ringlet_tensor rest =
+                frames_of(own_tensor(context, index, 0), argument_at(context, index)->time_axis, filled, left);
             clear_tensor(&rest);
             context->filled[index] = 0;
         }
         take_step(context, arguments, first_step);
     }
-    EACH_ARGUMENT(entry, index, RINGLET_OUTPUT) {
+    EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) {
         ringlet_tensor value = own_tensor(context, index, 0);
         if (arguments[index] && argument_at(context, index)->time_axis < 0) copy_tensor(arguments[index], &value);
     }
@@ -242,8 +254,8 @@ static void flush(ringlet_context *context, ringlet_tensor *const *arguments, in
     context->is_ready = false;
 }
 
-static ringlet_status advance(ringlet_context *context, ringlet_tensor *const *arguments, bool is_flush, bool only_measure,
-                              ringlet_error *error) {
+static ringlet_status advance(ringlet_context *context, ringlet_tensor *const *arguments, bool is_flush,
+                              bool only_measure, ringlet_error *error) {
     ringlet_status status = enter(context, RINGLET_STREAMING, error);
     if (status) return status;
     if (!arguments) return leave(context, fail(error, RINGLET_BAD_ARGUMENT, "`arguments` is NULL"));
@@ -251,7 +263,7 @@ static ringlet_status advance(ringlet_context *context, ringlet_tensor *const *a
     status = is_flush ? plan_flush(context, &length, error) : plan_push(context, arguments, &steps, error);
     if (status) return leave(context, status);
     if (only_measure) {
-        EACH_ARGUMENT(context->entry, index, RINGLET_OUTPUT) {
+        EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
             if (arguments[index]) *arguments[index] = due(context, index, arguments[index]->data, steps, length);
         }
         return leave(context, RINGLET_OK);

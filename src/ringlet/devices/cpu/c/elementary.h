@@ -31,8 +31,10 @@ FUNCTION vector_sigmoid(F x) { return 1.0f / (1.0f + scaled_exp(vector_clamp(-x,
 FUNCTION vector_tanh(F x) {
     x = vector_clamp(x, -8.2f, 8.2f);
     F z = x * x;
-    F top = TERM(z, TERM(z, TERM(z, TERM(z, 1.484056790e-8f, 2.163728253e-5f), 3.556686810e-3f), 1.343212335e-1f), 1.0f);
-    F bottom = TERM(z, TERM(z, TERM(z, TERM(z, 8.370608251e-7f, 3.386441891e-4f), 2.610830040e-2f), 4.676544910e-1f), 1.0f);
+    F top =
+        TERM(z, TERM(z, TERM(z, TERM(z, 1.484056790e-8f, 2.163728253e-5f), 3.556686810e-3f), 1.343212335e-1f), 1.0f);
+    F bottom =
+        TERM(z, TERM(z, TERM(z, TERM(z, 8.370608251e-7f, 3.386441891e-4f), 2.610830040e-2f), 4.676544910e-1f), 1.0f);
     return vector_clamp(x * top / bottom, -1.0f, 1.0f);
 }
 

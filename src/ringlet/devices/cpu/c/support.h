@@ -49,7 +49,9 @@ INLINE i64 division_fault(ringlet_call *call) {
 }
 
 INLINE i64 signed_divide(ringlet_call *call, i64 a, i64 b) { return !b ? division_fault(call) : b == -1 ? -a : a / b; }
-INLINE i64 signed_remainder(ringlet_call *call, i64 a, i64 b) { return !b ? division_fault(call) : b == -1 ? 0 : a % b; }
+INLINE i64 signed_remainder(ringlet_call *call, i64 a, i64 b) {
+    return !b ? division_fault(call) : b == -1 ? 0 : a % b;
+}
 INLINE i64 signed_modulo(ringlet_call *call, i64 a, i64 b) {
     i64 left = signed_remainder(call, a, b);
     return left && (left < 0) != (b < 0) ? left + b : left;

@@ -27,7 +27,9 @@ def scanning(node: Node) -> list[Tensor]:
     carried = len(node.inputs) - node.attribute("num_scan_inputs")
 
     def settings(side: str, count: int) -> Any:
-        return zip(*(node.attribute(f"scan_{side}_{name}", [0] * count) for name in ("axes", "directions")), strict=True)
+        return zip(
+            *(node.attribute(f"scan_{side}_{name}", [0] * count) for name in ("axes", "directions")), strict=True
+        )
 
     def ordered(tensor: Tensor, backward: int) -> Tensor:
         require(not (backward and tensor.time_axis == 0), "it runs backward along time, which no stream can do")
@@ -99,4 +101,6 @@ def sequence_erase(node: Node) -> list[Value]:
 @operator("ConcatFromSequence")
 def concatenate_sequence(node: Node) -> Tensor:
     items, is_stacked = _sequence(node), node.attribute("new_axis", 0)
-    return (arrays.stack if is_stacked else arrays.concatenate)(node.builder, items, node.axis(items[0].rank + is_stacked))
+    return (arrays.stack if is_stacked else arrays.concatenate)(
+        node.builder, items, node.axis(items[0].rank + is_stacked)
+    )

@@ -93,7 +93,9 @@ def convolve(node: Node, data: Tensor, weights: Tensor) -> Tensor:
     def element(batch: Index, channel: Index, *at: Index) -> Expression:
         def term(*inner: Index) -> tuple[Expression, Expression]:
             source = channel // (outputs // groups) * depth + inner[-1]
-            return padded[(batch, source, *window_indices(windows, at, inner))], weights[(channel, inner[-1], *inner[:-1])]
+            return padded[(batch, source, *window_indices(windows, at, inner))], weights[
+                (channel, inner[-1], *inner[:-1])
+            ]
 
         return reduce_over("dot", [*taps, depth], term)
 

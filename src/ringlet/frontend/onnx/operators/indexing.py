@@ -124,6 +124,8 @@ def _scatter_known(node: Node, targets: np.ndarray) -> Tensor:
             new = update(sum((index * stride for index, stride in zip(local, fit[1])), as_index(fit[0])))
         else:
             new = apply("where", apply("less", table[local], 0), data[at], update(lookup(table[local], len(targets))))
-        return choose([each for bounds in zip(at, low.tolist(), high.tolist()) for each in within(*bounds)], new, data[at])
+        return choose(
+            [each for bounds in zip(at, low.tolist(), high.tolist()) for each in within(*bounds)], new, data[at]
+        )
 
     return node.compute(data.shape, element)

@@ -26,7 +26,10 @@ def matrix_product(builder: Builder, left: Tensor, right: Tensor) -> Tensor:
         return reduce_over(
             "dot",
             [depth],
-            lambda k: (arrays.broadcast_read(left, (*outer, *row, k)), arrays.broadcast_read(right, (*outer, k, *column))),
+            lambda k: (
+                arrays.broadcast_read(left, (*outer, *row, k)),
+                arrays.broadcast_read(right, (*outer, k, *column)),
+            ),
         )
 
     return builder.compute(batch + rows + columns, element, "matmul")
@@ -43,7 +46,11 @@ def general_matmul(node: Node) -> Tensor:
         arrays.transpose(node.builder, node[place], (1, 0)) if node.attribute(name, 0) else node[place]
         for place, name in enumerate(("transA", "transB"))
     )
-    product, alpha, beta = matrix_product(node.builder, left, right), node.attribute("alpha", 1), node.attribute("beta", 1)
+    product, alpha, beta = (
+        matrix_product(node.builder, left, right),
+        node.attribute("alpha", 1),
+        node.attribute("beta", 1),
+    )
     if node.optional(2) is None or beta == 0:
         return arrays.elementwise(node.builder, lambda x: x * alpha, product)
     return arrays.elementwise(node.builder, lambda x, bias: x * alpha + bias * beta, product, node[2])
@@ -55,7 +62,9 @@ def _labels(term: str, rank: int) -> list[str]:
     return [*before, *map(str, range(rank - len(before + after) if dots else 0, 0, -1)), *after]
 
 
-def _contract(builder: Builder, terms: Sequence[tuple[Tensor, list[str]]], kept: list[str], sizes: dict[str, Size]) -> Tensor:
+def _contract(
+    builder: Builder, terms: Sequence[tuple[Tensor, list[str]]], kept: list[str], sizes: dict[str, Size]
+) -> Tensor:
     summed = [label for label in dict.fromkeys(label for _, labels in terms for label in labels) if label not in kept]
 
     def element(*at: Index) -> Expression:

@@ -68,7 +68,9 @@ def counting(node: Node) -> Tensor:
         return node.compute([count], lambda at: cast(position(at * step + start), node[0].dtype))
     ceiling = symbolic.function("ceil", 1, INT64)
     if isinstance(limit, symbolic.Ratio):
-        count = ceiling(symbolic.function("divide", 2, FLOAT32)(symbolic.function("subtract", 2, FLOAT32)(limit, start), step))
+        count = ceiling(
+            symbolic.function("divide", 2, FLOAT32)(symbolic.function("subtract", 2, FLOAT32)(limit, start), step)
+        )
     else:
         count = math.ceil((limit - start) / step)
     return node.compute([larger(count, 0)], lambda at: cast(position(at), node[0].dtype) * step + start)
@@ -124,7 +126,9 @@ def tile(node: Node) -> Tensor:
     data, repeats = node[0], node.setting("repeats", 1)
 
     def element(*at: Index) -> Expression:
-        return data[(index if times == 1 else index % fixed(each) for index, each, times in zip(at, data.shape, repeats))]
+        return data[
+            (index if times == 1 else index % fixed(each) for index, each, times in zip(at, data.shape, repeats))
+        ]
 
     return node.compute([each * times for each, times in zip(data.shape, repeats, strict=True)], element)
 

@@ -36,7 +36,9 @@ class _Cell:
         require(vector.shape[1] == weights.shape[2], f"its weights expect {weights.shape[2]} features")
 
         def element(row: Index, gate: Index) -> Expression:
-            total = reduce_over("dot", vector.shape[1:], lambda k: (vector[row, k], weights[self.direction, gate + first, k]))
+            total = reduce_over(
+                "dot", vector.shape[1:], lambda k: (vector[row, k], weights[self.direction, gate + first, k])
+            )
             return total + bias[self.direction, gate + first + weights.shape[1] * recurrent] if bias else total
 
         return builder.compute((vector.shape[0], len(gates) * self.width), element, "matmul")
@@ -97,7 +99,9 @@ def _activations(node: Node, names: list[str]) -> list[Activation]:
     for number, name in enumerate(names):
         require(name.lower() in known, f"its activation {name} is not supported")
         function, defaults = known[name.lower()]
-        bound = functools.partial(function, **{key: next(given.get(key, iter(())), each) for key, each in defaults.items()})
+        bound = functools.partial(
+            function, **{key: next(given.get(key, iter(())), each) for key, each in defaults.items()}
+        )
         is_clipped = limit is not None and not (node.kind == "LSTM" and number % 3 == 2)
         made.append(functools.partial(lambda act, x: act(clamp(x, -limit, limit)), bound) if is_clipped else bound)
     return made
@@ -139,7 +143,9 @@ def _run(cell: _Cell, frames: Tensor, initial: list[Tensor], backward: bool) -> 
 @operator(*_KINDS)
 def recurrent(node: Node) -> list[Tensor]:
     builder, (_, gates, defaults) = node.builder, _KINDS[node.kind]
-    reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[node.attribute("direction", "forward")]
+    reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
+        node.attribute("direction", "forward")
+    ]
     batch_first = node.attribute("layout", 0)
     frames = arrays.move_axis(builder, node[0], 1, 0) if batch_first else node[0]
     require(
@@ -149,7 +155,9 @@ def recurrent(node: Node) -> list[Tensor]:
     )
     width = fixed(node[2].shape[2])
     require(node[1].shape[:2] == node[2].shape[:2] == (len(reversals), gates * width), "its weights differ in shape")
-    require(not node.optional(3) or node[3].shape == (len(reversals), 2 * gates * width), "its bias has the wrong shape")
+    require(
+        not node.optional(3) or node[3].shape == (len(reversals), 2 * gates * width), "its bias has the wrong shape"
+    )
     activations = _activations(node, node.attribute("activations", defaults * len(reversals)))
     results = []
     for direction, backward in enumerate(reversals):
@@ -159,7 +167,9 @@ def recurrent(node: Node) -> list[Tensor]:
             else node.compute((frames.shape[1], width), lambda *_: literal(0, frames.dtype))
             for place in ((5, 6) if node.kind == "LSTM" else (5,))
         ]
-        require(all(each.shape == (frames.shape[1], width) for each in initial), "its initial state has the wrong shape")
+        require(
+            all(each.shape == (frames.shape[1], width) for each in initial), "its initial state has the wrong shape"
+        )
         cell = _Cell(node, direction, activations[direction * len(defaults) :][: len(defaults)])
         results.append(_run(cell, frames, initial, backward))
     hidden = arrays.stack(builder, [each for _, each in results], 1)

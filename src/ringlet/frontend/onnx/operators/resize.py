@@ -116,7 +116,9 @@ def _scales_and_counts(node: Node, sizes: list[Size]) -> tuple[list[float], list
         scales = node.setting("scales", 1 if node.opset < 11 else 2)
         ratios = [Fraction(scale).limit_denominator(4096) for scale in scales]
         return scales, [
-            size * ratio.numerator // ratio.denominator if isinstance(size, Length) else math.floor(np.float32(scale) * size)
+            size * ratio.numerator // ratio.denominator
+            if isinstance(size, Length)
+            else math.floor(np.float32(scale) * size)
             for size, scale, ratio in zip(sizes, scales, ratios, strict=True)
         ]
     scales = [

@@ -54,5 +54,7 @@ def cosine_window(node: Node) -> Tensor:
     size = node.known(0).item()
     check_shape([size])
     angles = 2 * np.pi * np.arange(size) / max(size - 1 + node.attribute("periodic", 1), 1)
-    window = sum((-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(_COSINE_WEIGHTS[node.kind]))
+    window = sum(
+        (-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(_COSINE_WEIGHTS[node.kind])
+    )
     return constant(window, element_type(node.attribute("output_datatype", 1)))

@@ -1,0 +1,10 @@
+import os
+import sys
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
+
+
+def pytest_configure(config):
+    """Tests have a cache of their own, which lasts between runs because the C compiler's first use is slow."""
+    os.environ["RINGLET_CACHE"] = str(config.rootpath / ".pytest_cache" / "ringlet")
