@@ -1,7 +1,8 @@
-"""Prints kernels in index notation."""
+"""Prints kernels in the fragment notation."""
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -12,7 +13,12 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Atom, Index, Lookup, Quotient, Variable
 from ringlet.kernels.length import Length
 
-_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "equal": "==", "less": "<", "less_equal": "<="}
+_INFIX = {
+    "add": "+", "subtract": "-", "multiply": "*", "modulo": "%", "equal": "==", "less": "<", "less_equal": "<=",
+    "and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>",
+}  # fmt: skip
+_PREFIX = {"negate": "-", "not": "~"}
+_RESERVED = {"fragment", "for", "let", "in", "and", "or", "not", "pi", "inf", "nan", "true", "false", "T"}
 _LETTERS = "ijklmnpqrsuvw"
 
 
@@ -32,55 +38,87 @@ class Printer:
         if tensor not in self._tensors:
             stem = re.sub(r"[^A-Za-z0-9]+", "_", tensor.name.removesuffix("_output_0")).strip("_")[-40:].lstrip("_")
             stem = stem if stem[:1].isalpha() else f"v{stem}"
+            stem += "_" * (stem in _RESERVED)
             self._uses[stem] = self._uses.get(stem, 0) + 1
             self._tensors[tensor] = stem if self._uses[stem] == 1 else f"{stem}__{self._uses[stem]}"
         return self._tensors[tensor]
 
     def declaration(self, tensor: Tensor) -> str:
-        return f"{self.name(tensor)}: {type_name(tensor.dtype)}{list(tensor.shape)}"
+        return f"{self.name(tensor)}: {type_name(tensor.dtype)}{list(tensor.shape) or ''}"
 
     def statement(self, output: Tensor, indices: Sequence[Index], body: Expression) -> str:
         self._variables = {}
-        target = f"{self.name(output)}[{', '.join(map(self._index, indices))}]"
+        tensors = [output, *(load.tensor for load in body.loads)]
+        for tensor in tensors:
+            self.name(tensor)
+        target = self._element(output, indices) + f": {type_name(output.dtype)}" * (output in tensors[1:])
         ranges = [f"{name} < {variable.extent}" for variable, name in self._variables.items()]
         return f"{target} = {self._expression(body)}" + (f" for {', '.join(ranges)}" if ranges else "")
 
+    def _variable(self, variable: Variable) -> str:
+        if variable not in self._variables:
+            names = itertools.chain(
+                "t" * isinstance(variable.extent, Length), _LETTERS, map("i{}".format, itertools.count())
+            )
+            taken = self._variables.values()
+            self._variables[variable] = next(name for name in names if name not in self._uses and name not in taken)
+        return self._variables[variable]
+
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Variable):
-            count = len(self._variables)
-            letter = _LETTERS[count] if count < len(_LETTERS) else f"i{count}"
-            return self._variables.setdefault(atom, "t" if isinstance(atom.extent, Length) else letter)
+            return self._variable(atom)
         if isinstance(atom, Lookup):
-            return self._expression(atom.value)
+            return f"lookup({self._expression(atom.value)}, {atom.extent})"
         return f"(({self._index(atom.inner)}) {'//' if isinstance(atom, Quotient) else '%'} {atom.divisor})"
 
     def _index(self, index: Index) -> str:
         return index.text(self._atom)
 
+    def _element(self, tensor: Tensor, indices: Sequence[Index]) -> str:
+        return self.name(tensor) + (f"[{', '.join(map(self._index, indices))}]" if indices else "")
+
+    def _operands(self, nodes: Sequence[Expression]) -> list[str]:
+        """A number goes without its type where another operand has it."""
+        if all(isinstance(node, Literal) for node in nodes):
+            return list(map(self._expression, nodes))
+        return [_number(node) if isinstance(node, Literal) else self._expression(node) for node in nodes]
+
     def _expression(self, node: Expression) -> str:
         if isinstance(node, Literal):
-            return str(node.value).lower()
+            return _number(node) if node.dtype.kind == "b" else f"{type_name(node.dtype)}({_number(node)})"
         if isinstance(node, Position):
             return f"({self._index(node.index)})"
         if isinstance(node, Load):
-            return f"{self.name(node.tensor)}[{', '.join(map(self._index, node.indices))}]"
+            return self._element(node.tensor, node.indices)
         if isinstance(node, Choice):
             test = " and ".join(f"{self._index(condition)} >= 0" for condition in node.conditions)
-            return f"select({test}, {self._expression(node.inside)}, {self._expression(node.outside)})"
+            return f"select({test}, {', '.join(self._operands([node.inside, node.outside]))})"
         if isinstance(node, Reduce):
             ranges = ", ".join(f"{self._atom(variable)} < {variable.extent}" for variable in node.over)
-            terms = " * ".join(map(self._expression, node.operands))
-            return f"{'sum' if node.kind == 'dot' else node.kind}({ranges}, {terms})"
-        if not isinstance(node, Apply):
-            return "unchanged"
-        arguments = [self._expression(argument) for argument in node.arguments]
-        if node.function in _INFIX:
-            return f"({arguments[0]} {_INFIX[node.function]} {arguments[1]})"
+            return (
+                f"{'sum' if node.kind == 'dot' else node.kind}({ranges}, {' * '.join(self._operands(node.operands))})"
+            )
+        return self._call(node) if isinstance(node, Apply) else "unchanged"
+
+    def _call(self, node: Apply) -> str:
+        if node.function == "where":
+            return f"select({self._expression(node.arguments[0])}, {', '.join(self._operands(node.arguments[1:]))})"
+        arguments = self._operands(node.arguments)
+        if symbol := "/" if node.function == "divide" and node.dtype.kind == "f" else _INFIX.get(node.function):
+            return f"({arguments[0]} {symbol} {arguments[1]})"
+        if node.function in _PREFIX:
+            return f"({_PREFIX[node.function]}{arguments[0]})"
         return f"{type_name(node.dtype) if node.function == 'cast' else node.function}({', '.join(arguments)})"
+
+
+def _number(node: Literal) -> str:
+    return str(node.value).lower()
 
 
 def graph_text(graph: Graph) -> str:
     printer = Printer()
     inputs, outputs = (", ".join(map(printer.declaration, side.values())) for side in (graph.inputs, graph.outputs))
+    for kernel in graph.kernels:
+        printer.name(kernel.output)  # so that no index takes a tensor's name
     statements = [printer.statement(kernel.output, kernel.indices, kernel.body) for kernel in graph.kernels]
     return "\n    ".join([f"fragment main({inputs}) -> ({outputs}) {{", *statements]) + "\n}"
