@@ -13,10 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ringlet import cache
 from ringlet.errors import RingletError
 
 _DOWNLOAD_SECONDS = 600
+_VOICED_CONFIDENCE = 0.5  # the makers' threshold
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,23 @@ def _download_wheel(requirement: str, folder: Path) -> Path:
         cause = (result.stderr.strip().splitlines() or ["pip saved no wheel"])[-1].removeprefix("ERROR: ")
         raise RingletError(f"cannot download {requirement} ({cause}); {remedy}")
     return wheels[0]
+
+
+class PitchTrack:
+    """Pairs SwiftF0's pitch with its confidence. A stream gives one of them some frames before the other."""
+
+    OUTPUTS = frozenset({"pitch", "confidence"})
+
+    def __init__(self) -> None:
+        self._waiting = {name: np.empty((1, 0)) for name in self.OUTPUTS}
+
+    def add(self, results: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The frames that now have both, with NaN as the pitch of those that are not voiced."""
+        joined = {name: np.concatenate([held, results[name]], axis=1) for name, held in self._waiting.items()}
+        count = min(each.shape[1] for each in joined.values())
+        self._waiting = {name: each[:, count:] for name, each in joined.items()}
+        pitch, confidence = joined["pitch"][:, :count], joined["confidence"][:, :count]
+        return {"pitch": np.where(confidence >= _VOICED_CONFIDENCE, pitch, np.nan), "confidence": confidence}
 
 
 def speech_segments(

@@ -16,8 +16,8 @@ from ringlet.formats.descriptions import Input, Recording, block_frames
 def read_npy(path: Path, target: Input) -> Recording:
     axis = target.time_axis
     if axis is None:
-        return Recording(iter([arrange_array(_mapped(path), target, str(path))]))
-    frames = view_array(_mapped(path), target, str(path)).shape[axis]
+        return Recording(iter([arrange_array(mapped_array(path), target, str(path))]))
+    frames = view_array(mapped_array(path), target, str(path)).shape[axis]
     if not frames:
         raise RingletError(f"{path} holds no frames; save it again with data")
     return Recording(_blocks(path, target, axis, frames), frames)
@@ -27,11 +27,11 @@ def _blocks(path: Path, target: Input, axis: int, frames: int) -> Iterator[np.nd
     step = block_frames(target.channels or 1)
     for start in range(0, frames, step):
         # A fresh map for each block, since the pages of a lasting one would stay resident.
-        view = view_array(_mapped(path), target, str(path))
+        view = view_array(mapped_array(path), target, str(path))
         yield convert(view[(slice(None),) * axis + (slice(start, start + step),)], target, str(path))
 
 
-def _mapped(path: Path) -> np.ndarray:
+def mapped_array(path: Path) -> np.ndarray:
     try:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as failure:

@@ -21,6 +21,8 @@ from ringlet.formats.samples import to_int16
 from ringlet.formats.table import read_table
 from ringlet.formats.table_layout import TableOptions
 
+_IMAGES, _TABLES, _HEADERLESS = (".png", ".jpg", ".jpeg"), (".csv", ".tsv", ".txt"), (".raw", ".pcm")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -28,6 +30,11 @@ class ReadOptions:
     raw_format: str = "float32"  # or "int16"
     table: TableOptions = field(default_factory=TableOptions)
     image: ImageOptions = field(default_factory=ImageOptions)
+
+
+def is_audio(source: str) -> bool:
+    """Whether a file, or "-", is read as samples."""
+    return Path(source).suffix.lower() not in (".npy", *_IMAGES, *_TABLES)
 
 
 def parse_input(argument: str, names: Collection[str]) -> tuple[str | None, str]:
@@ -83,12 +90,12 @@ def _open(source: str | Path, label: str, target: Input, notify: Notify, options
     match path.suffix.lower():
         case ".npy":
             return replace(read_npy(path, target), rate=options.rate)
-        case ".png" | ".jpg" | ".jpeg":
+        case suffix if suffix in _IMAGES:
             return Recording(iter([read_image(path, target, options.image, notify)]))
-        case ".csv" | ".tsv" | ".txt":
+        case suffix if suffix in _TABLES:
             tables = read_table(path, target.channels, options.table, notify)
             return Recording(_arranged(tables, target, label), rate=options.rate)
-        case ".raw" | ".pcm":
+        case suffix if suffix in _HEADERLESS:
             raise RingletError(f"{path} has no header to describe it; give - as the input and pipe the file in")
     audio = read_audio(path, target, options.rate, notify)
     return replace(audio, blocks=_arranged(_as_samples(audio.blocks, target, label, notify), target, label))

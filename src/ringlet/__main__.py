@@ -1,0 +1,6 @@
+"""`python -m ringlet`."""
+
+from ringlet.cli.main import main
+
+if __name__ == "__main__":
+    main()

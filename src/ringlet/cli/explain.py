@@ -1,0 +1,104 @@
+"""`ringlet explain`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from ringlet.cli import terminal
+from ringlet.cli.arguments import AsJson, ModelName, ModelOptions, option, with_groups
+
+Facts = Mapping[str, Any]
+_MODES = {"plain": "one call", "per-call": "a per-call stream", "sequence": "a whole-sequence stream"}
+
+
+@with_groups
+def explain(
+    model: ModelName,
+    options: ModelOptions,
+    c_folder: Annotated[Path | None, option("--c", "DIR", "Write the generated C to this folder.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's settled options, plan, rings, latency, work, memory and kernels.
+
+    \b
+    Example: ringlet explain model.onnx --time audio=1 --c generated/
+    """
+    request = options.request(model)
+
+    from ringlet.cli.loading import opened
+    from ringlet.tools import explaining
+
+    subject = opened(request)
+    with terminal.working(f"compiling {model}"):
+        facts = explaining.explain(subject)
+        if c_folder is not None:
+            terminal.notify(f"wrote {', '.join(explaining.write_c(subject, c_folder))} to {c_folder}")
+    if as_json:
+        terminal.say_json(facts)
+    else:
+        terminal.say_all(_lines(facts))
+
+
+def _lines(facts: Facts) -> Iterator[str]:
+    is_stream = facts["mode"] != "plain"
+    yield f"{facts['model']}: {_MODES[facts['mode']]}, for {', '.join(facts['targets'])}"
+    yield from (f"  {name:<18}{value}" for name, value in _overview(facts))
+    yield from ("", "Arguments" + (", with one step along time" if is_stream else ""))
+    yield from terminal.table(
+        ["role", "name", "type", "time axis"],
+        (
+            [
+                each["role"],
+                each["name"],
+                f"{each['type']}{each['shape']}",
+                "-" if each["time_axis"] is None else each["time_axis"],
+            ]
+            for each in facts["arguments"]
+        ),
+    )
+    if is_stream:
+        yield from _tensors(facts["tensors"])
+    yield from ("", "Kernels")
+    for number, task in enumerate(facts["tasks"]):
+        work = f"{task['multiply_adds']:,} multiply-adds, {terminal.size_text(task['weight_bytes'])} of weights"
+        yield f"  {number}. {task['origin']}: {work}"
+        yield from (f"      {statement}" for statement in task["statements"])
+
+
+def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
+    def frames(count: int) -> str:
+        return f"{count:,} frame{'s' * (count != 1)}" + (f" ({1000 * count / rate:.4g} ms)" if rate and count else "")
+
+    rate, settings, each = facts["rate"], facts.get("settings", {}), "step" if "settings" in facts else "call"
+    flags = {"time": "--time", "hop": "--hop", "window": "--window", "states": "--state"}
+    options = [f"{flag} {name}={value}" for key, flag in flags.items() for name, value in settings.get(key, {}).items()]
+    options += [f"--constant {name}={value}" for name, value in facts["constants"].items()]
+    yield "options", " ".join([*options, *([f"--rate {rate}"] if rate else [])]) or "none"
+    if plan := facts["plan"]:
+        operators = ", ".join(f"{count} {name}" for name, count in plan["operators"].items())
+        yield "plan", f"{plan['nodes']} of {plan['nodes_in_file']} nodes: {operators}"
+    yield "kernels", str(len(facts["tasks"]))
+    if settings:
+        yield "latency", frames(facts["latency"])
+        yield "start-up latency", frames(facts["startup_latency"])
+        yield "shortest signal", frames(facts["min_length"])
+        field = facts["receptive_field"]
+        yield "receptive field", "unbounded: a recurrence runs along time" if field is None else frames(field)
+    yield "multiply-adds", f"{facts['multiply_adds']:,} per {each}"
+    yield "weights", f"{terminal.size_text(facts['weight_bytes'])} read per {each}"
+    yield "memory", f"{terminal.size_text(facts['state_bytes'])} kept, {terminal.size_text(facts['arena_bytes'])} arena"
+
+
+def _tensors(tensors: list[Facts]) -> Iterator[str]:
+    yield from ("", "Tensors along time: rate in frames per input frame; delay and history in their own frames")
+    columns = ["name", "shape", "rate", "frames", "delay", "history"]
+    yield from terminal.table(
+        ["name", "shape", ">rate", ">per step", ">delay", ">history"],
+        ([each[column] for column in columns] for each in tensors),
+    )
+    if rings := [each for each in tensors if each["history"]]:
+        yield from ("", "Rings")
+        yield from terminal.table(
+            ["name", ">history", ">per step", "state"],
+            ([each["name"], each["history"], each["frames"], each["state"] or "-"] for each in rings),
+        )

@@ -1,0 +1,65 @@
+"""`ringlet sdk`, `ringlet cache` and `ringlet devices`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ringlet.cli import terminal
+from ringlet.cli.arguments import TARGET_HELP, AsJson, option
+
+
+def sdk(
+    destination: Annotated[Path, option("-o", "DIR", "The folder to write.")],
+    target: Annotated[str, option("--target", "TARGET", TARGET_HELP)] = "native",
+) -> None:
+    """Write ringlet.h and libringlet.so, which run program files from C.
+
+    \b
+    Example: ringlet sdk -o ringlet-sdk --target arm64
+    """
+    from ringlet.tools.installation import write_sdk
+
+    with terminal.working("building the runtime"):
+        written = write_sdk(destination, target)
+    terminal.say(*(f"wrote {path}" for path in written))
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all that the cache holds.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show or clear the cache of compiled code and fetched models.
+
+    RINGLET_CACHE sets its folder, and RINGLET_CACHE_MEGABYTES its limit.
+
+    \b
+    Example: ringlet cache --clear
+    """
+    import ringlet.cache
+    from ringlet.tools.installation import cache_usage
+
+    if clear:
+        ringlet.cache.clear()
+    usage = cache_usage()
+    if as_json:
+        terminal.say_json(usage)
+        return
+    used, limit, toolchain = (terminal.size_text(usage[name]) for name in ("bytes", "limit_bytes", "toolchain_bytes"))
+    terminal.say(usage["folder"], f"{usage['entries']} entries, {used} of {limit}; {toolchain} more for the C compiler")
+
+
+def devices(as_json: AsJson = False) -> None:
+    """List the devices that programs can run on here.
+
+    \b
+    Example: ringlet devices --json
+    """
+    from ringlet.tools import installation
+
+    found = installation.devices()
+    if as_json:
+        terminal.say_json(found)
+        return
+    rows = ([each["name"], each["target"], each["cores"], ", ".join(each["runs"])] for each in found)
+    terminal.say_all(terminal.table(["device", "target", ">cores", "runs code for"], rows))

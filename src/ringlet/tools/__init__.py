@@ -1,0 +1,1 @@
+"""What the commands do: opening, running, checking, explaining and timing models. Nothing here prints."""

@@ -1,0 +1,50 @@
+"""Names the files that a run writes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ringlet.errors import RingletError
+
+
+def is_folder(destination: str) -> bool:
+    return destination != "-" and (destination.endswith("/") or os.path.isdir(destination))
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as failure:
+        raise RingletError(f"cannot make the folder {folder}: {failure.strerror}; choose another place") from None
+
+
+def distinct_stems(files: Sequence[str]) -> list[str]:
+    """A stem that is taken, in any letter case, gets the first number that no other file's stem has."""
+    stems = ["stdin" if file == "-" else Path(file).stem for file in files]
+    reserved, used, result = {stem.casefold() for stem in stems}, set[str](), []
+    for stem in stems:
+        if stem.casefold() in used:
+            numbered = (f"{stem}-{number}" for number in itertools.count(2))
+            stem = next(each for each in numbered if each.casefold() not in reserved)
+        reserved.add(stem.casefold())
+        used.add(stem.casefold())
+        result.append(stem)
+    return result
+
+
+def paths_for(destination: str, files: Sequence[str], suffix: str) -> list[str]:
+    """The destination itself, or in a folder one file for each recording."""
+    if not is_folder(destination):
+        return [destination]
+    make_folder(Path(destination))
+    return [os.path.join(destination, stem + suffix) for stem in distinct_stems(files)]
+
+
+def refuse_overwriting(written: Iterable[str], read: Iterable[str]) -> None:
+    sources = {os.path.realpath(file) for file in read if file != "-"}
+    for file in written:
+        if file != "-" and os.path.realpath(file) in sources:
+            raise RingletError(f"the output {file} is one of the inputs; choose another name")

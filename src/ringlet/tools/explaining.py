@@ -1,0 +1,84 @@
+"""Gathers what the compiler decided about a model."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ringlet import files
+from ringlet.api.job import Job
+from ringlet.devices.code import Weights
+from ringlet.errors import RingletError
+from ringlet.native import targets
+from ringlet.program.build import Generated, c_sources, generate
+from ringlet.program.entries import StreamEntry
+from ringlet.program.report import entry_report
+from ringlet.runtime.binary import Signature
+from ringlet.tools import internals
+from ringlet.tools.destinations import make_folder
+from ringlet.tools.model import OpenModel
+
+
+def explain(model: OpenModel) -> dict[str, Any]:
+    """The report of the program's entry, with its arguments, its latencies and its plan."""
+    job = internals.job_of(model.program)
+    chosen = [] if job is None else targets.named(job.options.target)
+    if job is None or targets.runs_here(chosen[0]):
+        signature, report, names = model.signature, model.report, model.code[0].report["targets"]
+    else:
+        ((entry, codes),) = _generated(model, job)
+        lengths = entry.lengths if isinstance(entry, StreamEntry) else (0, 0, 0)
+        signature = Signature(entry.function, entry.kind, tuple(entry.arguments), *lengths)
+        report, names = entry_report(entry, codes), [target.name for target in chosen]
+    arguments = [
+        {
+            "name": each.name,
+            "role": each.role.name.lower(),
+            "type": each.dtype.name,
+            "shape": list(each.shape),
+            "time_axis": each.time_axis,
+        }
+        for each in signature.arguments
+    ]
+    constants = {name: np.asarray(value) for name, value in model.options.get("constants", {}).items()}
+    latencies = {name: getattr(signature, name) for name in ("latency", "startup_latency", "min_length")}
+    return {
+        "model": model.label,
+        "mode": "plain",
+        "targets": names,
+        "rate": model.rate,
+        "constants": {name: np.array2string(value, separator=",", threshold=8) for name, value in constants.items()},
+        "arguments": arguments,
+        "plan": job and _plan(job, report),
+        **(latencies if model.streams else {}),
+        **report,
+    }
+
+
+def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:
+    updates = report["settings"]["states"].values() if "settings" in report else ()
+    operations = job.interface.plan([*job.interface.outputs, *updates]).operations
+    return {
+        "nodes": len(operations),
+        "nodes_in_file": len(job.interface.source.operations),
+        "operators": dict(Counter(operation.code.op_type for operation in operations).most_common()),
+    }
+
+
+def _generated(model: OpenModel, job: Job) -> Generated:
+    entry = internals.entry_of(job, None if model.streams else model.call_shapes())
+    return generate([entry], targets.named(job.options.target)[0], Weights())
+
+
+def write_c(model: OpenModel, folder: Path) -> list[str]:
+    """Writes all that the C compiler is given for the first target, and returns the files' names."""
+    if (job := internals.job_of(model.program)) is None:
+        raise RingletError(f"{model.label} holds machine code and no C; give the ONNX file")
+    sources = c_sources(_generated(model, job))
+    make_folder(folder)
+    for name, text in sources.items():
+        files.write_bytes(folder / name, text.encode())
+    return list(sources)

@@ -1,0 +1,125 @@
+"""A model that a command has opened, and how it is to be run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ringlet.api.program import Program
+from ringlet.errors import RingletError
+from ringlet.formats.descriptions import Input, Output
+from ringlet.pretrained import SWIFT_F0, PitchTrack, PretrainedModel
+from ringlet.runtime.binary import Binary, Signature
+from ringlet.runtime.types import Role
+from ringlet.tools import internals
+
+Advance = Callable[[int, int | None], None]  # is told how much is done, and of how much if that is known
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    label: str
+    path: Path
+    program: Program
+    options: Mapping[str, Any]  # for `ringlet.compile`
+    streams: bool
+    rate: int | None  # frames per second of the first streamed input
+    pretrained: PretrainedModel | None
+
+    @cached_property
+    def code(self) -> tuple[Binary, Signature]:
+        """The stream, or one call with the shapes of `call_shapes`."""
+        if self.streams:
+            return internals.function_of(self.program).streaming()
+        return internals.plain_code(self.program, self.call_shapes() if internals.job_of(self.program) else {})
+
+    @property
+    def signature(self) -> Signature:
+        return self.code[1]
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return report_of(*self.code)
+
+    @property
+    def mode(self) -> str:
+        return self.report["mode"] if self.streams else "plain"
+
+    @cached_property
+    def hops(self) -> dict[str, int]:
+        """Frames per step of each streamed input."""
+        streamed = self.signature.with_role(Role.INPUT) if self.streams else {}
+        return {name: each.shape[each.time_axis or 0] for name, (_, each) in streamed.items()}
+
+    @property
+    def hop(self) -> int:
+        return next(iter(self.hops.values()))
+
+    @cached_property
+    def states(self) -> list[str]:
+        """Those that a stream can be started from."""
+        return list(self.signature.with_role(Role.STATE)) if self.streams else []
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        """Signals, controls and states."""
+        if self.streams or not (job := internals.job_of(self.program)):
+            arguments = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)
+            return {name: Input(name, each.dtype, each.shape, each.time_axis) for name, (_, each) in arguments.items()}
+        return {
+            name: Input(
+                name,
+                job.interface.source.declaration(name).dtype,
+                [size if isinstance(size, int) else None for size in job.interface.ranked_shape(name)],
+            )
+            for name in job.interface.inputs
+        }
+
+    def call_shape(self, name: str) -> tuple[int, ...]:
+        """The shape of an input when no data settles it. An open batch axis is 1."""
+        target = self.inputs[name]
+        if has_open_length(target):
+            raise RingletError(f"{self.label}: {target} has an open size; fix it with --shape, or stream with --time")
+        return target.frame_shape
+
+    def call_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: self.call_shape(name) for name in self.inputs}
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        if not self.streams and (job := internals.job_of(self.program)):
+            return job.interface.outputs
+        names = list(self.signature.with_role(Role.OUTPUT))
+        chosen = [] if internals.job_of(self.program) else self.options.get("outputs", [])
+        if unknown := [name for name in chosen if name not in names]:
+            raise RingletError(f"{self.label} has no output {unknown[0]!r}; choose from {', '.join(map(repr, names))}")
+        return list(chosen) or names
+
+    @property
+    def tracks_pitch(self) -> bool:
+        return self.pretrained is SWIFT_F0 and self.streams and set(self.output_names) == PitchTrack.OUTPUTS
+
+    def outputs(self, rate: float | None) -> dict[str, Output]:
+        """How the outputs arrive when the first input has this many frames per second."""
+        if not self.streams:
+            return dict.fromkeys(self.output_names, Output(rate=rate))
+        arguments, described = self.signature.with_role(Role.OUTPUT), {}
+        for name in self.output_names:
+            _, argument = arguments[name]
+            axis, hop = argument.time_axis, self.hop if self.mode == "per-call" else None
+            described[name] = (
+                Output() if axis is None else Output(axis, rate and rate * argument.shape[axis] / self.hop, hop)
+            )
+        return described
+
+
+def has_open_length(target: Input) -> bool:
+    """Whether an axis is open that is not the batch."""
+    return None in target.shape[len(target.shape) > 1 :]
+
+
+def report_of(binary: Binary, signature: Signature) -> dict[str, Any]:
+    return binary.report["functions"][signature.function][signature.kind.name]

@@ -1,0 +1,134 @@
+"""Turns the MODEL of a command into a program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ringlet
+from ringlet import pretrained
+from ringlet.errors import RingletError
+from ringlet.formats.descriptions import Notify
+from ringlet.runtime.types import PROGRAM_MAGIC, Kind
+from ringlet.tools import internals
+from ringlet.tools.model import OpenModel, has_open_length
+
+_MOST_NOTED_VALUES = 1024
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    options: Mapping[str, Any] = field(default_factory=dict)  # for `ringlet.compile`; only those that were given
+    rate: int | None = None
+    function: str | None = None
+    stream: bool | None = None  # None leaves it to the other options
+
+
+def locate(model: str, notify: Notify) -> tuple[Path, pretrained.PretrainedModel | None]:
+    """A file goes before a pretrained model of the same name."""
+    path = Path(model)
+    if model in pretrained.MODELS and not path.is_file():
+        return pretrained.MODELS[model].fetch(notify), pretrained.MODELS[model]
+    if not path.exists() and path.name == path.stem == model:
+        raise RingletError(
+            f"there is no file {model}, and no pretrained model of that name; "
+            f"give an .onnx or .ringlet file, or one of {', '.join(pretrained.MODELS)}"
+        )
+    return path, None
+
+
+def is_program_file(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(PROGRAM_MAGIC)) == PROGRAM_MAGIC:
+                    return True
+    return path.suffix.lower() == ".ringlet"
+
+
+def open_model(request: Request, notify: Notify) -> OpenModel:
+    path, known = locate(request.model, notify)
+    if is_program_file(path):
+        return _load(request, path)
+    options = dict(request.options)
+    if known:
+        constants = known.options.get("constants", {}) | options.get("constants", {})
+        options = {**known.options, **options, "constants": constants}
+    program = ringlet.compile(path, **options)
+    job = internals.job_of(program)
+    is_asked = job is not None and job.options.asks_for_stream
+    if is_asked and request.stream is False:
+        raise RingletError(f"{request.model} has streaming options, which --no-stream contradicts; leave out either")
+    if request.function is not None:
+        raise RingletError(f"{request.model} has one function; --function is for a program file that bundles several")
+    rate = request.rate or (known.rate if known else None)
+    return OpenModel(request.model, path, program, options, is_asked or bool(request.stream), rate, known)
+
+
+def _load(request: Request, path: Path) -> OpenModel:
+    if fixed := [name for name in request.options if name != "outputs"]:
+        raise RingletError(
+            f"{path} is compiled already, so its `{fixed[0]}` cannot change; leave that out, or give the ONNX file"
+        )
+    program = ringlet.load(path)
+    if request.function is None and len(program.functions) > 1:
+        listed = ", ".join(map(repr, program.functions))
+        raise RingletError(f"{path} has several functions; pick one with --function: {listed}")
+    name = program.functions[0] if request.function is None else request.function
+    program = program[name]
+    binary = internals.loaded_binary(program)
+    streams = binary.find(name, Kind.STREAMING) is not None if request.stream is None else request.stream
+    if not streams and binary.find(name, Kind.PLAIN) is None:
+        raise RingletError(f"{path} holds only a stream; leave out --no-stream")
+    notes = binary.report
+    options = {**request.options, "constants": notes.get("constants", {})}
+    known = pretrained.MODELS.get(notes.get("pretrained", ""))
+    return OpenModel(request.model, path, program, options, streams, request.rate or notes.get("rate"), known)
+
+
+def may_infer_stream(model: OpenModel, request: Request) -> bool:
+    return not model.streams and request.stream is None and internals.job_of(model.program) is not None
+
+
+def as_stream(model: OpenModel, notify: Notify) -> OpenModel:
+    """Streams a model whose options did not ask for it, and says what was inferred."""
+    streamed = replace(model, streams=True)
+    settings = streamed.report["settings"]
+    flags = [f"--time {name}={axis}" for name, axis in settings["time"].items()]
+    flags += [f"--hop {streamed.hop}", *(f"--window {size}" for size in list(settings["window"].values())[:1])]
+    flags += [f"--state {name}={update}" for name, update in settings["states"].items()]
+    notify(f"streaming {model.label} as with {' '.join(flags)}")
+    return streamed
+
+
+def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
+    """With no data to settle an open length, the model can only be a stream."""
+    if not (may_infer_stream(model, request) and any(map(has_open_length, model.inputs.values()))):
+        return model
+    try:
+        return as_stream(model, notify)
+    except RingletError as refusal:
+        raise RingletError(f"{refusal}. For one call instead of a stream, fix the open sizes with --shape") from None
+
+
+def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
+    """Writes the program, with what later commands need to know about it. `request.function` names its function."""
+    model = open_model(replace(request, function=None), notify)
+    if (job := internals.job_of(model.program)) is None:
+        raise RingletError(f"{model.label} is compiled already; give the ONNX file")
+    if destination.exists() and destination.samefile(model.path):
+        raise RingletError(f"the output {destination} is the model itself; choose another name")
+    constants = {name: np.asarray(value) for name, value in job.options.constants.items()}
+    notes: dict[str, Any] = {
+        "constants": {name: value.tolist() for name, value in constants.items() if value.size <= _MOST_NOTED_VALUES}
+    }
+    notes |= {"rate": model.rate} if model.rate else {}
+    notes |= {"pretrained": model.pretrained.name} if model.pretrained else {}
+    internals.save_with_notes(job, request.function, model.streams, destination, notes)
+    return model

@@ -1,0 +1,85 @@
+"""Seeded noise for a model's inputs, and ways to feed whole arrays to it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ringlet.tools.model import OpenModel
+
+Arrays = dict[str, np.ndarray]
+_NOISE_DEVIATION = 0.3
+
+
+def noise(random: np.random.Generator, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """Narrow integers are samples or pixels and span their range; wide ones may be indices, so they are 0 or 1."""
+    if dtype.kind == "f":
+        return np.asarray(random.normal(0, _NOISE_DEVIATION, shape)).astype(dtype)
+    if dtype.kind != "b" and dtype.itemsize <= 2:
+        return np.asarray(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True)).astype(dtype)
+    return np.asarray(random.integers(0, 2, shape)).astype(dtype)
+
+
+def ticks_per_step(model: OpenModel) -> int:
+    """A tick is the shortest time in which every streamed input has a whole number of frames."""
+    return math.gcd(*model.hops.values())
+
+
+def length_in_ticks(model: OpenModel, arrays: Mapping[str, np.ndarray]) -> int | None:
+    """That of the first streamed input among the arrays."""
+    for name in (name for name in model.hops if name in arrays):
+        return arrays[name].shape[model.inputs[name].time_axis or 0] * ticks_per_step(model) // model.hops[name]
+    return None
+
+
+def filled_with_noise(model: OpenModel, given: Mapping[str, np.ndarray], ticks: int, seed: int) -> Arrays:
+    """The given arrays, and noise for every other input but the states."""
+    random, arrays = np.random.default_rng(seed), dict(given)
+    for name, target in model.inputs.items():
+        if name in given or name in model.states:
+            continue
+        shape = list(target.shape if model.streams else model.call_shape(name))
+        if target.time_axis is not None:
+            shape[target.time_axis] = ticks * model.hops[name] // ticks_per_step(model)
+        arrays[name] = noise(random, [size or 0 for size in shape], np.dtype(target.dtype))
+    return arrays
+
+
+def cut(array: np.ndarray, axis: int, start: int, stop: int | None) -> np.ndarray:
+    return array[(slice(None),) * axis + (slice(start, stop),)]
+
+
+def between(model: OpenModel, arrays: Mapping[str, np.ndarray], start: int, stop: int | None) -> Arrays:
+    """The arrays with each signal cut to these ticks."""
+    result = dict(arrays)
+    for name, hop in model.hops.items():
+        unit, axis = hop // ticks_per_step(model), model.inputs[name].time_axis or 0
+        result[name] = cut(arrays[name], axis, start * unit, None if stop is None else stop * unit)
+    return result
+
+
+def ragged_cuts(model: OpenModel, ticks: int, seed: int) -> list[int]:
+    """Cuts that leave empty chunks, single frames, parts of hops, whole hops and many hops."""
+    random, step, cuts = np.random.default_rng(seed), ticks_per_step(model), [0]
+    sizes = itertools.cycle([1, step, 1, 3 * step, step, max(ticks // 8, 1)])
+    while (position := cuts[-1] + int(random.integers(0, next(sizes), endpoint=True))) < ticks:
+        cuts.append(position)
+    return cuts
+
+
+def results_of(model: OpenModel, arrays: Mapping[str, np.ndarray], cuts: Sequence[int] = ()) -> Arrays:
+    """One call, or a stream that is pushed the chunks between the cuts, flushed and joined."""
+    if not model.streams:
+        results = model.program.run(arrays)
+        return {name: results[name] for name in model.output_names}
+    pushed = {name: array for name, array in arrays.items() if name not in model.states}
+    with model.program.stream({name: arrays[name] for name in model.states if name in arrays}) as stream:
+        pieces = [stream.push(between(model, pushed, start, stop)) for start, stop in zip([0, *cuts], [*cuts, None])]
+        pieces.append(stream.flush())
+    return {
+        name: pieces[-1][name] if output.axis is None else np.concatenate([each[name] for each in pieces], output.axis)
+        for name, output in model.outputs(None).items()
+    }

@@ -1,0 +1,93 @@
+"""Matches the INPUT arguments of a command to a model's inputs, and opens them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.formats import ReadOptions, Recording, is_audio, open_recording, parse_input
+from ringlet.formats.descriptions import Notify
+from ringlet.tools.model import OpenModel
+from ringlet.tools.opening import Request, as_stream, may_infer_stream
+
+Sources = dict[str, str]  # a file, or "-", by input
+
+
+def stream_if_audio(model: OpenModel, request: Request, arguments: Sequence[str], notify: Notify) -> OpenModel:
+    """Audio asks for a stream. A file can still go through a model that cannot stream, in one call."""
+    if not (may_infer_stream(model, request) and any(map(is_audio, arguments))):
+        return model
+    try:
+        return as_stream(model, notify)
+    except RingletError as refusal:
+        if any(argument == "-" or argument.endswith("=-") for argument in arguments):
+            raise
+        notify(f"making one call on the whole input, since the model does not stream: {refusal}")
+        return model
+
+
+def match_inputs(model: OpenModel, arguments: Sequence[str]) -> list[tuple[str | None, Sources]]:
+    """One run for each unnamed file, with that file and all its sources. Named files go into every run."""
+    named: Sources = {}
+    unnamed: list[str] = []
+    for name, file in (parse_input(argument, model.inputs) for argument in arguments):
+        if name in named:
+            raise RingletError(f"input {name!r} is given twice; for separate recordings, leave the name out")
+        if name is None:
+            unnamed.append(file)
+        else:
+            named[name] = file
+    pipes = [*named.values(), *unnamed].count("-")
+    if pipes > 1 or (pipes and len(unnamed) > 1):
+        raise RingletError("standard input can be read only once, for one recording; give files for the others")
+    if not unnamed:
+        return [(None, named)]
+    free = [name for name in model.inputs if name not in named and name not in model.states]
+    free = [name for name in free if name in model.hops] or free
+    if len(free) != 1:
+        raise RingletError(
+            f"it is not clear which input {unnamed[0]} is for; write NAME={unnamed[0]}, "
+            f"and give each of these once: {', '.join(map(repr, free or model.inputs))}"
+        )
+    return [(file, named | {free[0]: file}) for file in unnamed]
+
+
+def require_inputs(model: OpenModel, sources: Sources) -> None:
+    if missing := [name for name in model.inputs if name not in sources and name not in model.states]:
+        raise RingletError(
+            f"{model.label} also needs {', '.join(map(repr, missing))}; give each as NAME=FILE or with --constant"
+            + ("" if model.streams else ", or use --stream if they are states")
+        )
+
+
+def open_sources(
+    model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify
+) -> tuple[dict[str, Recording], float | None]:
+    """The recordings, and the first input's frames per second. If the model has no rate, the first audio sets it."""
+    rate: float | None = model.rate
+    recordings = {}
+    for name, target in model.inputs.items():
+        if name not in sources:
+            continue
+        hop, first_hop = (model.hops[name], model.hop) if name in model.hops else (1, 1)
+        own_rate = rate * hop / first_hop if rate else None
+        if own_rate is not None and own_rate != round(own_rate):
+            if is_audio(sources[name]):
+                raise RingletError(f"input {name!r} would run at {own_rate:g} Hz, which audio cannot; change --rate")
+            own_rate = None
+        reading = replace(options, rate=None if own_rate is None else round(own_rate))
+        recordings[name] = recording = open_recording(sources[name], target, notify, reading)
+        if rate is None and recording.rate and (name in model.hops or not model.streams):
+            rate = recording.rate * first_hop / hop
+    return recordings, rate
+
+
+def read_whole(model: OpenModel, recordings: Mapping[str, Recording]) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, recording in recordings.items():
+        blocks, axis = list(recording.blocks), model.inputs[name].time_axis
+        arrays[name] = blocks[0] if axis is None else np.concatenate(blocks, axis)
+    return arrays
