@@ -1,79 +1,73 @@
-"""Finds the operations between the given variables and the wanted ones."""
+"""Finds the cheapest operations between the given variables and the wanted ones."""
 
 from __future__ import annotations
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ringlet.errors import NoPlanError
 from ringlet.model.operation import Operation
-
-_MOST_NAMES = 8
+from ringlet.plan.choice import choose_operations
+from ringlet.plan.explanation import explain
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Where two operations yield the same variable, the earlier one supplies it. A given variable is never replaced."""
+
     operations: tuple[Operation, ...]  # in an order for running them
     cost: float
+    is_proven: bool = True  # whether it is certain that no plan costs less
 
 
 def plan(operations: Sequence[Operation], given: Iterable[str], wanted: Sequence[str]) -> Plan:
+    """Of two plans that cost the same, the one without the last-added operation that they differ in wins."""
     known = set(given)
-    order, producers = _reachable(operations, known)
-    if missing := [name for name in wanted if name not in known and name not in producers]:
-        raise NoPlanError(_explain(operations, known | set(producers), missing))
-    chosen: set[Operation] = set()
-    pending = list(wanted)
-    while pending:
-        if (operation := producers.get(pending.pop())) and operation not in chosen:
-            chosen.add(operation)
-            pending += operation.inputs
-    steps = tuple(operation for operation in order if operation in chosen)
-    return Plan(steps, sum(operation.cost for operation in steps))
+    run = _Run(operations, known)
+    if missing := [name for name in wanted if name not in known and name not in run.suppliers]:
+        raise NoPlanError(explain(operations, known | set(run.suppliers), list(dict.fromkeys(missing))))
+    steps, is_proven = run.needed_for(wanted), True
+    if run.contested and not run.contested.isdisjoint([*wanted, *(name for step in steps for name in step.inputs)]):
+        chosen, is_proven = choose_operations([operations[number] for number in sorted(run.order)], known, wanted)
+        steps = _Run(chosen, known).needed_for(wanted)
+    return Plan(steps, math.fsum(step.cost for step in steps), is_proven)
 
 
-def _reachable(operations: Sequence[Operation], known: set[str]) -> tuple[list[Operation], dict[str, Operation]]:
-    """The operations that can run, as near to the given order as can be, and the first to yield each variable."""
-    waiting = [len(set(operation.inputs) - known) for operation in operations]
-    readers = defaultdict(list)
-    for number, operation in enumerate(operations):
-        for name in set(operation.inputs) - known:
-            readers[name].append(number)
-    ready = [number for number, count in enumerate(waiting) if not count]
-    order, producers = [], {}
-    while ready:
-        order.append(operation := operations[heapq.heappop(ready)])
-        for name in operation.outputs:
-            if name not in known and name not in producers:
-                producers[name] = operation
-                for number in readers[name]:
-                    waiting[number] -= 1
-                    if not waiting[number]:
-                        heapq.heappush(ready, number)
-    return order, producers
+class _Run:
+    """Runs every operation that can run, as near to the given order as can be. Operations go by their numbers."""
 
+    def __init__(self, operations: Sequence[Operation], known: set[str]) -> None:
+        self._operations = operations
+        self.order: list[int] = []
+        self.suppliers: dict[str, int] = {}  # the first to yield each variable
+        self.contested: set[str] = set()  # the variables that are yielded again
+        waiting, readers = [0] * len(operations), defaultdict(list)
+        for number, operation in enumerate(operations):
+            for name in operation.inputs:
+                if name not in known:
+                    readers[name].append(number)
+                    waiting[number] += 1
+        ready = [number for number, count in enumerate(waiting) if not count]
+        while ready:
+            self.order.append(number := heapq.heappop(ready))
+            for name in operations[number].outputs:
+                if name in self.suppliers:
+                    self.contested.add(name)
+                elif name not in known:
+                    self.suppliers[name] = number
+                    for reader in readers.get(name, ()):
+                        waiting[reader] -= 1
+                        if not waiting[reader]:
+                            heapq.heappush(ready, reader)
 
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(map(repr, names[:_MOST_NAMES])) + (f" and {more} more" if more > 0 else "")
-
-
-def _explain(operations: Sequence[Operation], available: set[str], missing: list[str]) -> str:
-    producers = defaultdict(list)
-    for operation in operations:
-        for name in operation.outputs:
-            producers[name].append(operation)
-    lacking, seen = list(missing), set(missing)
-    for name in lacking:
-        for needed in (needed for operation in producers[name] for needed in operation.inputs):
-            if needed not in available and needed not in seen:
-                seen.add(needed)
-                lacking.append(needed)
-    if roots := [name for name in lacking if not producers[name]]:
-        return f"cannot compute {_listed(missing)}: nothing supplies {_listed(roots)}; add what is missing to `inputs`"
-    return (
-        f"cannot compute {_listed(missing)}: the operations that would supply {_listed(lacking)} form a cycle; "
-        "give one of those variables in `inputs`"
-    )
+    def needed_for(self, wanted: Sequence[str]) -> tuple[Operation, ...]:
+        needed: set[int] = set()
+        pending = list(wanted)
+        while pending:
+            if (number := self.suppliers.get(pending.pop())) is not None and number not in needed:
+                needed.add(number)
+                pending += self._operations[number].inputs
+        return tuple(self._operations[number] for number in self.order if number in needed)
