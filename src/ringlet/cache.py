@@ -24,18 +24,29 @@ _RECENT_SECONDS = 600  # an entry used this lately may be about to be opened, so
 
 def folder() -> Path:
     """$RINGLET_CACHE or the user's cache folder; a temporary one where that cannot be written."""
-    chosen = Path(os.environ.get("RINGLET_CACHE") or platformdirs.user_cache_dir("ringlet")).absolute()
-    with suppress(OSError):
-        chosen.mkdir(parents=True, exist_ok=True, mode=0o700)
-        if os.access(chosen, os.W_OK | os.X_OK):
-            return chosen
+    with suppress(OSError, RuntimeError):
+        named = os.environ.get("RINGLET_CACHE")
+        chosen = Path(named).absolute() if named else Path(platformdirs.user_cache_dir("ringlet"))
+        if chosen.is_absolute():  # without a home, the user's folder starts with a literal "~"
+            for each in (chosen, chosen / "entries"):
+                each.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if all(os.access(each, os.W_OK | os.X_OK) for each in (chosen, chosen / "entries")):
+                return chosen
     return _temporary_folder()
 
 
 @functools.cache
 def _temporary_folder() -> Path:
-    path = Path(tempfile.mkdtemp(prefix="ringlet-"))
-    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    try:
+        path, owner = Path(tempfile.mkdtemp(prefix="ringlet-")), os.getpid()
+    except OSError as failure:
+        raise RingletError(f"there is no place for the cache: {failure}; set RINGLET_CACHE to a folder") from None
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # a forked child must leave it to its parent
+            shutil.rmtree(path, ignore_errors=True)
+
     return path
 
 
@@ -72,7 +83,7 @@ def find(name: str) -> Path | None:
 def store(name: str, *parts: bytes | memoryview) -> Path:
     path = entry_path(name)
     with suppress(OSError):
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
     files.write_bytes(path, *parts)
     _evict(limit_bytes())
     return path
@@ -110,4 +121,5 @@ def _evict(limit: int) -> None:
         if excess <= 0 or status.st_mtime > time.time() - _RECENT_SECONDS:
             return
         excess -= status.st_size
-        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            path.unlink()

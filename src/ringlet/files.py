@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +13,16 @@ from pathlib import Path
 from ringlet.errors import RingletError
 
 
+def encoded(path: os.PathLike[str]) -> bytes:
+    """As the system takes it. C would read a path with a zero byte as that of another file."""
+    with suppress(UnicodeError):
+        if b"\0" not in (name := os.fsencode(path)):
+            return name
+    raise RingletError(f"{os.fspath(path)!r} has a character that no path can have; check the path")
+
+
 def read_bytes(path: Path) -> bytes:
+    encoded(path)
     try:
         if path.exists() and not path.is_file():
             raise RingletError(f"{path} is not a regular file; give the path of a file")
@@ -20,11 +31,20 @@ def read_bytes(path: Path) -> bytes:
         raise RingletError(f"cannot read {path}: {failure.strerror}; check the path") from None
 
 
+def digest(path: Path) -> str:
+    """Empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path with the same suffix, which takes the place of `path` if the block ends without an error."""
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".ringlet-{secrets.token_hex(8)}{target.suffix}")
+    target = Path(os.fsdecode(os.path.realpath(encoded(path))))
+    temporary = target.parent / f".ringlet-{secrets.token_hex(8)}{target.suffix}"
     try:
         if target.exists() and not target.is_file():
             raise RingletError(f"cannot write {path}: it is not a regular file; choose another path")
@@ -32,6 +52,8 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb") as written:
             os.fsync(written.fileno())
+        with suppress(OSError):
+            shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as failure:
         raise RingletError(f"cannot write {path}: {failure.strerror or failure}; choose another place") from None

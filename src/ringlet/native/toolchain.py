@@ -51,7 +51,7 @@ def shared_library(sources: Mapping[str, str], target: Target, flags: Sequence[s
 
 
 def cached_library(sources: Mapping[str, str], target: Target, flags: Sequence[str] = ()) -> Path:
-    key = cache.key(target.name, *flags, *sources, *sources.values())
+    key = cache.key(repr(target), *_LIBRARY_FLAGS, *flags, *sources, *sources.values())
     return cache.checked(f"{key}.so", lambda: shared_library(sources, target, flags))
 
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ringlet import files
+from ringlet.errors import RingletError
 from ringlet.runtime import library
 from ringlet.runtime.tensors import Argument, as_array, check_names, describe, require_names
 from ringlet.runtime.types import DTYPES, Kind, Role
@@ -37,7 +39,7 @@ class Binary:
         if isinstance(source, bytes):
             handle = lib.ringlet_open_memory(source, len(source), error)
         else:
-            handle = lib.ringlet_open(os.fsencode(source), error)
+            handle = lib.ringlet_open(files.encoded(source), error)
         if not handle:
             raise library.error_from(error)
         self.handle = ffi.gc(handle, lib.ringlet_close)
@@ -67,7 +69,10 @@ class Binary:
 
     @cached_property
     def report(self) -> dict[str, Any]:
-        return json.loads(self._section(self.lib.ringlet_tool_report))
+        try:
+            return json.loads(self._section(self.lib.ringlet_tool_report))
+        except ValueError:
+            raise RingletError("the program is damaged: its report cannot be read; compile it again") from None
 
 
 class Context:
@@ -114,7 +119,7 @@ class PlainFunction:
         check_names(inputs, list(self.inputs), "input")
         require_names(inputs, list(self.inputs))
         arrays = [
-            np.require(as_array(name, inputs[name], each.dtype), requirements="CA")
+            np.require(as_array(name, inputs[name], each.dtype), requirements=("C", "A"))
             for name, (_, each) in self.inputs.items()
         ]
         results = {name: np.empty(each.shape, each.dtype) for name, (_, each) in self._outputs.items()}

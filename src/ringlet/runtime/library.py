@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import re
 import runpy
 from contextlib import redirect_stdout
@@ -53,7 +54,8 @@ def load() -> tuple[Any, Any]:
     module = cache.checked(f"{cache.key(_declarations(), _cffi_backend.__version__)}.py", _parsed_declarations)
     ffi = runpy.run_path(str(module))["ffi"]
     try:
-        return ffi, ffi.dlopen(str(library_path(targets.native())))
+        # Never unloaded: contexts may be destroyed after `lib` is, when the interpreter exits.
+        return ffi, ffi.dlopen(str(library_path(targets.native())), os.RTLD_NOW | os.RTLD_NODELETE)
     except OSError as failure:
         raise RingletError(
             f"cannot load the runtime: {failure}; set RINGLET_CACHE to a folder that allows code"

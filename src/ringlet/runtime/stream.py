@@ -12,6 +12,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.runtime.ahead import pack_ahead, unpack_ahead
 from ringlet.runtime.binary import Binary, Context, Signature
+from ringlet.runtime.library import error_from
 from ringlet.runtime.tensors import Argument, as_array, check_names, describe, view
 from ringlet.runtime.types import Kind, Role
 
@@ -31,10 +32,7 @@ class Stream:
         self._ahead: dict[str, np.ndarray] = {}  # frames that wait for the other inputs, beyond what the runtime holds
         self._input_views: dict[str, np.ndarray] = {}
         self._lock = threading.Lock()
-        self._execute, self._arguments = (
-            binary.lib.ringlet_execute,
-            (self._context.handle, binary.ffi.NULL, self._context.error),
-        )
+        self._execute, self._null = binary.lib.ringlet_execute, binary.ffi.NULL
 
     @property
     def inputs(self) -> Mapping[str, np.ndarray]:
@@ -48,9 +46,14 @@ class Stream:
 
     def step(self) -> None:
         """Runs exactly one hop, in place."""
-        if self._execute(*self._arguments):
-            with self._using() as context:
-                context.check(True)
+        # This is `_using` written out, since a context manager costs more than a small model's step.
+        if (context := self._context) is None or not self._lock.acquire(False):
+            raise self._unavailable()
+        try:
+            if self._execute(context.handle, self._null, context.error):
+                raise error_from(context.error)
+        finally:
+            self._lock.release()
 
     def push(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Feeds any number of frames and sets any controls. Gives the output frames that became complete."""
@@ -88,20 +91,20 @@ class Stream:
             context.check(
                 context.lib.ringlet_save(context.handle, context.ffi.from_buffer(saved), len(saved), context.error)
             )
-            return bytes(saved) + pack_ahead(self._streamed, self._ahead)
+            return pack_ahead(self._streamed, bytes(saved), self._ahead)
 
     def restore(self, saved: bytes) -> None:
+        """Goes on from where `save` was called, with the controls as they were then."""
         if not isinstance(saved, bytes | bytearray | memoryview):
             raise RingletError(f"pass the bytes that `save` gave, not {type(saved).__name__}")
         with self._using() as context:
-            own, ahead = unpack_ahead(self._streamed, bytes(saved), context.lib.ringlet_saved_size(context.handle))
+            own, ahead = unpack_ahead(self._streamed, bytes(saved))
             context.check(context.lib.ringlet_restore(context.handle, own, len(own), context.error))
             self._ahead = ahead
 
     def close(self) -> None:
         """The memory is freed once no view of it is left."""
-        self._context, self._input_views = None, {}
-        self._execute, self._arguments = lambda: True, ()  # type: ignore[assignment]
+        self._context, self._input_views, self._ahead = None, {}, {}
 
     def __enter__(self) -> Self:
         return self
@@ -109,12 +112,15 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _unavailable(self) -> RingletError:
+        if self._context is None:
+            return RingletError("the stream is closed; make another with `program.stream()`")
+        return RingletError("another thread is using this stream; give each thread its own")
+
     @contextmanager
     def _using(self) -> Iterator[Context]:
-        if (context := self._context) is None:
-            raise RingletError("the stream is closed; make another with `program.stream()`")
-        if not self._lock.acquire(blocking=False):
-            raise RingletError("another thread is using this stream; give each thread its own")
+        if (context := self._context) is None or not self._lock.acquire(blocking=False):
+            raise self._unavailable()
         try:
             yield context
         finally:
@@ -135,7 +141,7 @@ class Stream:
 
     def _hold_back(self, context: Context, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Joins the arrays to what was held back, and takes off again what is too far ahead of the other inputs."""
-        pending, steps = {}, []
+        pending, steps, borrowed = {}, [], arrays.keys() - self._ahead.keys()
         for name, (index, argument) in self._streamed.items():
             axis, given = argument.time_axis or 0, arrays.get(name)
             if given is not None and (
@@ -152,7 +158,7 @@ class Stream:
             room = (min(steps) + 1) * argument.shape[axis] - pending[name]
             if name in arrays and arrays[name].shape[axis] > room:
                 arrays[name], rest = np.split(arrays[name], [room], axis)
-                ahead[name] = rest.copy()
+                ahead[name] = rest.copy() if name in borrowed else rest
         return ahead
 
     def _locate(self, index: int, is_writable: bool) -> np.ndarray | None:

@@ -39,8 +39,11 @@ def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "f" and is_typed and array.dtype.kind != "f" and array.ndim:
         # Whole numbers are most likely samples or pixels that have not been scaled.
         raise RingletError(f"{name!r} must be {dtype}, not {array.dtype}; scale and convert it as the model expects")
-    if dtype.kind != "f" and not np.array_equal(converted, array):
-        raise RingletError(f"{name!r} must be {dtype}, and its {array.dtype} values do not fit that")
+    fits = (
+        np.array_equal(np.isinf(converted), np.isinf(array)) if dtype.kind == "f" else np.array_equal(converted, array)
+    )
+    if not fits:
+        raise RingletError(f"{name!r} must be {dtype}, and its {array.dtype} values do not fit that; convert it first")
     return converted
 
 

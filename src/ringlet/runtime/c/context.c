@@ -24,6 +24,7 @@ void ringlet_destroy(ringlet_context *context) {
     free(context->pointers);
     free(context->filled);
     free(context->warm_image);
+    free(context->pending);
     free(context->backlog);
     ringlet_close(context->program);
     free(context);
@@ -54,8 +55,8 @@ static ringlet_context *new_context(ringlet_program *program, const char *functi
     if (!context->pointers || !context->filled || !context->single.memory ||
         (entry->batch.steps && !context->batch.memory))
         return out_of_memory(context, error);
-    memset(context->single.memory, 0,
-           (size_t)entry->single.memory_bytes); /* so that the first step has no page faults */
+    /* Touched now, so that the first step has no page faults. */
+    memset(context->single.memory, 0, (size_t)entry->single.memory_bytes);
     return context;
 }
 
@@ -79,10 +80,14 @@ static bool allocate_backlog(ringlet_context *context) {
 ringlet_context *ringlet_streaming_context(ringlet_program *program, const char *function,
                                            const ringlet_initial_state *states, size_t state_count,
                                            ringlet_error *error) {
+    if (state_count && !states) {
+        fail(error, RINGLET_BAD_ARGUMENT, "`states` is NULL; pass the initial states, or a count of 0");
+        return NULL;
+    }
     ringlet_context *context = new_context(program, function, RINGLET_STREAMING, error);
     if (!context) return NULL;
     const ringlet_entry *entry = context->entry;
-    for (size_t number = 0; states && number < state_count; number++) {
+    for (size_t number = 0; number < state_count; number++) {
         int32_t index = find_state(entry, states[number].name, &states[number].value, error);
         if (index < 0) {
             ringlet_destroy(context);
@@ -94,7 +99,8 @@ ringlet_context *ringlet_streaming_context(ringlet_program *program, const char 
         if (!(context->pointers[index] = dense.data)) return out_of_memory(context, error);
         copy_tensor(&dense, &states[number].value);
     }
-    if (!allocate_backlog(context)) return out_of_memory(context, error);
+    context->pending = calloc((size_t)entry->single.input_bytes + 1, 1);
+    if (!context->pending || !allocate_backlog(context)) return out_of_memory(context, error);
     if (entry->warm_up_steps && !entry->warm_up_needs_controls && !entry->rehearsal_count) {
         warm_up(context);
         if (!(context->warm_image = malloc(kept_bytes(entry) + 1))) return out_of_memory(context, error);
@@ -141,8 +147,7 @@ static int64_t nanoseconds_now(void) {
 
 void ringlet_tool_profile(ringlet_context *context, int64_t *nanoseconds, int64_t count) {
     const ringlet_procedure *procedure = &context->entry->single;
-    float_mode mode = get_float_mode();
-    set_float_mode(mode | FLUSH_DENORMALS);
+    float_mode mode = enter_float_mode();
     context->single.edge = 0;
     int64_t before = nanoseconds_now(), last = nanoseconds_now(), overhead = last - before;
     for (int64_t task = 0; task < procedure->task_count; task++) {

@@ -29,12 +29,18 @@ static shape_text describe_shape(const int64_t *shape, int32_t rank, int32_t tim
     return result;
 }
 
+static const char *type_name(int32_t type) {
+    static const char names[][8] = {"",      "float32", "uint8", "int8",    "uint16",  "int16",  "int32",
+                                    "int64", "",        "bool",  "float16", "float64", "uint32", "uint64"};
+    return type_bytes(type) ? names[type] : "an unknown one";
+}
+
 /* Any number of frames is accepted along the time axis. */
 ringlet_status check_tensor(const ringlet_argument *argument, const ringlet_tensor *tensor, ringlet_error *error) {
     if (!tensor) return fail(error, RINGLET_BAD_ARGUMENT, "'%s' is missing; pass a tensor for it", argument->name);
     if (tensor->type != argument->type)
-        return fail(error, RINGLET_BAD_ARGUMENT, "'%s' must have the element type %d, not %d", argument->name,
-                    argument->type, tensor->type);
+        return fail(error, RINGLET_BAD_ARGUMENT, "'%s' must have the element type %s, not %s", argument->name,
+                    type_name(argument->type), type_name(tensor->type));
     bool fits = tensor->rank == argument->rank, is_empty = false;
     for (int32_t axis = 0; fits && axis < argument->rank; axis++) {
         int64_t size = tensor->shape[axis];
@@ -60,6 +66,8 @@ ringlet_status check_dense(const char *name, const ringlet_tensor *tensor, ringl
 }
 
 ringlet_status report_fault(int32_t fault, ringlet_error *error) {
-    const char *cause = fault == RINGLET_FAULT_INDEX ? "an index is out of range" : "an integer is divided by zero";
+    const char *cause = fault == RINGLET_FAULT_INDEX     ? "an index is out of range"
+                        : fault == RINGLET_FAULT_ROUTINE ? "a C function returned an error"
+                                                         : "an integer is divided by zero";
     return fail(error, RINGLET_BAD_DATA, "%s; check the values of the inputs", cause);
 }

@@ -9,6 +9,7 @@
 #include "tools.h"
 
 #define ALIGNMENT 64
+#define LONGEST_SIGNAL (RINGLET_UNKNOWN_LENGTH / 2)
 
 #define EACH_ARGUMENT(entry, index, wanted)                                     \
     for (int32_t index = 0; index < (entry)->signature.argument_count; index++) \
@@ -21,7 +22,6 @@ struct ringlet_program {
     const char *weights, *report;
     size_t report_size;
     void *library;
-    int library_descriptor;
     const ringlet_module *module;
 };
 
@@ -45,6 +45,7 @@ struct ringlet_context {
     bool has_failed;
     shown shows;
     char *warm_image; /* the kept tensors after the warm-up */
+    char *pending;    /* laid out like the inputs, but out of reach of the caller's views: the frames of `filled` */
     char *backlog;    /* the inputs of each step before the stream can start */
 };
 
@@ -93,6 +94,8 @@ int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_t
 int64_t backlog_steps(const ringlet_entry *entry);
 int64_t frames_per_step(const ringlet_entry *entry, int32_t argument);
 int64_t frames_emitted(const ringlet_entry *entry, int32_t argument, int64_t steps);
+ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory);
+void copy_pending(const ringlet_context *context, char *memory);
 void warm_up(ringlet_context *context);
 void rewind_stream(ringlet_context *context);
 void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
@@ -124,13 +127,18 @@ static inline float_mode get_float_mode(void) {
     return mode;
 }
 static inline void set_float_mode(float_mode mode) { __asm__ volatile(WRITE_MODE : : "r"(mode) : "memory"); }
-#define ROUNDING_AND_TRAPS(mode) ((mode) & ~(float_mode)0xc09f00u)
+#define ROUNDING_AND_TRAPS(mode) ((mode) & ~(float_mode)0x6c89f00u)
 #endif
 
-/* Runs with rounding to nearest and no traps, and gives the caller's floating-point mode back. */
-static inline void run_code(void (*run)(ringlet_call *), ringlet_call *call) {
+/* Sets rounding to nearest and no traps, and gives the caller's mode. */
+static inline float_mode enter_float_mode(void) {
     float_mode mode = get_float_mode();
     set_float_mode(ROUNDING_AND_TRAPS(mode) | FLUSH_DENORMALS);
+    return mode;
+}
+
+static inline void run_code(void (*run)(ringlet_call *), ringlet_call *call) {
+    float_mode mode = enter_float_mode();
     run(call);
     set_float_mode(mode);
 }

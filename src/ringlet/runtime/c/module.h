@@ -6,7 +6,7 @@
 
 #define RINGLET_UNKNOWN_LENGTH ((int64_t)1 << 46)
 
-enum { RINGLET_FAULT_INDEX = 1, RINGLET_FAULT_DIVISION = 2 };
+enum { RINGLET_FAULT_INDEX = 1, RINGLET_FAULT_DIVISION = 2, RINGLET_FAULT_ROUTINE = 3 };
 
 typedef struct ringlet_call {
     char *memory;

@@ -1,5 +1,6 @@
 /* Opens program files: checks them, picks the code that this processor can run, and loads it. */
 #define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -53,7 +54,6 @@ static ringlet_program *new_program(size_t size, ringlet_error *error) {
     munmap(start + skipped + length, HUGE_PAGE - skipped);
     program->file = start + skipped;
     program->file_size = size;
-    program->library_descriptor = -1;
     atomic_init(&program->users, 1);
     madvise(program->file, length, MADV_HUGEPAGE);
     return program;
@@ -62,7 +62,6 @@ static ringlet_program *new_program(size_t size, ringlet_error *error) {
 void ringlet_close(ringlet_program *program) {
     if (!program || atomic_fetch_sub(&program->users, 1) > 1) return;
     if (program->library) dlclose(program->library);
-    if (program->library_descriptor >= 0) close(program->library_descriptor);
     munmap(program->file, mapped_size(program->file_size));
     free(program);
 }
@@ -85,27 +84,39 @@ static ringlet_status check_header(const char *bytes, size_t available, size_t s
     return RINGLET_OK;
 }
 
-/* The descriptor stays open, since the dynamic loader knows a library by a path that has its number in it. */
+typedef struct {
+    char text[sizeof "/proc/self/fd/" + 2 * 64 + 12];
+} library_path;
+
+/* The dynamic loader knows a library by its path, and descriptors are used again once they are closed. So the path
+ * spells out a tag in steps that lead nowhere, and one is taken that no loaded library has. */
+static library_path unused_path(int descriptor, uint64_t tag) {
+    for (;; tag++) {
+        library_path path;
+        char *end = stpcpy(path.text, "/proc/self/fd/");
+        for (uint64_t bits = tag; bits; bits >>= 1) end = stpcpy(end, bits & 1 ? "./" : "/");
+        sprintf(end, "%d", descriptor);
+        void *taken = dlopen(path.text, RTLD_NOW | RTLD_NOLOAD);
+        if (!taken) return path;
+        dlclose(taken);
+    }
+}
+
 static ringlet_status load_code(ringlet_program *program, const section *code, const char *name, ringlet_error *error) {
     int descriptor = (int)syscall(SYS_memfd_create, "ringlet", 1u /* close on exec */);
     if (descriptor < 0) descriptor = open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0700);
-    program->library_descriptor = descriptor;
-    if (descriptor < 0 || write(descriptor, program->file + code->offset, code->size) != (ssize_t)code->size)
-        return fail(error, RINGLET_NO_MEMORY, "cannot make room for the code of %s: %s", name, strerror(errno));
-    char path[40];
-    for (;;) {
-        snprintf(path, sizeof path, "/proc/self/fd/%d", program->library_descriptor);
-        void *stale = dlopen(path, RTLD_NOW | RTLD_NOLOAD); /* somebody else's library once had this number */
-        if (!stale) break;
-        dlclose(stale);
-        int higher = fcntl(program->library_descriptor, F_DUPFD_CLOEXEC, program->library_descriptor + 1);
-        close(program->library_descriptor);
-        if ((program->library_descriptor = higher) < 0)
-            return fail(error, RINGLET_NO_MEMORY, "cannot load %s: too many files are open", name);
+    if (descriptor < 0 || write(descriptor, program->file + code->offset, (size_t)code->size) != (ssize_t)code->size) {
+        fail(error, RINGLET_NO_MEMORY, "cannot make room for the code of %s: %s", name, strerror(errno));
+        if (descriptor >= 0) close(descriptor);
+        return RINGLET_NO_MEMORY;
     }
-    program->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    program->library = dlopen(unused_path(descriptor, (uintptr_t)program).text, RTLD_NOW | RTLD_LOCAL);
+    close(descriptor);
     program->module = program->library ? dlsym(program->library, "ringlet_generated_module") : NULL;
-    if (!program->module) return fail(error, RINGLET_BAD_FILE, "cannot load the code of %s: %s", name, dlerror());
+    if (!program->module)
+        return fail(error, RINGLET_BAD_FILE,
+                    "cannot load the code of %s; check that /proc is mounted, or compile it again (%s)", name,
+                    dlerror());
     return RINGLET_OK;
 }
 
@@ -128,6 +139,8 @@ static ringlet_status load(ringlet_program *program, const char *name, ringlet_e
         if (each->kind == SECTION_CODE) plainest = each->target;
         if (each->kind == SECTION_CODE && !code && can_run(each->target)) code = each;
     }
+    if (!plainest || !program->weights || !program->report)
+        return fail(error, RINGLET_BAD_FILE, "%s is damaged: a section is missing; compile it again", name);
     if (!code)
         return fail(error, RINGLET_BAD_FILE,
                     "%s has code for %s, which this processor cannot run; compile it again with another --target", name,

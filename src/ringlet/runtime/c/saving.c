@@ -51,11 +51,30 @@ ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, 
     memcpy(saved, &header, sizeof header);
     memcpy(saved + at.filled, context->filled, at.inputs - at.filled);
     memcpy(saved + at.inputs, context->single.memory, at.backlog - at.inputs);
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) { /* old frames would make equal streams save differently */
+        ringlet_tensor hop = input_in(context->entry, index, saved + at.inputs);
+        clear_tensor(&hop);
+    }
+    copy_pending(context, saved + at.inputs);
     if (context->backlog) memcpy(saved + at.backlog, context->backlog, at.kept - at.backlog);
     pack_kept(context, saved + at.kept);
     header.checksum = checksum_of(saved, at.end);
     memcpy(saved, &header, sizeof header);
     return leave(context, RINGLET_OK);
+}
+
+/* Whether a stream can have got to this point. */
+static bool is_reachable(const ringlet_entry *entry, progress now, const char *counts) {
+    bool has_room = now.is_flushed;
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        int32_t role = entry->signature.arguments[index].role;
+        int64_t filled, most = role == RINGLET_INPUT ? frames_per_step(entry, index) : role == RINGLET_CONTROL;
+        memcpy(&filled, counts + (size_t)index * sizeof filled, sizeof filled);
+        if (filled < 0 || filled > most) return false;
+        has_room |= role == RINGLET_INPUT && filled < most;
+    }
+    return has_room && now.step >= 0 && (now.is_flushed || now.step <= LONGEST_SIGNAL / entry->hop) &&
+           now.step < RINGLET_UNKNOWN_LENGTH / entry->hop && (uint64_t)(now.is_warm | now.is_flushed) <= 1;
 }
 
 static ringlet_status check_saved(const ringlet_entry *entry, const char *saved, size_t size, saved_header *header,
@@ -70,13 +89,8 @@ static ringlet_status check_saved(const ringlet_entry *entry, const char *saved,
     bool is_sound = header->version && (!is_same || size == at.end) && checksum_of(saved, size) == header->checksum;
     if (is_sound && !is_same)
         return fail(error, RINGLET_BAD_ARGUMENT, "the stream was saved from another program; restore it into that one");
-    is_sound = is_sound && header->now.step >= 0 && header->now.step < RINGLET_UNKNOWN_LENGTH / 2 / entry->hop;
-    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
-        int64_t filled = -1;
-        if (is_sound) memcpy(&filled, saved + at.filled + (size_t)index * sizeof filled, sizeof filled);
-        is_sound = filled >= 0 && filled <= frames_per_step(entry, index);
-    }
-    return is_sound ? RINGLET_OK : fail(error, RINGLET_BAD_ARGUMENT, "the saved stream is cut short or damaged");
+    if (is_sound && is_reachable(entry, header->now, saved + at.filled)) return RINGLET_OK;
+    return fail(error, RINGLET_BAD_ARGUMENT, "the saved stream is cut short or damaged; pass all that `save` gave");
 }
 
 ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size_t size, ringlet_error *error) {
@@ -90,6 +104,7 @@ ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size
     context->now = header.now;
     memcpy(context->filled, saved + at.filled, at.inputs - at.filled);
     memcpy(context->single.memory, saved + at.inputs, at.backlog - at.inputs);
+    memcpy(context->pending, saved + at.inputs, at.backlog - at.inputs);
     if (context->backlog) memcpy(context->backlog, saved + at.backlog, at.kept - at.backlog);
     unpack_kept(context, saved + at.kept);
     return leave(context, RINGLET_OK);

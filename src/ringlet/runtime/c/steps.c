@@ -21,6 +21,21 @@ int64_t frames_emitted(const ringlet_entry *entry, int32_t argument, int64_t ste
     return greatest(0, steps * frames_per_step(entry, argument) - entry->delays[argument]);
 }
 
+/* An input's hop, in memory that is laid out like that of a single step. */
+ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory) {
+    return buffer_tensor(&entry->single.arguments[argument], &(ringlet_call){.memory = memory}, 0);
+}
+
+void copy_pending(const ringlet_context *context, char *memory) {
+    const ringlet_entry *entry = context->entry;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        int32_t axis = entry->signature.arguments[index].time_axis;
+        ringlet_tensor from = frames_of(input_in(entry, index, context->pending), axis, 0, context->filled[index]);
+        ringlet_tensor to = input_in(entry, index, memory);
+        copy_tensor(&to, &from);
+    }
+}
+
 static void run_step(ringlet_context *context, int64_t step) {
     const ringlet_entry *entry = context->entry;
     ringlet_call *call = &context->single;
@@ -58,10 +73,9 @@ void rewind_stream(ringlet_context *context) {
     context->single.phase = 0;
     context->is_ready = context->has_failed = false;
     context->shows = SHOWS_NOTHING;
-    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
-        if (entry->signature.arguments[index].role != RINGLET_INPUT) continue;
-        ringlet_tensor hop = buffer_tensor(&entry->single.arguments[index], &context->single, 0);
-        memset(hop.data, 0, ringlet_dense_bytes(&hop));
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        ringlet_tensor hop = input_in(entry, index, context->single.memory);
+        clear_tensor(&hop);
         context->filled[index] = 0;
     }
     if (context->backlog) memset(context->backlog, 0, (size_t)(backlog_steps(entry) * entry->single.input_bytes));
@@ -96,7 +110,8 @@ static void emit(const ringlet_context *context, const ringlet_procedure *proced
 
 static void replay(ringlet_context *context, int64_t last_step, bool is_real, ringlet_tensor *const *outputs) {
     const ringlet_procedure *single = &context->entry->single;
-    context->single.fault = 0; /* a rehearsal computes with junk */
+    context->single.fault = 0;                                                     /* a rehearsal computes with junk */
+    memcpy(context->single.memory, context->backlog, (size_t)single->input_bytes); /* the first step's controls */
     warm_up(context);
     for (int64_t step = 0; step <= last_step; step++) {
         memcpy(context->single.memory, context->backlog + step * single->input_bytes, (size_t)single->input_bytes);

@@ -17,6 +17,12 @@ static ringlet_status check_open(const ringlet_context *context, ringlet_error *
     return RINGLET_OK;
 }
 
+static ringlet_status check_length(const ringlet_context *context, int64_t steps, ringlet_error *error) {
+    if ((context->now.step + steps) * context->entry->hop <= LONGEST_SIGNAL) return RINGLET_OK;
+    return fail(error, RINGLET_BAD_ORDER, "a signal can have at most %lld frames; flush or reset the stream",
+                (long long)LONGEST_SIGNAL);
+}
+
 static ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given,
                                      ringlet_error *error) {
     EACH_ARGUMENT (context->entry, index, RINGLET_CONTROL) {
@@ -76,8 +82,9 @@ ringlet_status ringlet_locate(ringlet_context *context, ringlet_tensor *const *a
 }
 
 ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    ringlet_status status = check_length(context, 1, error);
+    if (status) return status;
     if (!context->is_ready) {
-        ringlet_status status;
         if ((status = check_open(context, error)) || (status = check_controls(context, NULL, error))) return status;
         EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
             if (context->filled[index])
@@ -120,6 +127,7 @@ static ringlet_status plan_push(const ringlet_context *context, ringlet_tensor *
                         "'%s' would be more than a hop ahead of the other inputs; push them together",
                         argument_at(context, index)->name);
     }
+    if ((status = check_length(context, *steps, error))) return status;
     return *steps ? check_controls(context, arguments, error) : RINGLET_OK;
 }
 
@@ -170,7 +178,8 @@ static ringlet_status claim_outputs(const ringlet_context *context, ringlet_tens
             int64_t needed = due(context, index, NULL, steps, length).shape[argument->time_axis];
             int64_t *room = &arguments[index]->shape[argument->time_axis];
             if (*room < needed)
-                return fail(error, RINGLET_BAD_ARGUMENT, "'%s' has room for %lld frames and needs %lld", argument->name,
+                return fail(error, RINGLET_BAD_ARGUMENT,
+                            "'%s' has room for %lld frames and needs %lld; measure it first", argument->name,
                             (long long)*room, (long long)needed);
             if (is_checked) *room = needed;
         }
@@ -209,6 +218,7 @@ static void push(ringlet_context *context, ringlet_tensor *const *arguments, int
         context->filled[index] |= arguments[index] != NULL;
     }
     int64_t first_step = context->now.step;
+    if (steps) copy_pending(context, context->single.memory);
     for (int64_t step = 0; step < steps; step = context->now.step - first_step) {
         if (!can_batch(context, step, steps)) {
             feed(context, &entry->single, &context->single, arguments, step);
@@ -222,7 +232,7 @@ static void push(ringlet_context *context, ringlet_tensor *const *arguments, int
         }
         move_kept(entry, &entry->single, &context->single, &entry->batch, &context->batch);
     }
-    feed(context, &entry->single, &context->single, arguments, steps);
+    feed(context, &entry->single, &(ringlet_call){.memory = context->pending}, arguments, steps);
     EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         context->filled[index] += frames_given(context, arguments, index) - steps * frames_per_step(entry, index);
     }
@@ -235,6 +245,7 @@ static void flush(ringlet_context *context, ringlet_tensor *const *arguments, in
     int64_t first_step = context->now.step;
     int64_t steps = length ? greatest(entry->last_step(length) + 1, backlog_steps(entry)) : 0;
     context->single.length = length;
+    copy_pending(context, context->single.memory);
     while (context->now.step < steps) {
         EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
             int64_t filled = context->filled[index], left = frames_per_step(entry, index) - filled;
@@ -258,7 +269,9 @@ static ringlet_status advance(ringlet_context *context, ringlet_tensor *const *a
                               bool only_measure, ringlet_error *error) {
     ringlet_status status = enter(context, RINGLET_STREAMING, error);
     if (status) return status;
-    if (!arguments) return leave(context, fail(error, RINGLET_BAD_ARGUMENT, "`arguments` is NULL"));
+    if (!arguments)
+        return leave(context,
+                     fail(error, RINGLET_BAD_ARGUMENT, "`arguments` is NULL; pass a pointer for each argument"));
     int64_t steps = 0, length = -1;
     status = is_flush ? plan_flush(context, &length, error) : plan_push(context, arguments, &steps, error);
     if (status) return leave(context, status);
