@@ -69,7 +69,8 @@ def _diagram(
 ) -> tuple[list[_Node], list[_Edge]]:
     items = list(dict.fromkeys([*_flow(operations, steps, given), *wanted]))
     numbers = {item: number for number, item in enumerate(items)}
-    roles: dict[str | Operation, str] = {item: "planned" for step in steps for item in (step, *step.outputs)}
+    roles: dict[str | Operation, str] = dict.fromkeys(steps, "planned")
+    roles |= {name: "planned" for step in steps for name in step.outputs}
     roles |= dict.fromkeys(wanted, "wanted")
     roles |= dict.fromkeys(given, "given")
     suppliers = {name: step for step in reversed(steps) for name in step.outputs if roles[name] != "given"}

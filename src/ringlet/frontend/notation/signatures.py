@@ -69,7 +69,7 @@ def description(term: Term) -> str:
     return type_name(term.dtype)
 
 
-def adapted(term: Term, dtype: np.dtype, mismatch: Mistake) -> Term:
+def adapted(term: Term, dtype: np.dtype, mismatch: Mistake, stays_flexible: bool = False) -> Term:
     """The term with some type, which it must have already unless it is flexible."""
     if term.dtype == dtype:
         return term
@@ -77,8 +77,8 @@ def adapted(term: Term, dtype: np.dtype, mismatch: Mistake) -> Term:
         raise mismatch
     if term.kind == "select":
         test, *branches = term.operands
-        operands = (test, *(adapted(branch, dtype, mismatch) for branch in branches))
-        return Term("select", None, operands, dtype, term.offset, False)
+        operands = (test, *(adapted(branch, dtype, mismatch, stays_flexible) for branch in branches))
+        return Term("select", None, operands, dtype, term.offset, stays_flexible)
     if term.kind == "number":
         limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         low, high = np.array([limits.min, limits.max], dtype).tolist()
@@ -86,8 +86,8 @@ def adapted(term: Term, dtype: np.dtype, mismatch: Mistake) -> Term:
         margin = 1 + 1e-7 if dtype.kind == "f" else 1
         if np.isfinite(float(term.subject)) and not low * margin <= term.subject <= high * margin:
             raise Mistake(term.offset, f"{term.subject} does not fit in {type_name(dtype)}; cast to a wider type")
-        return Term("number", term.subject, (), dtype, term.offset, False)
-    return Term("adapt", None, (term,), dtype, term.offset, False)
+        return Term("number", term.subject, (), dtype, term.offset, stays_flexible)
+    return Term("adapt", None, (term,), dtype, term.offset, stays_flexible)
 
 
 def unified(terms: Sequence[Term], what: str, offset: int, kinds: str = "biuf") -> tuple[Term, ...]:
@@ -101,7 +101,7 @@ def unified(terms: Sequence[Term], what: str, offset: int, kinds: str = "biuf") 
         advice += ", or write // to round down" if what == "'/'" else ""
         raise Mistake(offset, f"{what} takes {_KINDS[kinds]}, not {found}; {advice}")
     mismatch = Mistake(offset, f"{what} needs one type, not {found}; cast one side, as in f32(x)")
-    return tuple(adapted(term, dtype, mismatch) for term in terms)
+    return tuple(adapted(term, dtype, mismatch, not typed) for term in terms)
 
 
 def applied(function: str, kinds: str, arguments: Sequence[Term], what: str, offset: int) -> Term:
