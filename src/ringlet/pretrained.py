@@ -19,7 +19,7 @@ from ringlet import cache
 from ringlet.errors import RingletError
 
 _DOWNLOAD_SECONDS = 600
-_VOICED_CONFIDENCE = 0.5  # the makers' threshold
+_VOICED_CONFIDENCE, _SILENT_PEAK = 0.5, 1e-3  # the thresholds of SwiftF0's maker
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,19 @@ def _download_wheel(requirement: str, folder: Path) -> Path:
 
 
 class PitchTrack:
-    """Pairs SwiftF0's pitch with its confidence. A stream gives one of them some frames before the other."""
+    """Pairs SwiftF0's pitch with its confidence. A stream gives one of them some frames before the other.
+
+    The model answers digital silence with random voiced frames, so those whose audio is silent get no confidence.
+    """
 
     OUTPUTS = frozenset({"pitch", "confidence"})
 
     def __init__(self) -> None:
         self._waiting = {name: np.empty((1, 0)) for name in self.OUTPUTS}
+        self._audio = np.empty(0, np.float32)  # from the first frame that has not been given
+
+    def add_audio(self, block: np.ndarray) -> None:
+        self._audio = np.concatenate([self._audio, block.ravel()])
 
     def add(self, results: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The frames that now have both, with NaN as the pitch of those that are not voiced."""
@@ -126,6 +133,10 @@ class PitchTrack:
         count = min(each.shape[1] for each in joined.values())
         self._waiting = {name: each[:, count:] for name, each in joined.items()}
         pitch, confidence = joined["pitch"][:, :count], joined["confidence"][:, :count]
+        hop = SWIFT_F0.options["hop"]
+        heard, self._audio = np.split(self._audio, [count * hop])
+        peaks = np.abs(np.pad(heard, (0, count * hop - len(heard)))).reshape(count, hop).max(axis=1)
+        confidence = np.where(peaks < _SILENT_PEAK, 0, confidence)
         return {"pitch": np.where(confidence >= _VOICED_CONFIDENCE, pitch, np.nan), "confidence": confidence}
 
 

@@ -166,11 +166,12 @@ def test_a_function_is_picked_from_a_bundle(ringlet):
     assert_close(dict(np.load("out.npz")), reference(second, {"x": x}))
 
 
-def test_pitch_waits_for_its_confidence():
+def test_pitch_waits_for_its_confidence_and_silence_has_none():
     track = PitchTrack()
+    track.add_audio(np.repeat(np.float32([0.1, 0.1, 0.1, 0]), 256))
     first = track.add({"pitch": np.array([[100.0]]), "confidence": np.array([[0.9, 0.1]])})
-    second = track.add({"pitch": np.array([[200.0, 300.0]]), "confidence": np.array([[0.8]])})
-    np.testing.assert_array_equal(np.hstack([first["pitch"], second["pitch"]]), [[100, np.nan, 300]])
+    second = track.add({"pitch": np.array([[200.0, 300.0, 400.0]]), "confidence": np.array([[0.8, 0.9]])})
+    np.testing.assert_array_equal(np.hstack([first["pitch"], second["pitch"]]), [[100, np.nan, 300, np.nan]])
 
 
 @pytest.mark.slow
@@ -186,7 +187,7 @@ def test_silero_finds_the_speech(ringlet):
 def test_swift_f0_tracks_a_tone(ringlet):
     phase = 2 * np.pi * 220 * np.arange(16000) / 16000
     tone = sum(0.2 * np.sin(harmonic * phase) / harmonic for harmonic in range(1, 8))
-    soundfile.write("tone.wav", np.concatenate([tone, 1e-3 * noise(16000)]), 16000)
+    soundfile.write("tone.wav", np.concatenate([tone, np.zeros(16000)]), 16000)
     rows = [line.split() for line in ringlet("run swift-f0 tone.wav --plot tone.png").out.splitlines()[1:]]
     np.testing.assert_allclose([float(row[1]) for row in rows[10:50]], 220, rtol=0.02)
     assert {row[1] for row in rows[80:]} == {"-"}

@@ -1,5 +1,6 @@
 """`ringlet run`."""
 
+import collections
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +63,7 @@ def run(
             recording.draw_to(Path(plots[index]), terminal.printable(f"{subject.label}: {label}"))
         title = label if len(matches) == 1 else f"{label} ({index + 1} of {len(matches)})"
         with terminal.progress(title) as advance:
-            pieces = recording.pieces(advance)
+            pieces = recording.pieces(advance, as_shown=not results)
             if results:
                 write_results(results[index], pieces, recording.outputs, terminal.notify, sample_format)
                 if results[index] != destination:
@@ -70,8 +71,9 @@ def run(
             else:
                 lines = summary_lines(subject, pieces, recording.outputs)
                 terminal.say_all(lines if len(matches) == 1 else (f"{label}: {line}" for line in lines))
-        if recording.plot:
-            recording.plot.save()
+            if recording.plot:
+                collections.deque(pieces, maxlen=0)  # a closed pipe must not cut the plot short
+                recording.plot.save()
 
     failures = 0
     for index, label in enumerate(labels):

@@ -22,19 +22,20 @@ class Run:
         self._recordings, self._rate = open_sources(model, sources, options, notify)
         self.outputs = model.outputs(self._rate)
         self.plot: Plot | None = None
+        self._track = PitchTrack() if model.tracks_pitch else None
 
     def draw_to(self, path: Path, title: str) -> None:
         """Call it before `pieces`, and save `plot` after."""
         timed = self.outputs if self._model.streams else dict.fromkeys(self.outputs, Output())
         self.plot = Plot(path, timed, title)
 
-    def pieces(self, advance: Advance) -> Iterator[Piece]:
-        """Runs the model as the results are drawn."""
-        track = PitchTrack() if self._model.tracks_pitch else None
+    def pieces(self, advance: Advance, as_shown: bool) -> Iterator[Piece]:
+        """Runs the model as the results are drawn. What is shown to people leaves out values that mean nothing."""
         for piece in self._streamed(advance) if self._model.streams else self._called():
+            shown = self._track.add(piece) if self._track else piece
             if self.plot:
-                self.plot.add_results(track.add(piece) if track else piece)
-            yield piece
+                self.plot.add_results(shown)
+            yield shown if as_shown else piece
 
     def _called(self) -> Iterator[Piece]:
         arrays = read_whole(self._model, self._recordings)
@@ -54,6 +55,8 @@ class Run:
                     self.plot.add_input(
                         model.inputs[name], block, self._rate and self._rate * model.hops[name] / model.hop
                     )
+                if self._track:
+                    self._track.add_audio(block)
                 yield stream.push({name: block, **still})
                 still, done = {}, done + frames * (name == first)
                 advance(done, self._recordings[first].frames)

@@ -14,7 +14,7 @@ _MOST_VALUES = 10
 
 
 def summary_lines(model: OpenModel, pieces: Iterable[Piece], outputs: Mapping[str, Output]) -> Iterator[str]:
-    """Each line comes as soon as it is certain."""
+    """Takes the pieces as they are shown. Each line comes as soon as it is certain."""
     rate = next(iter(outputs.values())).rate
     if model.pretrained is pretrained.SILERO_VAD and model.streams and rate and list(outputs) == ["output"]:
         return _speech(pieces, rate)
@@ -36,7 +36,7 @@ def _speech(pieces: Iterable[Piece], rate: float) -> Iterator[str]:
 def _pitch_track(pieces: Iterable[Piece], rate: float) -> Iterator[str]:
     frames = (
         frame
-        for piece in map(pretrained.PitchTrack().add, pieces)
+        for piece in pieces
         for frame in zip(piece["pitch"].ravel().tolist(), piece["confidence"].ravel().tolist())
     )
     for index, (pitch, confidence) in enumerate(frames):
