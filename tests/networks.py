@@ -30,6 +30,10 @@ class Network:
         self.initializers.append(numpy_helper.from_array(array, f"constant{next(self._numbers)}"))
         return self.initializers[-1].name
 
+    def tensor(self, value):
+        """For an attribute."""
+        return numpy_helper.from_array(np.asarray(value))
+
     def weights(self, *shape):
         scale = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.5
         return self.constant((self.random.standard_normal(shape) * scale).astype(np.float32))
@@ -113,3 +117,8 @@ def assert_same_bits(got, expected):
     assert got.keys() == expected.keys()
     for name, wanted in expected.items():
         np.testing.assert_array_equal(got[name], wanted, err_msg=name, strict=True)
+
+
+def stream_report(program):
+    """What `ringlet explain` shows of a program's stream."""
+    return program._only().streaming()[0].report["functions"]["main"]["STREAMING"]

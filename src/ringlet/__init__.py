@@ -7,16 +7,26 @@ from ringlet.errors import NoPlanError, RingletError
 from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from ringlet import signal
+    from ringlet.api.codes import c_function, fragment
+    from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
     from ringlet.runtime.stream import Stream
 
-__all__ = ["NoPlanError", "Program", "RingletError", "Stream", "__version__", "bundle", "compile", "load"]
+__all__ = ["Model", "NoPlanError", "Program", "RingletError", "Stream", "__version__", "bundle", "c_function", "compile", "fragment", "load", "signal"]
 
 # These are imported on first use, so that `ringlet --help` does not wait for NumPy.
-_HOMES = dict.fromkeys(("Program", "bundle", "compile", "load"), "api.program") | {"Stream": "runtime.stream"}
+_HOMES = {
+    **dict.fromkeys(("Program", "bundle", "compile", "load"), "api.program"),
+    **dict.fromkeys(("c_function", "fragment"), "api.codes"),
+    "Model": "api.model",
+    "Stream": "runtime.stream",
+}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "signal":
+        return importlib.import_module("ringlet.signal")
     if name not in _HOMES:
         raise AttributeError(f"module 'ringlet' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"ringlet.{_HOMES[name]}"), name)

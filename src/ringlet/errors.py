@@ -1,5 +1,8 @@
 """The exceptions that Ringlet raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RingletError(Exception):
     """Any failure. The message says what is wrong, where, and what to do about it."""
@@ -15,3 +18,13 @@ class DecisiveInputsError(RingletError):
     def __init__(self, message: str, names: list[str] | None = None) -> None:
         super().__init__(message)
         self.names = names or []
+
+
+@contextmanager
+def blaming(where: str) -> Iterator[None]:
+    """Puts a file, node or operation in front of the message of any failure inside."""
+    try:
+        yield
+    except RingletError as failure:
+        failure.args = (f"{where}: {failure}",)
+        raise

@@ -104,11 +104,11 @@ _FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
 }
 
 
-def checked_options(target: str, **given: Any) -> Options:
+def checked_options(target: str = "native", **given: Any) -> Options:
     values = {}
     for name, (convert, form) in _FORMS.items():
         try:
-            values[name] = None if given[name] is None else convert(given[name])
+            values[name] = None if given.get(name) is None else convert(given[name])
         except (TypeError, ValueError, AttributeError):
             raise RingletError(f"`{name}` must be {form}, not {given[name]!r:.200}") from None
     for name in ("outputs", "time"):

@@ -91,7 +91,7 @@ class CompiledFunction:
             if not np.array_equal(interface.constant(name, inputs[name]).value, interface.constants[name].value):  # type: ignore[arg-type]
                 raise RingletError(f"{name!r} was compiled in with another value; leave it out, or compile again")
         arrays = {
-            name: as_array(name, value, interface.file.declaration(name).dtype)
+            name: as_array(name, value, interface.source.declaration(name).dtype)
             for name, value in inputs.items()
             if name in interface.inputs
         }

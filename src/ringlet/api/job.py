@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ringlet import cache, files
+from ringlet.api.origins import ModelOrigin, OnnxOrigin
 from ringlet.errors import DecisiveInputsError, RingletError
 from ringlet.native import targets
 from ringlet.options import Options, arrays_digest
@@ -36,32 +36,16 @@ def _compiler_digest() -> str:
     return cache.key(repr(found))
 
 
-def _file_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return ""
-
-
 class Job:
-    def __init__(self, model: Any, options: Options) -> None:
-        self.options = options
-        if isinstance(model, str | os.PathLike):
-            path = Path(model)
-            self._data, self._label, self._folder = files.read_bytes(path), str(path), path.absolute().parent
-        elif type(model).__name__ == "ModelProto":
-            self._data, self._label, self._folder = model.SerializeToString(), "the model", None  # type: ignore[assignment]
-        else:
-            raise RingletError(f"the model must be a path or an onnx.ModelProto, not {type(model).__name__}")
-        self._digest = cache.key(self._data, options.digest)
+    def __init__(self, origin: OnnxOrigin | ModelOrigin, options: Options) -> None:
+        self.options, self.origin = options, origin
+        self._digest = cache.key(self.origin.digest, options.digest)
 
     @cached_property
     def interface(self) -> Interface:
         from ringlet.compiler.interface import Interface
-        from ringlet.frontend.onnx.reading import OnnxFile
 
-        return Interface(OnnxFile(self._data, self._label, self._folder), self.options)
+        return Interface(self.origin.source, self.options)
 
     def plain_entry(
         self, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]
@@ -74,7 +58,7 @@ class Job:
         from ringlet.compiler.streams import stream_entry
 
         return stream_entry(
-            self.interface, function, lambda: cache.key(self._digest, *self._external_digests().values())
+            self.interface, function, self._digest
         )
 
     def entries(self, function: str, is_streamed: bool) -> list[Entry]:
@@ -91,10 +75,6 @@ class Job:
         if is_streamed or self.interface.fixed_shapes is not None:
             self.entries(MAIN, is_streamed)
 
-    def _external_digests(self) -> dict[str, str]:
-        paths = sorted(self.interface.file.external_files)
-        return {os.path.relpath(path, os.path.realpath(self._folder)): _file_digest(path) for path in paths}
-
     def _binary(self, purpose: str, entries: Callable[[], Sequence[Entry]]) -> Binary:
         """From the cache, unless the entry there is damaged or the model's external data has changed."""
         chosen = targets.named(self.options.target)
@@ -103,14 +83,14 @@ class Job:
             if path := cache.find(name):
                 binary = Binary(path)
                 if all(
-                    _file_digest(self._folder / each) == digest
+                    files.digest(self.origin.folder / each) == digest
                     for each, digest in binary.report["external_data"].items()
                 ):
                     return binary
         from ringlet.program.build import build_program
 
         compiled = entries()
-        parts = build_program(compiled, chosen, {"external_data": self._external_digests()})
+        parts = build_program(compiled, chosen, {"external_data": self.interface.source.external_digests()})
         with suppress(RingletError):  # a full disk costs only the caching
             cache.store(name, *parts)
         return Binary(b"".join(parts))

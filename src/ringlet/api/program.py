@@ -11,7 +11,10 @@ import numpy as np
 
 from ringlet import files
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
+from ringlet.api.interpreted import InterpretedFunction, calls_python
 from ringlet.api.job import MAIN, Job
+from ringlet.api.model import Model
+from ringlet.api.origins import OnnxOrigin
 from ringlet.errors import RingletError
 from ringlet.native import targets
 from ringlet.options import checked_options
@@ -69,6 +72,8 @@ class Program:
         if isinstance(first, LoadedFunction):
             files.write_bytes(Path(path), first.binary.contents())
             return
+        if isinstance(first, InterpretedFunction):
+            first.streaming()  # refuses, for the same reason
         from ringlet.program.build import build_program
 
         compiled = {name: each for name, each in self._functions.items() if isinstance(each, CompiledFunction)}
@@ -93,12 +98,15 @@ def compile(
     devices: Sequence[str] = ("cpu",),
     target: str = "native",
 ) -> Program:
-    """Compiles an ONNX model, given as a path or an `onnx.ModelProto`. docs/python.md describes the options."""
+    """Compiles an ONNX file, an `onnx.ModelProto` or a `ringlet.Model`. docs/python.md describes the options."""
     if threads != 1 or list([devices] if isinstance(devices, str) else devices) != ["cpu"]:
         raise RingletError("programs run on one thread of the CPU; leave out `threads` and `devices`")
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
     options = checked_options(target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming)
-    function = CompiledFunction(Job(model, options))
+    job = Job(model._origin() if isinstance(model, Model) else OnnxOrigin(model), options)
+    if calls_python(job):
+        return Program({MAIN: InterpretedFunction(job)})
+    function = CompiledFunction(job)
     if any(map(targets.runs_here, targets.named(target))):
         function.prepare()
     else:
@@ -119,7 +127,7 @@ def bundle(programs: Mapping[str, Program]) -> Program:
     functions = {name: program._only() for name, program in programs.items()}
     compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]
     if not functions or len(compiled) < len(functions) or len({each.job.options.target for each in compiled}) > 1:
-        raise RingletError("bundle takes a dict of programs that `ringlet.compile` made, all for one target")
+        raise RingletError("bundle takes a dict of programs from `ringlet.compile`, all for one target and free of Python")
     if not all(isinstance(name, str) and name and "\0" not in name for name in functions):
         raise RingletError("the name of a function must be text, and not empty")
     return Program(functions)

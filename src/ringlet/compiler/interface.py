@@ -7,14 +7,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ringlet.errors import RingletError
-from ringlet.frontend.onnx import lowering
-from ringlet.frontend.onnx.reading import OnnxFile
-from ringlet.kernels.builder import check_shape, constant
+from ringlet.compiler.source import Lowered, Source
+from ringlet.errors import DecisiveInputsError, RingletError, blaming
+from ringlet.kernels.builder import Builder, NeedsConstantError, check_shape, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size
+from ringlet.limits import MAXIMUM_RANK
 from ringlet.options import Options
+from ringlet.plan.planner import Plan
 from ringlet.runtime.tensors import as_array
 
 OpenShape = tuple[int | str, ...]  # an open size is its name in the file, which may be empty
@@ -25,20 +26,21 @@ def shape_text(shape: OpenShape) -> str:
 
 
 class Interface:
-    def __init__(self, file: OnnxFile, options: Options) -> None:
-        self.file, self.options, states = file, options, options.states or {}
+    def __init__(self, source: Source, options: Options) -> None:
+        self.file = source
+        self.source, self.options, states = source, options, options.states or {}
         for option, names in (("inputs", [*(options.inputs or ()), *states]), ("constants", options.constants)):
-            self.check_names(option, names, file.names, file.inputs)
-        self.check_names("outputs", [*(options.outputs or ()), *states.values()], file.names, file.outputs)
-        self.outputs = list(dict.fromkeys([*(options.outputs or file.outputs), *states.values()]))
-        offered = dict.fromkeys([*(file.inputs if options.inputs is None else options.inputs), *states])
+            self.check_names(option, names, source.names, source.inputs)
+        self.check_names("outputs", [*(options.outputs or ()), *states.values()], source.names, source.outputs)
+        self.outputs = list(dict.fromkeys([*(options.outputs or source.outputs), *states.values()]))
+        offered = dict.fromkeys([*(source.inputs if options.inputs is None else options.inputs), *states])
         self.offered = [name for name in offered if name not in options.constants]
-        for option, names in (("shapes", options.shapes), ("time", options.time or ())):
-            self.check_names(option, names, self.offered, self.offered)
+        self.check_names("shapes", options.shapes, self.offered, self.offered)
+        self.check_names("time", options.time or (), self.offered, self.offered)
         self.inputs = self.inputs_for(self.outputs)
 
     def refusal(self, problem: str) -> RingletError:
-        return RingletError(f"{self.file.label}: {problem}")
+        return RingletError(f"{self.source.label}: {problem}")
 
     def check_names(self, option: str, names: Iterable[str], known: Collection[str], usual: Sequence[str]) -> None:
         for name in (name for name in names if name not in known):
@@ -46,9 +48,13 @@ class Interface:
             hint = f"did you mean {near[0]!r}?" if near else f"the usual choices are {', '.join(map(repr, usual[:20]))}"
             raise self.refusal(f"`{option}` names {name!r}, which is not among the model's; {hint}")
 
+    def plan(self, outputs: Sequence[str]) -> Plan:
+        with blaming(self.source.label):
+            return self.source.plan([*self.offered, *self.options.constants], outputs)
+
     def inputs_for(self, outputs: Sequence[str]) -> list[str]:
         """With other outputs than the file's own, the inputs that those do not need are left out."""
-        operations = lowering.plan_nodes(self.file, [*self.offered, *self.options.constants], outputs).operations
+        operations = self.plan(outputs).operations
         if self.options.outputs is None or self.options.inputs is not None:
             return self.offered
         read = {
@@ -58,9 +64,18 @@ class Interface:
         }
         return [name for name in self.offered if name in read]
 
+    def declared_shape(self, name: str) -> OpenShape | None:
+        declaration = self.source.declaration(name)
+        return None if declaration.is_hint else declaration.shape
+
     def shape(self, name: str) -> OpenShape | None:
         """What the file declares, with what `shapes` says in its place."""
-        declared, given = self.file.declaration(name).shape, self.options.shapes.get(name)
+        declaration, given = self.source.declaration(name), self.options.shapes.get(name)
+        declared = self.declared_shape(name)
+        if given is None and declared is None and (axis := (self.options.time or {}).get(name)) is not None:
+            core = declaration.shape or ()
+            before = axis + 1 - len(core)
+            return ("",) * min(max(before, -axis - len(core)), MAXIMUM_RANK) + core
         if given is None:
             return declared
         if declared is not None and len(declared) != len(given):
@@ -68,7 +83,7 @@ class Interface:
         return tuple("" if size is None else size for size in given)
 
     def ranked_shape(self, name: str) -> OpenShape:
-        if (shape := self.shape(name)) is None:
+        if (shape := self.shape(name)) is None and (shape := self.source.declaration(name).shape) is None:
             raise self.refusal(f"the shape of {name!r} is unknown; give it in `shapes` (--shape)")
         return shape
 
@@ -90,7 +105,7 @@ class Interface:
         return shapes
 
     def check_given_shape(self, name: str, shape: tuple[int, ...]) -> None:
-        declared = self.file.declaration(name).shape
+        declared = self.declared_shape(name)
         if declared is None:
             return
         allowed = zip(shape, declared, self.shape(name) or ())
@@ -100,14 +115,9 @@ class Interface:
             raise self.refusal(f"{name!r} must have the shape {shape_text(self.shape(name) or ())}, not {list(shape)}")
 
     def constant(self, name: str, value: Any) -> Tensor:
-        declared = self.file.declaration(name)
-        array = as_array(name, value, declared.dtype)
-        if (
-            declared.shape is not None
-            and array.size == 1
-            and all(size == 1 or isinstance(size, str) for size in declared.shape)
-        ):
-            array = array.reshape([1] * len(declared.shape))
+        array, declared = as_array(name, value, self.source.declaration(name).dtype), self.declared_shape(name)
+        if declared is not None and array.size == 1 and all(size == 1 or isinstance(size, str) for size in declared):
+            array = array.reshape([1] * len(declared))
         self.check_given_shape(name, array.shape)
         return constant(array, name=name)
 
@@ -117,7 +127,21 @@ class Interface:
 
     def tensor(self, name: str, shape: Sequence[Size]) -> Tensor:
         check_shape(shape)
-        return Tensor(name, self.file.declaration(name).dtype, tuple(shape))
+        return Tensor(name, self.source.declaration(name).dtype, tuple(shape))
 
-    def lower(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> Graph:
-        return lowering.lower(self.file, {**given, **self.constants}, outputs)
+    def lower(self, builder: Builder, given: Mapping[str, Tensor], outputs: Sequence[str]) -> Lowered:
+        with blaming(self.source.label):
+            return self.source.lower(builder, {**given, **self.constants}, outputs)
+
+    def graph(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> tuple[Graph, Lowered]:
+        """Given tensors that have a value are compiled in."""
+        builder, inputs = Builder(), {name: tensor for name, tensor in given.items() if tensor.value is None}
+        try:
+            lowered = self.lower(builder, given, outputs)
+        except NeedsConstantError as refusal:
+            causes = Graph(inputs, {}, tuple(builder.kernels.values())).upstream([refusal.tensor])
+            names = [name for name, tensor in inputs.items() if tensor in causes]
+            listed = ", ".join(map(repr, names)) or "a loop"
+            raise DecisiveInputsError(f"{refusal}, but it depends on {listed}; fix that with `constants` (--constant)", names) from None
+        with blaming(self.source.label):
+            return lowered.finish(builder, inputs), lowered

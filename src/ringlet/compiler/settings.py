@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 
 from ringlet.compiler.interface import Interface, OpenShape, shape_text
-from ringlet.frontend.onnx.pairing import infer_states
 
 _TIME_NAME = re.compile(r"time|frame|sample|len|seq|step|^[tsl]$", re.IGNORECASE)
 _BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
@@ -22,12 +21,17 @@ class Settings:
     hops: dict[str, int] | None  # None for the smallest that the strides allow
     windows: dict[str, int]  # empty for a whole sequence
 
+    @property
+    def results(self) -> list[str]:
+        """The outputs that are not fed back."""
+        return [name for name in self.outputs if name not in self.states.values()]
+
 
 def settle(interface: Interface) -> Settings:
     options, states = interface.options, interface.options.states
     if states is None:
         candidates = [name for name in interface.inputs if name not in (options.time or ())]
-        states = infer_states(interface.file, candidates, needs_a_signal=options.time is None)
+        states = interface.source.infer_states(candidates, needs_a_signal=options.time is None)
     outputs = list(dict.fromkeys([*interface.outputs, *states.values()]))
     inputs = interface.inputs_for(outputs)
     time = (
@@ -37,10 +41,7 @@ def settle(interface: Interface) -> Settings:
     )
     inputs = list(dict.fromkeys([*inputs, *time]))
     hops, windows = (_by_input(interface, name, time) for name in ("hop", "window"))
-    declared = {
-        name: (interface.file.declaration(name).shape or interface.ranked_shape(name))[axis]
-        for name, axis in time.items()
-    }
+    declared = {name: shape[axis] for name, axis in time.items() if (shape := interface.declared_shape(name))}
     fixed = {name: interface.ranked_shape(name)[time[name]] for name, size in declared.items() if isinstance(size, int)}
     mode = options.mode or ("per-call" if windows or fixed or states else "sequence")
     if all(name in states.values() for name in outputs):
@@ -100,7 +101,7 @@ def _fixed_axes(shape: OpenShape, hop: object, window: object) -> list[int]:
 def _infer_time(interface: Interface, names: list[str]) -> dict[str, int]:
     shapes = {name: interface.ranked_shape(name) for name in names}
     found = {
-        name: axes for name in names if (axes := _open_axes(interface.file.declaration(name).shape or shapes[name]))
+        name: axes for name in names if (axes := _open_axes(interface.declared_shape(name) or shapes[name]))
     }
     is_open = bool(found)
     if not is_open:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
+from ringlet import cache
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import Settings, settle
-from ringlet.errors import RingletError
+from ringlet.compiler.source import Lowered
+from ringlet.errors import RingletError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
@@ -17,93 +19,97 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal, Size, fixed
 from ringlet.optimise.passes import optimise, simplify
 from ringlet.program.entries import StreamEntry
-from ringlet.stream.calls import StateRing, fit_updates, repeat_per_call
+from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.plan import StreamPlan, choose_hop
 
 
-def stream_entry(interface: Interface, function: str, origin: Callable[[], str]) -> StreamEntry:
-    """`origin` gives a digest of the model, once its external data has been read."""
-    settings, signal = settle(interface), Signal()
+def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntry:
+    """The digest is of the model and its options."""
+    settings = settle(interface)
+    try:
+        return _entry(interface, settings, Signal(follows_short_signals=True), function, digest)
+    except RingletError:
+        # The model may treat short signals in a way that cannot stream. Then those are refused, and not the model.
+        return _entry(interface, settings, Signal(), function, digest)
+
+
+def _entry(interface: Interface, settings: Settings, signal: Signal, function: str, digest: str) -> StreamEntry:
     hop = math.gcd(*settings.hops.values()) if settings.hops else None
     units = {name: settings.hops[name] // hop if settings.hops and hop else 1 for name in settings.time}
-    given = _tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
-    states = {name: given.pop(name) for name in settings.states}
+    given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
+    given = {name: tensor for name, tensor in given.items() if name not in settings.states}
     if settings.mode == "sequence":
-        zeros = {name: constant(np.zeros(each.shape, each.dtype)) for name, each in states.items()}  # type: ignore[type-var]
-        lowered = interface.lower(
-            given | zeros, [name for name in settings.outputs if name not in settings.states.values()]
-        )
-        _refuse_unnamed_states(interface, settings, lowered)
-        graph, rings = lowered, tuple[StateRing, ...]()
+        graph, lowered = interface.graph(given | zero_states(interface, settings), settings.results)
+        _refuse_unnamed_states(interface, settings, graph)
     else:
         builder = Builder()
-        calls = repeat_per_call(builder, _one_call(interface, settings), given, settings.hops or {}, settings.states)
-        pinned = frozenset(ring.tensor for ring in calls.rings)
-        graph, rings = builder.finish(given, calls.outputs, pinned), calls.rings
-    try:
+        lowered = lower_calls(interface, settings, builder, given)
+        graph = lowered.finish(builder, given)
+    with blaming(interface.source.label):
         hop = choose_hop(simplify(graph), hop, next(iter(units.values())))
-        plan = _plan(graph, signal, hop, rings)
-    except RingletError as refusal:
-        raise interface.refusal(str(refusal)) from None
-    settled = {"time": settings.time, "hop": {name: hop * unit for name, unit in units.items()}}
-    settled |= {"window": settings.windows, "states": settings.states}
-    return StreamEntry(function, plan, settings.mode, origin(), states, settled)
+        try:
+            plan = StreamPlan(optimise(graph, hop), signal, hop, lowered.rings)
+        except RingletError:
+            StreamPlan(graph, signal, hop, lowered.rings)  # before fusion, a refusal names the very node at fault
+            raise
+    hops = {name: hop * unit for name, unit in units.items()}
+    settled = {"time": settings.time, "hop": hops, "window": settings.windows, "states": settings.states}
+    origin = cache.key(digest, *interface.source.external_digests().values())
+    return StreamEntry(function, plan, settings.mode, origin, lowered.states, settled)
 
 
 def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:
     """The shapes of one call of a per-call model."""
     settings = settle(interface)
-    tensors = _tensors(interface, settings, settings.windows) if settings.windows else {}
+    tensors = input_tensors(interface, settings, settings.windows) if settings.windows else {}
     return {name: tuple(map(fixed, tensor.shape)) for name, tensor in tensors.items()} or None
 
 
-def _plan(graph: Graph, signal: Signal, hop: int, rings: tuple[StateRing, ...]) -> StreamPlan:
-    try:
-        return StreamPlan(optimise(graph, hop), signal, hop, rings)
-    except RingletError:
-        StreamPlan(graph, signal, hop, rings)  # before fusion, a refusal names the very node at fault
-        raise
-
-
-def _tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Size]) -> dict[str, Tensor]:
+def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Size]) -> dict[str, Tensor]:
     """An open size that is not time is 1."""
     tensors = {}
     for name in settings.inputs:
         shape: tuple[Size, ...] = tuple(1 if isinstance(size, str) else size for size in interface.ranked_shape(name))
-        tensors[name] = interface.tensor(
-            name, arrays.replaced(shape, settings.time[name], lengths[name]) if name in lengths else shape
-        )
+        if name in lengths:
+            shape = arrays.replaced(shape, settings.time[name], lengths[name])
+        tensors[name] = interface.tensor(name, shape)
     return tensors
 
 
-def _one_call(interface: Interface, settings: Settings) -> Graph:
+def zero_states(interface: Interface, settings: Settings) -> dict[str, Tensor]:
+    """For the one call on a whole sequence."""
+    tensors = input_tensors(interface, settings, {})
+    return {name: constant(np.zeros(list(map(fixed, tensors[name].shape)), tensors[name].dtype)) for name in settings.states}
+
+
+def lower_calls(interface: Interface, settings: Settings, builder: Builder, given: Mapping[str, Tensor]) -> Lowered:
+    """Calls the model once per hop of the given signals. Given constants are compiled into the call."""
+    known = {name: tensor for name, tensor in given.items() if tensor.value is not None and name not in settings.time}
     try:
-        call = interface.lower(_tensors(interface, settings, settings.windows), settings.outputs)
+        call, inner = interface.graph(input_tensors(interface, settings, settings.windows) | known, settings.outputs)
     except RingletError as refusal:
         if interface.options.window is None and set(settings.windows.values()) == {1}:
             refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
         raise
     _refuse_unnamed_states(interface, settings, call)
-    try:
-        return simplify(fit_updates(call, settings.states))
-    except RingletError as refusal:
-        raise interface.refusal(str(refusal)) from None
+    with blaming(interface.source.label):
+        if inner.states:
+            raise RingletError("it holds a per-call model with states, and so must stream as a sequence; leave out `window`")
+        call = simplify(fit_updates(call, settings.states))
+        calls = repeat_per_call(builder, call, given, settings.time, settings.hops or {}, settings.states)
+    return Lowered(calls.outputs, {name: call.inputs[name] for name in settings.states}, calls.rings)
 
 
 def _refuse_unnamed_states(interface: Interface, settings: Settings, graph: Graph) -> None:
     """Holding a state still as if it were a control would give wrong results without a word."""
-    controls = [name for name in graph.inputs if name not in settings.time and name not in settings.states]
-    for name in controls if interface.options.states is None and len(graph.outputs) > len(settings.states) + 1 else ():
-        control = graph.inputs[name]
+    if interface.options.states is not None or len(settings.results) < 2:
+        return
+    for name, control in graph.inputs.items():
+        if name in settings.time or name in settings.states or control.elements == 1:
+            continue
         reached = graph.downstream([control])
-        alike = [
-            output
-            for output, each in graph.outputs.items()
-            if each in reached
-            and (each.shape, each.dtype) == (control.shape, control.dtype)
-            and output not in settings.states.values()
-        ]
-        if alike and control.elements > 1:
+        results = {result: graph.outputs[result] for result in settings.results if graph.outputs[result] in reached}
+        if alike := [result for result, each in results.items() if (each.shape, each.dtype) == (control.shape, control.dtype)]:
             raise interface.refusal(
                 f"{name!r} may be a state, fed back from {' or '.join(map(repr, alike))}; name the pairs with `states` "
                 "(--state INPUT=OUTPUT), or pass states={} (--no-states) if there are none"

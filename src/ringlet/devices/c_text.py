@@ -41,7 +41,13 @@ def c_list(values: Iterable[object]) -> str:
 
 
 def c_size(size: Size, length: str) -> str:
-    return size.text(length, "floor_divide({}, {})".format) if isinstance(size, Length) else str(size)
+    if not isinstance(size, Length):
+        return str(size)
+    text = size.text(length, "floor_divide({}, {})".format)
+    if not len(size.early):
+        return text
+    table = f"({{ static const i64 early[] = {c_list(size.early)}; early[{length}]; }})"
+    return f"{text} + ({length} < {len(size.early)} ? {table} : 0)"
 
 
 def c_index(index: Index, name: Callable[[Any], str]) -> str:

@@ -14,6 +14,7 @@ from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Expression, Operand, Tensor, choose, lookup
 from ringlet.kernels.index import Index, as_index, flatten, unflatten, within
 from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
+from ringlet.kernels.tables import as_formula
 
 Item = TypeVar("Item")
 
@@ -69,7 +70,7 @@ def pick(builder: Builder, tensor: Tensor, axis: int, position: Size) -> Tensor:
 
 
 def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
-    if math.prod(shape) != math.prod(tensor.shape):  # type: ignore[type-var]
+    if math.prod(shape) != math.prod(tensor.shape):
         advice = ""
         if tensor.time_axis is not None:
             advice = (
@@ -153,16 +154,6 @@ def extend(builder: Builder, tensor: Tensor, axis: int, before: Size, after: Siz
     return builder.compute(replaced(tensor.shape, axis, size + before + after), element)
 
 
-def affine_fit(table: np.ndarray) -> tuple[int, list[int]] | None:
-    """(start, strides) if a table of integers is `start + sum(stride * index)`."""
-    if not table.size:
-        return None
-    start = int(table.flat[0])
-    strides = [int(table.take(1, axis).flat[0]) - start if size > 1 else 0 for axis, size in enumerate(table.shape)]
-    fitted = sum((grid * stride for grid, stride in zip(np.indices(table.shape, sparse=True), strides)), start)
-    return (start, strides) if np.array_equal(table, np.broadcast_to(fitted, table.shape)) else None
-
-
 def index_reader(indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Index]:
     """How to read indices along an axis of some size. Constant ones in a regular pattern become arithmetic."""
     table = indices.value
@@ -175,9 +166,8 @@ def index_reader(indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Ind
     if table is not None and table.size and not slope(size):
         if table.min() < -size or table.max() >= size:
             raise RingletError(f"an index is outside an axis of size {size}")
-        if fit := affine_fit(table.astype(np.int64) % fixed(size)):
-            start, strides = fit
-            return lambda at: sum((index * stride for index, stride in zip(at, strides)), as_index(start))
+        if formula := as_formula(table.astype(np.int64) % fixed(size)):
+            return formula
     return lambda at: lookup(indices[at], size)
 
 

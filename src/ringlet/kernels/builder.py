@@ -11,13 +11,22 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
 from ringlet.kernels.evaluate import evaluate_kernel
-from ringlet.kernels.expression import Expression, Literal, Load, Place, Position, Tensor, placed, rewrite
+from ringlet.kernels.expression import INT64, Expression, Literal, Load, Place, Position, Tensor, placed, position, rewrite
 from ringlet.kernels.graph import Graph, Kernel, evaluations
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import Length, Size, assume_nonnegative, slope
+from ringlet.kernels.tables import as_formula
 from ringlet.limits import MAXIMUM_ELEMENTS, MAXIMUM_RANK
 
 _LARGEST_FOLD = 1 << 24  # evaluations; more than this and than the constants read is left for run time
+
+
+class NeedsConstantError(RingletError):
+    """A value that decides a shape or a branch is known only at run time."""
+
+    def __init__(self, message: str, tensor: Tensor) -> None:
+        super().__init__(message)
+        self.tensor = tensor
 
 
 def constant(value: Any, dtype: Any = None, name: str = "constant") -> Tensor:
@@ -69,7 +78,7 @@ class Builder:
         kernel = define(self.name, sizes, element, self.origin, tag)
         output = kernel.output
         if 0 in sizes and output.time_axis is None:
-            return constant(np.zeros(sizes, output.dtype), name=self.name)  # type: ignore[type-var]
+            return constant(np.zeros(sizes, output.dtype), name=self.name)
         if any(self._is_formula(tensor) for tensor in kernel.inputs):
             kernel = kernel.with_body(rewrite(kernel.body, replace=self._inline_formula))
         if _can_fold(kernel):
@@ -80,9 +89,12 @@ class Builder:
 
     def _is_formula(self, tensor: Tensor) -> bool:
         """Whether the elements follow from their indices alone, as with a Range along time."""
-        return tensor in self.kernels and isinstance(self.kernels[tensor].body, Position | Literal)
+        return tensor in self.kernels and isinstance(body := self.kernels[tensor].body, Position | Literal) and not body.children
 
     def _inline_formula(self, load: Load, place: Place) -> Expression:
+        table = load.tensor.value
+        if table is not None and table.dtype == INT64 and (formula := as_formula(table)):
+            return position(formula(load.indices))
         return self.kernels[load.tensor].at(load.indices, place) if self._is_formula(load.tensor) else load
 
     def finish(

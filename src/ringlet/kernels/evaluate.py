@@ -37,10 +37,10 @@ class _Evaluation:
             if isinstance(atom, Variable):
                 part = np.arange(self.number(atom.extent)).reshape(self.spanning([atom]))
             elif isinstance(atom, Lookup):
-                part = self.expression(atom.value).astype(np.int64)
-                if (((part < -atom.extent) | (part >= atom.extent)) & self.active).any():
-                    raise RingletError(f"an index is outside an axis of size {atom.extent}")
-                part = part % max(atom.extent, 1)
+                part, extent = self.expression(atom.value).astype(np.int64), self.number(atom.extent)
+                if (((part < -extent) | (part >= extent)) & self.active).any():
+                    raise RingletError(f"an index is outside an axis of size {extent}")
+                part = part % max(extent, 1)
             else:
                 inner = self.index(atom.inner)
                 part = inner // atom.divisor if isinstance(atom, Quotient) else inner % atom.divisor
@@ -52,7 +52,8 @@ class _Evaluation:
         bounds = [tuple(map(self.number, index.bounds())) for index in load.indices]
         inside = all(0 <= low <= high < size for (low, high), size in zip(bounds, array.shape))
         if inside and all(index.is_affine for index in load.indices):
-            start = array[(*(slice(self.number(index.constant), None) for index in load.indices), ...)]
+            corner: Any = (*(slice(self.number(index.constant), None) for index in load.indices), ...)
+            start = array[corner]
             strides = [
                 sum((index.stride(variable) or 0) * stride for index, stride in zip(load.indices, array.strides))
                 for variable in self.axes
@@ -89,7 +90,7 @@ class _Evaluation:
             return join.reduce(terms[0], tuple(summed), reduce.dtype, keepdims=True, initial=start)  # type: ignore[attr-defined]
         shape = [1 if axis in summed else size for axis, size in enumerate(np.broadcast(*terms).shape)]
         labelled = [part for term in terms for part in (term.squeeze(), _long_axes(term.shape))]
-        return np.asarray(np.einsum(*labelled, _long_axes(shape), optimize=True)).reshape(shape)  # type: ignore[call-overload]
+        return np.asarray(np.einsum(*labelled, _long_axes(shape), optimize=True)).reshape(shape)
 
     def apply(self, node: Apply) -> np.ndarray:
         arguments = [self.expression(argument) for argument in node.arguments]

@@ -5,6 +5,7 @@ Build expressions with the lower-case functions, which simplify as they go, rath
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -83,7 +84,7 @@ class Expression:
         """The variables that this depends on."""
         parts: list[Index | Expression] = [*self.own_indices, *self.children]
         found = frozenset().union(*(part.variables for part in parts))
-        return found - set(self.over) if isinstance(self, Reduce) else found
+        return found - set(self.over) if isinstance(self, Ranging) else found
 
     @cached_property
     def size(self) -> int:
@@ -194,10 +195,9 @@ class Choice(Expression):
 
 
 @dataclass(frozen=True)
-class Reduce(Expression):
-    """Joins its terms strictly in order, the last variable running fastest. No code generator may reorder them."""
+class Ranging(Expression):
+    """Uses its operands for all values of some variables of its own."""
 
-    kind: str
     over: tuple[Variable, ...]
     operands: tuple[Expression, ...]
     dtype: np.dtype
@@ -205,6 +205,32 @@ class Reduce(Expression):
     @property
     def children(self) -> tuple[Expression, ...]:
         return self.operands
+
+
+@dataclass(frozen=True)
+class Reduce(Ranging):
+    """Joins its terms strictly in order, the last variable running fastest. No code generator may reorder them."""
+
+    kind: str
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A C function. One with a prototype returns an int, which fails the run unless it is 0."""
+
+    name: str
+    prototype: str = ""  # its parameters
+    source: str = ""
+    library: str = ""  # the path of one that defines it
+
+
+@dataclass(frozen=True)
+class Call(Ranging):
+    """A kernel's whole body. The routine writes the last `rank` axes of the result at once."""
+
+    routine: Routine
+    arguments: tuple[str, ...]  # C, in which {0}, {1}, ... and {result} stand for addresses
+    rank: int
 
 
 @dataclass(frozen=True)
@@ -234,7 +260,7 @@ def load(tensor: Tensor, indices: Iterable[IndexLike]) -> Expression:
         if tensor.is_uniform:
             return literal(tensor.value.flat[0], tensor.dtype)
         if all(index.is_number and decide(index) and index.constant < size for index, size in zip(own, tensor.shape)):
-            return literal(tensor.value[tuple(index.constant for index in own)], tensor.dtype)  # type: ignore[index]
+            return literal(tensor.value[tuple(nominal(index.constant) for index in own)], tensor.dtype)
     return Load(tensor, own, tensor.dtype)
 
 
@@ -250,7 +276,7 @@ def lookup(value: Expression, extent: Size) -> Index:
         for candidate in (index, index + extent):
             if decide(candidate) and is_nonnegative(extent - 1 - candidate.bounds()[1]):
                 return candidate
-    return Index(((Lookup(value, nominal(extent)), 1),), 0)
+    return Index(((Lookup(value, extent), 1),), 0)
 
 
 def apply(function: str, *operands: Operand) -> Expression:
@@ -294,6 +320,11 @@ def choose(
         return outside
     if not open_conditions or inside == outside:
         return inside
+    if isinstance(inside, Load) and isinstance(outside, Load) and inside.tensor is outside.tensor:
+        # One load may do for both, if it reads the same as the other wherever that one is chosen.
+        for kept, theirs in zip((outside, inside), branch_ranges(open_conditions, ranges or {})):
+            if all((mine - other).bounds(theirs) == (0, 0) for mine, other in zip(inside.indices, outside.indices)):
+                return kept
     if isinstance(inside, Choice) and inside.outside == outside:
         open_conditions, inside = [*open_conditions, *inside.conditions], inside.inside
     return Choice(tuple(dict.fromkeys(open_conditions)), inside, outside, inside.dtype)
@@ -313,7 +344,7 @@ def reduction(kind: str, over: Iterable[Variable], *operands: Expression) -> Exp
         return literal(neutral_value(kind, operands[0].dtype), operands[0].dtype)
     if not over:
         return operands[0] * operands[1] if kind == "dot" else operands[0]
-    return Reduce(kind, over, operands, operands[0].dtype)
+    return Reduce(over, operands, operands[0].dtype, kind)
 
 
 def reduce_over(kind: str, extents: Sequence[Size], term: Callable[..., Any]) -> Expression:
@@ -344,8 +375,8 @@ class Place:
             Place(outside, self.reduced, self.conditions + opposite),
         )
 
-    def under(self, reduce: Reduce) -> Place:
-        return Place(self.ranges, self.reduced + reduce.over, self.conditions)
+    def under(self, node: Ranging) -> Place:
+        return Place(self.ranges, self.reduced + node.over, self.conditions)
 
 
 EVERYWHERE = Place({})
@@ -355,7 +386,7 @@ def placed(expression: Expression, place: Place = EVERYWHERE) -> Iterator[tuple[
     """Everything in an expression, each with its place."""
     yield expression, place
     children = expression.children
-    places = [place.under(expression) if isinstance(expression, Reduce) else place] * len(children)
+    places = [place.under(expression) if isinstance(expression, Ranging) else place] * len(children)
     if isinstance(expression, Choice):
         places[-2:] = place.branches(expression.conditions)
     for child, child_place in zip(children, places):
@@ -372,9 +403,9 @@ def conditions_in(expression: Expression) -> list[Index]:
 
 
 def can_fail(expression: Expression) -> bool:
-    """Whether some data would make the run fail, by an index out of range or an integer division by zero."""
+    """Whether some data would make the run fail, by an index out of range, a division by zero or in a routine."""
     for node in expression.walk():
-        if any(isinstance(atom, Lookup) for index in node.own_indices for atom in index.atoms()):
+        if isinstance(node, Call) or any(isinstance(atom, Lookup) for index in node.own_indices for atom in index.atoms()):
             return True
         divides = isinstance(node, Apply) and node.function in DIVISIONS and node.dtype.kind != "f"
         if divides and not (isinstance(node.children[1], Literal) and node.children[1].value):
@@ -403,7 +434,11 @@ def rewrite(
         def look(atom: Lookup) -> Index:
             return lookup(visit(atom.value, place), atom.extent)
 
-        return [index.substitute(mapping or {}, look) for index in node.own_indices]
+        return [index.substitute(mapping or {}, look).within(place.ranges) for index in node.own_indices]
+
+    def moved(constant: Expression, place: Place) -> Expression:
+        """A routine needs an address, so its constants never turn into literals."""
+        return Load(constant.loads[0].tensor, tuple(indices(constant, place)), constant.dtype)
 
     def rebuild(node: Expression, place: Place) -> Expression:
         if isinstance(node, Load):
@@ -412,6 +447,10 @@ def rewrite(
             return _applied(node.function, tuple(visit(argument, place) for argument in node.arguments), node.dtype)
         if isinstance(node, Reduce):
             return reduction(node.kind, node.over, *(visit(each, place.under(node)) for each in node.operands))
+        if isinstance(node, Call):
+            inner = place.under(node)
+            operands = tuple(visit(each, inner) if each.loads[0].tensor.value is None else moved(each, inner) for each in node.operands)
+            return dataclasses.replace(node, operands=operands)
         if isinstance(node, Choice):
             conditions = _undecided(indices(node, place), place.ranges)
             if not conditions:

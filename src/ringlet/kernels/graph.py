@@ -10,6 +10,7 @@ from functools import cached_property
 
 from ringlet.kernels.expression import (
     EVERYWHERE,
+    Call,
     Expression,
     Literal,
     Load,
@@ -97,7 +98,8 @@ class Graph:
     @cached_property
     def kept(self) -> frozenset[Tensor]:
         """The results that no pass may remove or reshape."""
-        return self.pinned | frozenset(self.outputs.values())
+        calls = [kernel for kernel in self.kernels if isinstance(kernel.body, Call)]
+        return self.pinned.union(self.outputs.values(), *((kernel.output, *kernel.inputs) for kernel in calls))
 
     def sources(self, kernel: Kernel) -> list[Kernel]:
         return [self.producers[tensor] for tensor in kernel.inputs if tensor in self.producers]
@@ -116,7 +118,7 @@ class Graph:
     def with_kernels(self, kernels: Iterable[Kernel]) -> Graph:
         """The same interface over other kernels, put in order and less those that nothing needs."""
         graph = replace(self, kernels=tuple(kernels))
-        needed = graph.upstream(graph.kept)
+        needed = graph.upstream([*self.pinned, *self.outputs.values()])
         graph = replace(self, kernels=tuple(kernel for kernel in graph.kernels if kernel.output in needed))
         return replace(self, kernels=tuple(kernel for group in graph.groups for kernel in group))
 

@@ -56,7 +56,7 @@ class Lookup:
     """An index read from data. Negative values count from the end; any other outside the extent fails the run."""
 
     value: Any  # an integer Expression
-    extent: int
+    extent: Size
     order: tuple[Any, ...] = field(default_factory=lambda: (3, next(_serials)), compare=False)
 
 
@@ -159,6 +159,15 @@ class Index:
                 part = inner // atom.divisor if isinstance(atom, Quotient) else inner % atom.divisor
             parts.append((part, factor))
         return combine(parts, self.constant)
+
+    def within(self, ranges: Ranges) -> Index:
+        """A form that may be simpler, and is equal wherever the variables are in these ranges."""
+        spans = {each: ranges[each] for each in self.variables if each in ranges and not isinstance(each.extent, Length)}
+        if self.is_affine or not spans or any(isinstance(atom, Lookup) for atom in self.atoms()):
+            return self
+        narrower = {each: Variable(max(high - low + 1, 2)) for each, (low, high) in spans.items()}
+        simplified = self.substitute({each: narrower[each].index + low for each, (low, _) in spans.items()})
+        return simplified.substitute({narrower[each]: each.index - low for each, (low, _) in spans.items()})
 
     def text(self, atom_text: Callable[[Atom], str], length_text: Callable[[Length], str] = repr) -> str:
         terms = [(factor, atom_text(atom)) for atom, factor in self.terms]

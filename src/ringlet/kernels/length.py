@@ -17,33 +17,44 @@ from ringlet.errors import RingletError
 from ringlet.limits import MAXIMUM_PERIOD
 
 Size: TypeAlias = "int | Length"
+_NONE = np.zeros(0, np.int64)
+_LONGEST_EARLY = 1 << 16
 
 
 class Signal:
     """The signal whose length is unknown. `minimum` rises whenever a decision holds only for longer signals."""
 
-    def __init__(self) -> None:
+    def __init__(self, follows_short_signals: bool = False) -> None:
         self.minimum = 1
+        self.follows_short_signals = follows_short_signals  # through a model's own Max and Min of lengths
         self.length = Length(self, np.zeros(1, np.int64), 1)
 
 
 class Length:
     """The function `values[T % period] + gain * (T // period)` of the signal's length T. Never a constant.
 
+    For the shortest signals `early[T]` is added, which is how `max(T, 256)` is held.
+
     Ordering comparisons answer for long signals and raise the signal's minimum to where the answer starts to hold.
     """
 
-    __slots__ = ("gain", "signal", "values")
+    __slots__ = ("early", "gain", "signal", "values")
 
-    def __init__(self, signal: Signal, values: np.ndarray, gain: int) -> None:
-        self.signal, self.values, self.gain = signal, values, gain
+    def __init__(self, signal: Signal, values: np.ndarray, gain: int, early: np.ndarray = _NONE) -> None:
+        self.signal, self.values, self.gain, self.early = signal, values, gain, early
 
     @property
     def period(self) -> int:
         return len(self.values)
 
     def at(self, length: int) -> int:
-        return int(self.values[length % self.period]) + self.gain * (length // self.period)
+        extra = int(self.early[length]) if length < len(self.early) else 0
+        return int(self.values[length % self.period]) + self.gain * (length // self.period) + extra
+
+    def first(self, count: int) -> np.ndarray:
+        """The values for the signals shorter than some length, which must cover `early`."""
+        lengths = np.arange(count)
+        return self.values[lengths % self.period] + self.gain * (lengths // self.period) + _padded(self.early, count)
 
     def over(self, period: int) -> tuple[np.ndarray, int]:
         """The values and the gain over a multiple of the period."""
@@ -54,10 +65,14 @@ class Length:
 
     def nonnegative_from(self) -> int | None:
         """The signal length from which this is never negative, if there is one."""
-        if self.gain <= 0:
-            return 0 if self.gain == 0 and self.values.min() >= 0 else None
-        last_negative = (-(self.values // self.gain) - 1) * self.period + np.arange(self.period)
-        return max(0, int(last_negative.max()) + 1)
+        if self.gain < 0 or (self.gain == 0 and self.values.min() < 0):
+            return None
+        start = 0
+        if self.gain:
+            start = max(0, int(((-(self.values // self.gain) - 1) * self.period + np.arange(self.period)).max()) + 1)
+        if start > len(self.early) or not len(self.early):
+            return start
+        return int(np.flatnonzero(self.first(len(self.early)) < 0).max(initial=-1)) + 1
 
     def formula(self) -> tuple[int, int, list[tuple[int, int]]]:
         """(a, b, jumps) such that this is `a + b*T + sum(height * ((T + shift) // period))`."""
@@ -71,17 +86,19 @@ class Length:
         if isinstance(other, Length):
             period = math.lcm(self.period, other.period)
             (mine, my_gain), (theirs, their_gain) = self.over(period), other.over(period)
-            return _shortest(self.signal, mine + theirs, my_gain + their_gain)
+            count = max(len(self.early), len(other.early))
+            early = _padded(self.early, count) + _padded(other.early, count)
+            return _shortest(self.signal, mine + theirs, my_gain + their_gain, early)
         if not isinstance(other, int | np.integer):
             return NotImplemented
-        return Length(self.signal, self.values + other, self.gain)
+        return Length(self.signal, self.values + other, self.gain, self.early)
 
     def __mul__(self, factor: Size) -> Size:
         if isinstance(factor, Length):
             raise RingletError("it multiplies the signal's length by itself, as attention over all of time does")
         if not isinstance(factor, int | np.integer):
             return NotImplemented
-        return Length(self.signal, self.values * factor, self.gain * int(factor)) if factor else 0
+        return Length(self.signal, self.values * factor, self.gain * int(factor), self.early * factor) if factor else 0
 
     def __floordiv__(self, divisor: Size) -> Size:
         if isinstance(divisor, Length):
@@ -90,7 +107,8 @@ class Length:
                 raise RingletError("it divides by the signal's length")
             return int(ratio)
         values, gain = self.over(self.period * abs(divisor) // math.gcd(self.gain, divisor))
-        return _shortest(self.signal, values // divisor, gain // divisor)
+        late, count = Length(self.signal, values // divisor, gain // divisor), len(self.early)
+        return _shortest(self.signal, late.values, late.gain, self.first(count) // divisor - late.first(count))
 
     def __mod__(self, divisor: Size) -> Size:
         return self - self // divisor * divisor
@@ -101,7 +119,7 @@ class Length:
     __radd__, __rmul__, __rmod__ = __add__, __mul__, __rfloordiv__
 
     def __neg__(self) -> Length:
-        return Length(self.signal, -self.values, -self.gain)
+        return Length(self.signal, -self.values, -self.gain, -self.early)
 
     def __sub__(self, other: Size) -> Size:
         return self + -other
@@ -126,7 +144,8 @@ class Length:
         return not self > other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Length) and self.gain == other.gain and np.array_equal(self.values, other.values)
+        is_alike = isinstance(other, Length) and self.gain == other.gain and np.array_equal(self.values, other.values)
+        return is_alike and np.array_equal(self.early, other.early)  # type: ignore[attr-defined]
 
     def __hash__(self) -> int:
         return hash((self.gain, self.period, int(self.values[0])))
@@ -135,6 +154,7 @@ class Length:
         return self.text("T", "({}) // {}".format)
 
     def text(self, name: str, divide: Callable[[str, int], str]) -> str:
+        """Leaves `early` out."""
         start, rise, jumps = self.formula()
         terms = [(rise, name)] if rise else []
         terms += [(height, f"({divide(f'{name} + {shift}', self.period)})") for height, shift in jumps]
@@ -147,10 +167,15 @@ def sum_text(terms: list[tuple[int, str]], constant: int) -> str:
     return " + ".join(parts + [str(constant)] * (bool(constant) or not parts)).replace("+ -", "- ")
 
 
-def _shortest(signal: Signal, values: np.ndarray, gain: int) -> Size:
+def _padded(early: np.ndarray, count: int) -> np.ndarray:
+    return early if len(early) == count else np.pad(early, (0, count - len(early)))
+
+
+def _shortest(signal: Signal, values: np.ndarray, gain: int, early: np.ndarray = _NONE) -> Size:
     """The same function with its shortest period, so that equal functions are stored alike."""
     rises = np.diff(values, append=values[0] + gain)
-    if not rises.any():
+    early = np.trim_zeros(early, "b") if len(early) else early
+    if not rises.any() and not len(early):
         return int(values[0])
     period = remaining = len(values)
     prime = 2
@@ -163,7 +188,7 @@ def _shortest(signal: Signal, values: np.ndarray, gain: int) -> Size:
         shorter = period // prime
         if np.array_equal(rises[shorter:period], rises[: period - shorter]):
             period = shorter
-    return Length(signal, values[:period], int(rises[:period].sum()))
+    return Length(signal, values[:period], int(rises[:period].sum()), early)
 
 
 def slope(size: Size) -> Fraction:
@@ -189,6 +214,18 @@ def assume_nonnegative(size: Size) -> bool:
     return start is not None
 
 
+def larger_for_any_length(first: Size, second: Size) -> Size:
+    """As `larger`, but where the signal allows it this keeps accepting the short signals for which the other wins."""
+    for winner, loser in ((first, second), (second, first)):
+        lead = winner - loser
+        if isinstance(lead, Length) and lead.signal.follows_short_signals and not is_nonnegative(lead):
+            start = lead.nonnegative_from()
+            if start is not None and start <= _LONGEST_EARLY:
+                shortfall = np.maximum(-lead.first(max(start, len(lead.early))), 0)
+                return winner + _shortest(lead.signal, np.zeros(1, np.int64), 0, shortfall)
+    return larger(first, second)
+
+
 def larger(first: Size, second: Size) -> Size:
     difference = first - second
     if assume_nonnegative(difference):
@@ -196,6 +233,7 @@ def larger(first: Size, second: Size) -> Size:
     if assume_nonnegative(-difference):
         return second
     assert isinstance(difference, Length)
+    difference.signal.minimum = max(difference.signal.minimum, len(difference.early))
     return second + _shortest(difference.signal, np.maximum(difference.values, 0), 0)
 
 
@@ -208,7 +246,7 @@ def largest(size: Size) -> int:
     if not isinstance(size, Length):
         return size
     assert size.gain <= 0
-    return int(size.values.max())
+    return int(size.first(len(size.early) + size.period).max())
 
 
 def nominal(size: Size) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from ringlet.kernels.expression import Choice, Expression, Place, Reduce, Tensor, placed, reduction, rewrite
+from ringlet.kernels.expression import Call, Choice, Expression, Place, Reduce, Tensor, leaves, placed, reduction, rewrite
 from ringlet.kernels.graph import Kernel
 from ringlet.kernels.index import Index, Quotient, Remainder, Variable
 from ringlet.kernels.length import fixed
@@ -34,6 +34,10 @@ class Nest:
     origin: str
     when: When = When.ALWAYS
     guards: tuple[Index, ...] = ()  # conditions on the variables of loops around it
+
+    @property
+    def call(self) -> Call | None:
+        return next((leaf for leaf in leaves(self.body) if isinstance(leaf, Call)), None)
 
     def substitute(self, mapping: Mapping[Variable, Index], variables: tuple[Variable, ...]) -> Nest:
         return replace(
@@ -64,12 +68,12 @@ def whole(kernel: Kernel) -> Nest:
     return Nest(kernel.output, kernel.indices, variables, kernel.body, kernel.origin)
 
 
-def regions(nest: Nest) -> list[Nest]:
-    """The extents must be fixed."""
+def regions(nest: Nest, may_split: bool = True) -> list[Nest]:
+    """The extents must be fixed. Unless it may split variables into blocks, it only cuts their ranges."""
     pending, done = [nest] * all(variable.extent for variable in nest.variables), list[Nest]()
     while pending:
         nest = pending.pop()
-        parts = _simpler(nest) if len(pending) + len(done) < _MOST_NESTS else None
+        parts = _simpler(nest, may_split) if len(pending) + len(done) < _MOST_NESTS else None
         if parts:
             pending += reversed(parts)
         else:
@@ -77,14 +81,14 @@ def regions(nest: Nest) -> list[Nest]:
     return done
 
 
-def _simpler(nest: Nest) -> list[Nest] | None:
+def _simpler(nest: Nest, may_split: bool) -> list[Nest] | None:
     nodes = [node for node, _ in placed(nest.body)]
     for condition in (condition for node in nodes if isinstance(node, Choice) for condition in node.conditions):
         if len(condition.terms) == 1 and not condition.uses_length:
             (atom, factor), constant = condition.terms[0], fixed(condition.constant)
             if isinstance(atom, Variable) and atom in nest.variables:
                 return nest.cut(atom, -(constant // factor) if factor > 0 else constant // -factor + 1)
-    for node in nodes:
+    for node in nodes if may_split else ():
         for variable in nest.variables:
             if blocks := _blocks(node, variable):
                 return nest.split(variable, *blocks)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.kernels.length import Length, Size, assume_nonnegative, larger, smaller
+from ringlet.kernels.length import Length, Size, assume_nonnegative, larger, larger_for_any_length
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def _is_equal(left: Size, right: Size) -> bool:
 _PROPORTIONAL: dict[str, Callable[[Any, Any], Size]] = {
     "add": lambda left, right: left + right,
     "subtract": lambda left, right: left - right,
-    "maximum": larger,
-    "minimum": smaller,
+    "maximum": larger_for_any_length,
+    "minimum": lambda left, right: -larger_for_any_length(-left, -right),
     "modulo": lambda left, right: left % right,
     "remainder": lambda left, right: left - _truncated(left, right) * right,
 }

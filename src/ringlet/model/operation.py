@@ -5,6 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What is known of an input before compiling. An open dimension is its name, which may be empty."""
+
+    dtype: np.dtype
+    shape: tuple[int | str, ...] | None
+    is_hint: bool = False  # whether other shapes work too: with batch axes in front, or longer along time
+
 
 @dataclass(frozen=True, eq=False)
 class Operation:

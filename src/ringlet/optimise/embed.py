@@ -12,8 +12,9 @@ from ringlet.kernels.index import Index, Quotient, Remainder, Variable, as_index
 def embed(graph: Graph, into_outputs: bool) -> Graph:
     """Points the other readers of such a tensor at the copy. Fusion then finds the copy to be its only reader."""
     hosts: dict[Tensor, tuple[Kernel, Load]] = {}
+    willing = graph.pinned.union(graph.outputs.values() if into_outputs else ())
     for kernel in sorted(graph.kernels, key=lambda each: each.output not in graph.pinned):
-        if kernel.is_view and (into_outputs or kernel.output not in graph.outputs.values()):
+        if kernel.is_view and (kernel.output not in graph.kept or kernel.output in willing):
             for leaf in leaves(kernel.body):
                 if isinstance(leaf, Load) and leaf.tensor not in hosts and _can_host(graph, kernel, leaf):
                     hosts[leaf.tensor] = kernel, leaf

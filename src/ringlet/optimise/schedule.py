@@ -29,10 +29,20 @@ class Loop:
 
 
 def schedule(nests: Sequence[Nest]) -> list[Nest | Loop]:
-    """Nests for the edges of a stream are left uncut, since they are rarely run."""
-    return _order(
-        [part for nest in nests for part in ([nest] if nest.when is When.EDGE else regions(nest))], frozenset()
-    )
+    """Variables are split last, since a recurrence needs the one that it runs along in one piece."""
+    return _split(_order([part for nest in nests for part in _regions(nest, may_split=False)], frozenset()))
+
+
+def _regions(nest: Nest, may_split: bool) -> list[Nest]:
+    """Nests for the edges of a stream are left whole, since they rarely run."""
+    return [nest] if nest.when is When.EDGE else regions(nest, may_split)
+
+
+def _split(items: Sequence[Nest | Loop]) -> list[Nest | Loop]:
+    split: list[Nest | Loop] = []
+    for item in items:
+        split += [Loop(item.variable, tuple(_split(item.items)))] if isinstance(item, Loop) else _regions(item, True)
+    return split
 
 
 def nests_in(items: Sequence[Nest | Loop]) -> Iterator[Nest]:

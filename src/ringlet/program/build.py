@@ -13,6 +13,7 @@ from ringlet.program.description import description_source
 from ringlet.program.entries import Entry
 from ringlet.program.file import Parts, program_parts
 from ringlet.program.report import entry_report
+from ringlet.program.routines import link_flags
 from ringlet.runtime import library
 
 Generated = list[tuple[Entry, Sequence[Code]]]
@@ -44,7 +45,8 @@ def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Ma
     functions: dict[str, dict[str, Any]] = {entry.function: {} for entry in entries}
     for target in targets:
         generated = generate(entries, target, weights)
-        libraries[target] = toolchain.shared_library(c_sources(generated), target, cpu.compiler_flags(target))
+        flags = [*cpu.compiler_flags(target), *link_flags(entries, target)]
+        libraries[target] = toolchain.shared_library(c_sources(generated), target, flags)
         for entry, codes in generated:
             functions[entry.function].setdefault(entry.kind.name, entry_report(entry, codes))
     report = {**notes, "targets": [target.name for target in targets], "functions": functions}

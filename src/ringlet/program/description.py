@@ -48,7 +48,7 @@ def _buffer(step: Step, code: Code, tensor: Tensor, is_history: bool) -> str:
 
 def _state_buffer(entry: StreamEntry, step: Step, code: Code, name: str) -> str:
     """A view of a state that is one ring whose axes are the state's own."""
-    state, rings = entry.states[name], [ring for ring in entry.rings if ring.state == name]
+    state, rings = entry.states[name], [ring for ring in entry.rings if ring.state is entry.states[name]]
     own = step.tensors[rings[0].tensor]
     storage, placement, item = step.procedure.storage[own], code.placements[own], own.dtype.itemsize
     shape = (rings[0].history, *own.shape[1:])
@@ -104,7 +104,7 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
 def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, object]:
     plan, positions = (
         entry.plan,
-        {name: index for index, (name, role, _) in enumerate(entry.tensors) if role is Role.STATE},
+        {each: index for index, (_, role, each) in enumerate(entry.tensors) if role is Role.STATE},
     )
     pieces = [
         c_list(

@@ -54,7 +54,7 @@ class StreamEntry:
     plan: StreamPlan
     mode: str
     origin: str  # a digest of the model and of the options that change what it computes
-    states: Mapping[str, Tensor] = field(default_factory=dict)
+    states: Mapping[str, Tensor] = field(default_factory=dict)  # as the rings know them
     settings: Mapping[str, object] = field(default_factory=dict)  # the options as they were settled, for the report
     kind = Kind.STREAMING
 
@@ -72,7 +72,7 @@ class StreamEntry:
                 (name, Role.CONTROL if each.time_axis is None else Role.INPUT, each)
                 for name, each in graph.inputs.items()
             ),
-            *((name, Role.STATE, each) for name, each in self.states.items() if name in reachable),
+            *((name, Role.STATE, each) for name, each in self.states.items() if each in reachable),
             *((name, Role.OUTPUT, each) for name, each in graph.outputs.items()),
         ]
 

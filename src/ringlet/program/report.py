@@ -26,7 +26,7 @@ def entry_report(entry: Entry, codes: Sequence[Code]) -> dict[str, Any]:
 
 def _stream_report(entry: StreamEntry) -> dict[str, Any]:
     plan, printer = entry.plan, Printer()
-    states = {ring.tensor: ring.state for ring in plan.rings}
+    states = {ring.tensor: ring.state.name for ring in plan.rings}
     tensors = [
         {"name": printer.name(tensor), "shape": str(list(tensor.shape)), "rate": str(rate(tensor) / entry.unit)}
         | asdict(timing)

@@ -21,7 +21,7 @@ from ringlet.stream.states import Piece, pieces_of
 class StateRing:
     """A piece of a state. Call s sees the frames from `s * frames` on; those before `history` are the initial state."""
 
-    state: str
+    state: Tensor
     tensor: Tensor  # time is its first axis
     history: int
     offset: int  # with the strides: where the dense state holds the history, in elements
@@ -48,27 +48,30 @@ def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
             result = arrays.take(builder, result, axis, result.shape[axis] - state.shape[axis], state.shape[axis])
         if (result.shape, result.dtype) != (state.shape, state.dtype) or not state.elements:
             raise RingletError(
-                f"the state {name!r} is {state.dtype}{list(state.shape)}, and {update!r}, which is fed back into it, is "
-                f"{result.dtype}{list(result.shape)}; check `states`, or give the state's size in `shapes`"
+                f"the state {name!r} is {state.dtype}{list(state.shape)}, and {update!r}, which is fed back into it, "
+                f"is {result.dtype}{list(result.shape)}; check `states`, or give the state's size in `shapes`"
             )
         outputs[update] = result
     return builder.finish(call.inputs, outputs)
 
 
 def repeat_per_call(
-    builder: Builder, call: Graph, given: Mapping[str, Tensor], hops: Mapping[str, int], states: Mapping[str, str]
+    builder: Builder, call: Graph, given: Mapping[str, Tensor], time: Mapping[str, int], hops: Mapping[str, int], states: Mapping[str, str]
 ) -> Calls:
     """`call` has fixed shapes and inlined views. `given` has the whole signals named in `hops`, and the controls."""
     readers: dict[Tensor, Reader] = {}
-    signals, count = set(), 0
+    signals, counts = set(), set[Size]()
     for name, hop in hops.items():
-        source, axis = given[name], given[name].time_axis
-        assert axis is not None
-        count, before = -(-source.shape[axis] // hop), fixed(call.inputs[name].shape[axis]) - hop
+        source, axis = given[name], time[name]
+        before = fixed(call.inputs[name].shape[axis]) - hop
+        counts.add(-(-source.shape[axis] // hop))
         builder.name, builder.origin = name, f"the window of {name!r}"
         widths = [(before, hop - 1)] + [(0, 0)] * (source.rank - axis - 1)
         signals.add(padded := arrays.pad(builder, source, widths, 0))
         readers[call.inputs[name]] = _window_reader(padded, axis, hop)
+    if len(counts) > 1:
+        raise RingletError("its streamed inputs fill different numbers of hops; give each its own `hop`")
+    count = counts.pop()
 
     pieces = {
         name: pieces_of(call.inputs[name], call.producers[call.outputs[update]]) for name, update in states.items()
@@ -100,7 +103,7 @@ def repeat_per_call(
     }
     for kernel in reuse_overlap([*views, *repeated.kernels, *writers, *results.values()], signals):
         builder.kernels[kernel.output] = kernel
-    return Calls({name: kernel.output for name, kernel in results.items()}, tuple(sum(rings.values(), [])))
+    return Calls({name: kernel.output for name, kernel in results.items()}, tuple(ring for found in rings.values() for ring in found))
 
 
 def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:
@@ -112,7 +115,7 @@ def _ring(name: str, state: Tensor, piece: Piece, count: Size) -> StateRing:
     flat = flatten(places, state.shape)
     tensor = Tensor(name, state.dtype, (count * piece.frames + piece.history, *(each.extent for each in piece.across)))
     strides = tuple(flat.stride(variable) or 0 for variable in (frame, *piece.across))
-    return StateRing(name, tensor, piece.history, fixed(flat.constant), strides)
+    return StateRing(state, tensor, piece.history, fixed(flat.constant), strides)
 
 
 def _state_view(state: Tensor, pieces: list[Piece], rings: list[StateRing], count: Size) -> Kernel:
@@ -143,4 +146,4 @@ def _ring_writer(ring: StateRing, piece: Piece, repeated: Repetition, fresh: Ker
         new = at - piece.history
         return choose([new], repeated.read(fresh.output, new // piece.frames, (new % piece.frames, *across)), 0)
 
-    return replace(define(ring.state, ring.tensor.shape, element, fresh.origin), output=ring.tensor)
+    return replace(define(ring.state.name, ring.tensor.shape, element, fresh.origin), output=ring.tensor)

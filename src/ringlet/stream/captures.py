@@ -9,6 +9,7 @@ from ringlet.kernels.builder import define
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.length import Size, largest, slope
+from ringlet.stream.reads import refusal
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def extract_captures(graph: Graph) -> tuple[Graph, dict[Tensor, Capture]]:
             elif slope(low) == slope(length):
                 behind, short = max(largest(length - low), 1), max(-largest(high + 1 - length), 0)
                 capture = Capture(source, length - behind, max(behind - short, 1))
+            elif kernel.time is None:
+                raise refusal(kernel, "it reads frames from anywhere in the signal, which a stream does not keep")
             else:
                 return load
             if capture not in copies:

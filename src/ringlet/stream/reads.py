@@ -42,7 +42,6 @@ def reads_of(kernel: Kernel) -> list[Read]:
     """The reads of streamed tensors by a streamed kernel whose captures have been taken out."""
     time, reads = kernel.time, []
     assert time is not None
-    _check_positions(kernel, time)
     for load, place in placed_loads(kernel.body):
         if (axis := load.tensor.time_axis) is None:
             continue
@@ -58,6 +57,7 @@ def reads_of(kernel: Kernel) -> list[Read]:
         if any(kernel.follows_time(each) for number, each in enumerate(load.indices) if number != axis):
             raise refusal(kernel, "it reads a different channel in each frame")
         reads.append(Read(kernel.output, load.tensor, time, index, place.ranges))
+    _check_positions(kernel, time)
     return reads
 
 

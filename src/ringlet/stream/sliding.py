@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import define
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
-from ringlet.kernels.graph import Kernel
+from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import fixed
 
 
 def reuse_overlap(kernels: Iterable[Kernel], signals: Iterable[Tensor]) -> Iterator[Kernel]:
     """A kernel over [call, ..., j, ...] that depends only on `call * shift + j` becomes a view of one over that."""
-    sliding, views = set(signals), dict[Tensor, Kernel]()
+    sliding, views, kernels = set(signals), dict[Tensor, Kernel](), tuple(kernels)
+    kept = Graph({}, {}, kernels).kept
 
     def through_view(load: Load, place: Place) -> Expression:
         return views[load.tensor].at(load.indices, place) if load.tensor in views else load
@@ -22,6 +23,9 @@ def reuse_overlap(kernels: Iterable[Kernel], signals: Iterable[Tensor]) -> Itera
     for kernel in kernels:
         if any(tensor in views for tensor in kernel.inputs):
             kernel = kernel.with_body(rewrite(kernel.body, replace=through_view))
+        if kernel.output in kept:
+            yield kernel
+            continue
         if kernel.time and not isinstance(kernel.body, Load) and (pair := _slide(kernel, sliding)):
             frames, kernel = pair
             sliding.add(frames.output)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -109,7 +110,7 @@ def _is_ring(state: Tensor, piece: Piece, onward: np.ndarray) -> bool:
     frame, places = piece.places()
     for place, size in zip(places, state.shape):
         spans = sorted((abs(factor), fixed(atom.extent)) for atom, factor in place.terms if isinstance(atom, Variable))
-        overlaps = any(stride * extent > wider for (stride, extent), (wider, _) in zip(spans, spans[1:]))
+        overlaps = any(stride * extent > wider for (stride, extent), (wider, _) in itertools.pairwise(spans))
         if overlaps or place.bounds()[0] < 0 or place.bounds()[1] >= size:
             return False
     positions = _positions(state, places, (frame, *piece.across))

@@ -39,7 +39,7 @@ class Step:
         graph, held = plan.graph, plan.analysis.held
         self._controlled = graph.downstream(plan.controls)
         self.tensors: dict[Tensor, Tensor] = {}  # each streamed tensor's history and new frames
-        storage = {}
+        storage, lasting = {}, {*graph.outputs.values(), *held}
         for tensor in (*graph.inputs.values(), *graph.producers):
             home = Home.KEPT if tensor in graph.producers else Home.INPUT
             own, place = tensor, Storage(home)
@@ -47,7 +47,7 @@ class Step:
                 place = Storage(home, axis, plan.timings[tensor].history, plan.timings[tensor].frames * batch)
                 own = Tensor(tensor.name, tensor.dtype, replaced(tensor.shape, axis, place.history + place.frames))
             self.tensors[tensor] = own
-            if home is Home.INPUT or place.history or tensor in graph.kept or tensor in held:
+            if home is Home.INPUT or place.history or tensor in lasting:
                 storage[own] = place
         nests = [
             nest for kernel in graph.kernels for nest in self._nests(kernel) if batch == 1 or nest.when is not When.EDGE

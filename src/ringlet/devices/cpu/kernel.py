@@ -16,9 +16,9 @@ from ringlet.devices.code import Placement, Weights
 from ringlet.devices.cpu.arithmetic import Value, apply_text
 from ringlet.devices.cpu.packing import Packed, pack
 from ringlet.devices.cpu.tiling import Tile
-from ringlet.kernels.expression import Apply, Choice, Expression, Literal, Load, Position, Reduce, Tensor, Unchanged
+from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor, Unchanged
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
-from ringlet.kernels.index import Index, Lookup, Variable, combine, flatten
+from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten
 from ringlet.kernels.length import fixed, sum_text
 from ringlet.kernels.nests import Nest
 
@@ -89,7 +89,9 @@ class KernelWriter:
     def function(self) -> Function:
         nest = self._nest
         self._pointer(nest.output, nest.output.dtype)
-        with self._nested(loop_order(nest, self._tile, self._placements[nest.output].strides)):
+        written_at_once = frozenset().union(*(index.variables for index in _core(nest)))
+        loops = loop_order(nest, self._tile, self._placements[nest.output].strides)
+        with self._nested([variable for variable in loops if variable not in written_at_once]):
             for reduce in dict.fromkeys(_unconditional_reductions(nest.body)):
                 self._reduce(reduce, self._points)
             for point in self._points:
@@ -169,7 +171,7 @@ class KernelWriter:
             shifts[tile.along] = tile.offsets(tile.along)[point.vector] + (point.lane or 0)
         shifts[tile.across] = point.row
         if index.is_affine:
-            index += sum(factor * shifts.get(atom, 0) for atom, factor in index.terms)  # type: ignore[arg-type]
+            index += sum((index.stride(each) or 0) * shift for each, shift in shifts.items() if each)
             shifts = {}
 
         def name(atom: Variable | Lookup) -> str:
@@ -251,19 +253,19 @@ class KernelWriter:
         offset = point.row * packed.row_stride + point.vector * self._tile.lanes + (point.lane or 0)
         return f"{pointer}[{sum_text([(stride, self._counters[each]) for each, stride in packed.strides.items()], offset)}]"
 
-    def _load(self, load: Load, point: Point, lanes: int) -> str:
-        tensor, kind = load.tensor, c_type(load.dtype, lanes)
+    def _stored_at(self, load: Load) -> tuple[str, Index]:
+        tensor = load.tensor
         if tensor.value is None:
-            pointer, flat = (
-                self._pointer(tensor, load.dtype),
-                combine(zip(load.indices, self._placements[tensor].strides)),
-            )
-        elif address := self._packed_address(load, point):
+            return self._pointer(tensor, load.dtype), combine(zip(load.indices, self._placements[tensor].strides))
+        if tensor not in self._known.maps[-1]:
+            self._known.maps[-1][tensor] = self._constant(tensor.value)
+        return self._known[tensor], flatten(load.indices, tensor.shape)
+
+    def _load(self, load: Load, point: Point, lanes: int) -> str:
+        kind = c_type(load.dtype, lanes)
+        if load.tensor.value is not None and (address := self._packed_address(load, point)):
             return address if lanes == 1 else f"*(const {kind}u *)&{address}"
-        else:
-            if tensor not in self._known.maps[-1]:
-                self._known.maps[-1][tensor] = self._constant(tensor.value)
-            pointer, flat = self._known[tensor], flatten(load.indices, tensor.shape)
+        pointer, flat = self._stored_at(load)
         stride = flat.stride(self._tile.along) if lanes > 1 and self._tile.along else None
 
         def whole(shift: int) -> str:
@@ -281,8 +283,26 @@ class KernelWriter:
             return f"__builtin_shufflevector({', '.join([*halves, *map(str, picks)])})"
         return f"({kind}){{{', '.join(f'{pointer}[{self._index(flat, each)}]' for each in self._each_lane(point))}}}"
 
+    def _call(self, call: Call, point: Point) -> None:
+        nest = self._nest
+        corner = {each: as_index(0) for part in (call.over, *(index.variables for index in _core(nest))) for each in part}
+
+        def address(load: Load) -> str:
+            pointer, flat = self._stored_at(load)
+            return f"(void *)&{pointer}[{self._index(flat.substitute(corner), point)}]"
+
+        result = address(Load(nest.output, nest.indices, call.dtype))
+        arguments = ", ".join(call.arguments).format(*map(address, call.loads), result=result)
+        if call.routine.prototype:
+            self._line(f'extern int routine_{call.routine.name}({call.routine.prototype}) __asm__("{call.routine.name}");')
+            self._line(f"if (routine_{call.routine.name}({arguments})) call->fault = RINGLET_FAULT_ROUTINE;")
+        else:
+            self._line(f"{call.routine.name}({arguments});")
+
     def _store(self, body: Expression, point: Point) -> None:
-        if isinstance(body, Unchanged):
+        if isinstance(body, Call):
+            self._call(body, point)
+        if isinstance(body, Unchanged) or (self._nest.call and not isinstance(body, Choice)):
             return
         if isinstance(body, Choice):
             for head, branch in self._branches(body, point):
@@ -300,6 +320,11 @@ class KernelWriter:
         else:
             for lane, each in enumerate(self._each_lane(point)):
                 self._line(f"p0[{self._index(flat, each)}] = {value.lane(lane).text};")
+
+
+def _core(nest: Nest) -> tuple[Index, ...]:
+    """The indices of the result that a routine runs over by itself."""
+    return nest.indices[len(nest.indices) - nest.call.rank :] if nest.call else ()
 
 
 def _unconditional_reductions(node: Expression) -> Iterator[Reduce]:

@@ -109,7 +109,7 @@ def _even_sizes(total: int, most: int) -> list[int]:
 
 def best_tiles(nest: Nest, target: Target) -> list[Tile]:
     """The cheapest tile without vectors, and with vectors along each variable that allows them."""
-    if nest.when is When.EDGE:
+    if nest.when is When.EDGE or nest.call:
         return [Tile()]
     conditions = conditions_in(nest.body)
     free = [each for each in nest.variables if not any(each in condition.variables for condition in conditions)]

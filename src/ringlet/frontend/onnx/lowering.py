@@ -9,13 +9,12 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import DecisiveInputsError, RingletError
+from ringlet.errors import RingletError, blaming
 from ringlet.frontend.onnx import operators  # noqa: F401 (registers them)
-from ringlet.frontend.onnx.node import OPERATORS, NeedsConstantError, Node, Value
+from ringlet.frontend.onnx.node import OPERATORS, Node, Value
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.graph import Graph
 from ringlet.limits import MAXIMUM_NESTING
 from ringlet.model.operation import Operation
 from ringlet.plan.planner import Plan, plan
@@ -56,12 +55,10 @@ class _Scope:
             node = operation.code
             builder.origin, builder.name = operation.name, next(iter(operation.outputs), "")
             try:
-                results = self._node(node, builder)
-                if len(results) < len(node.output) and any(node.output[len(results) :]):
-                    raise RingletError(f"only its first {len(results)} outputs are supported")
-            except RingletError as refusal:
-                refusal.args = (f"{operation.name}: {refusal}",)
-                raise
+                with blaming(operation.name):
+                    results = self._node(node, builder)
+                    if any(node.output[len(results) :]):
+                        raise RingletError(f"only its first {len(results)} outputs are supported")
             except _MALFORMED as failure:
                 raise RingletError(
                     f"{operation.name}: its attributes do not fit its inputs ({failure}); check the input shapes"
@@ -139,34 +136,16 @@ def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None
 
 
 def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> Plan:
-    try:
-        found = plan(file.operations, [*given, *file.initializers], wanted)
-        _refuse_unsupported(file, found.operations)
-        return found
-    except RingletError as refusal:
-        refusal.args = (f"{file.label}: {refusal}",)
-        raise
+    found = plan(file.operations, [*given, *file.initializers], wanted)
+    _refuse_unsupported(file, found.operations)
+    return found
 
 
-def lower(file: OnnxFile, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Graph:
-    """The kernels between some tensors and others. Given tensors that have a value are constants."""
-    builder = Builder()
-    inputs = {name: tensor for name, tensor in given.items() if tensor.value is None}
-    operations = plan_nodes(file, list(given), wanted).operations
-    try:
-        scope = _Scope(file, file.opsets, _functions(file), {**file.initializers, **given})
-        scope.run(operations, builder)
-        outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor)}
-        if sequences := [name for name in wanted if name not in outputs]:
-            raise RingletError(f"the output {sequences[0]!r} is a sequence; ask for tensors with `outputs`")
-        return builder.finish(inputs, outputs)
-    except NeedsConstantError as refusal:
-        causes = Graph(inputs, {}, tuple(builder.kernels.values())).upstream([refusal.tensor])
-        names = [name for name, tensor in inputs.items() if tensor in causes]
-        listed = ", ".join(map(repr, names)) or "a loop"
-        raise DecisiveInputsError(
-            f"{file.label}: {refusal}, but it depends on {listed}; fix that with `constants` (--constant)", names
-        ) from None
-    except RingletError as refusal:
-        refusal.args = (f"{file.label}: {refusal}",)
-        raise
+def lower(file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> dict[str, Tensor]:
+    """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
+    scope = _Scope(file, file.opsets, _functions(file), {**file.initializers, **given})
+    scope.run(plan_nodes(file, list(given), wanted).operations, builder)
+    outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor)}
+    if sequences := [name for name in wanted if name not in outputs]:
+        raise RingletError(f"the output {sequences[0]!r} is a sequence; ask for tensors with `outputs`")
+    return outputs

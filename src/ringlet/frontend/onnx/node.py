@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from ringlet.errors import RingletError
-from ringlet.kernels.builder import Builder
+from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.length import Length, Size
 
@@ -27,14 +27,6 @@ def operator(*names: str) -> Callable[[Lowering], Lowering]:
         return lowering
 
     return register
-
-
-class NeedsConstantError(RingletError):
-    """A value that decides a shape or a branch is known only at run time."""
-
-    def __init__(self, message: str, tensor: Tensor) -> None:
-        super().__init__(message)
-        self.tensor = tensor
 
 
 class Scope(Protocol):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -16,19 +15,11 @@ from google.protobuf.message import DecodeError
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import check_shape
 from ringlet.limits import MAXIMUM_NODES
-from ringlet.model.operation import Operation
+from ringlet.model.operation import Declaration, Operation
 
 OLDEST_OPSET = 7
 _TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
-_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _TYPES.split()}
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """What a file says of an input. An open dimension is its name, which may be empty."""
-
-    dtype: np.dtype
-    shape: tuple[int | str, ...] | None
+_DTYPES: dict[int, np.dtype] = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _TYPES.split()}
 
 
 def element_type(number: int) -> np.dtype:
@@ -128,6 +119,12 @@ class OnnxFile:
             return onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError, OverflowError):
             raise RingletError(f"the data of {tensor.name!r} does not fill its shape {list(shape)}") from None
+
+    def read_external_data(self) -> None:
+        """Finds the external files before anything is lowered."""
+        for tensor in self.initializers.values():
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                self._external(tensor, np.dtype(np.uint8), 0)
 
     def _external(self, tensor: onnx.TensorProto, dtype: np.dtype, count: int) -> np.ndarray:
         fields = {entry.key: entry.value for entry in tensor.external_data}

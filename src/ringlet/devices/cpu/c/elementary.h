@@ -60,7 +60,7 @@ FUNCTION vector_log(F x) {
 /* The quotient makes up for the rounding of 1 + x. */
 FUNCTION vector_log1p(F x) {
     F sum = 1.0f + x, kept = sum - 1.0f;
-    return (kept == 0.0f) | (x == INFINITY) ? x : vector_log(sum) * (x / kept);
+    return ((kept == 0.0f) | (x == INFINITY)) ? x : vector_log(sum) * (x / kept);
 }
 
 FUNCTION vector_power(F base, F exponent) {
@@ -69,7 +69,7 @@ FUNCTION vector_power(F base, F exponent) {
     I whole = __builtin_convertvector(is_small ? exponent : (F)0.0f, I);
     I is_fraction = is_small & (__builtin_convertvector(whole, F) != exponent);
     result = (F)((I)result | ((I)base & whole << 31 & ~is_fraction));
-    result = (base < 0.0f) & (base > -INFINITY) & is_fraction ? (F)NAN : result;
+    result = ((base < 0.0f) & (base > -INFINITY) & is_fraction) ? (F)NAN : result;
     return exponent == 0.0f ? (F)1.0f : result;
 }
 

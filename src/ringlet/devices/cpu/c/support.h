@@ -75,6 +75,12 @@ INLINE f64 float_modulo(f64 a, f64 b) {
     return left == 0 ? copysign(0, b) : (left < 0) != (b < 0) ? left + b : left;
 }
 
+/* For each place, the last of the targets that names it, or -1. */
+INLINE void last_writers(const i64 *targets, i64 *writers, intptr_t count, intptr_t places) {
+    memset(writers, -1, (size_t)places * sizeof *writers);
+    for (intptr_t number = 0; number < count; number++) writers[targets[number]] = number;
+}
+
 /* A ring is `history + cycle * frames` frames long, in `rows` rows. Each step writes its frames after those of the
  * step before, so history is always right behind them and is never moved. Frames that land in the last `history` of the
  * ring are also copied to its start, where the first step of the next cycle looks for them. */

@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ringlet.frontend.onnx.node import Node, operator, require
-from ringlet.kernels import arrays
+from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
-from ringlet.kernels.builder import constant
-from ringlet.kernels.expression import Expression, Tensor, apply, choose, lookup, position, reduce_over
+from ringlet.kernels.builder import check_shape, constant
+from ringlet.kernels.expression import INT64, Expression, Operand, Routine, Tensor, apply, choose, lookup, position, reduce_over
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
-from ringlet.kernels.index import Index, as_index, flatten, unflatten, within
+from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
 from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.tables import as_formula
 
 _SCATTER_REDUCTIONS = {"add": "sum", "mul": "product", "max": "max", "min": "min"}
 
@@ -55,33 +56,72 @@ def gather_slices(node: Node) -> Tensor:
     )
 
 
-def _scattered(
-    node: Node, old: Expression, count: Size, hits: Callable[[Index], Expression], update: Callable[[Index], Expression]
-) -> Expression:
-    """An element after those of `count` updates that hit it."""
-    if count == 0:
-        return old
-    kind = _SCATTER_REDUCTIONS.get(node.attribute("reduction", "none"))
-    if kind is None:
-        last = reduce_over("max", [count], lambda each: apply("where", hits(each), position(each), -1))
-        return apply("where", apply("less", last, 0), old, update(lookup(last, count)))
-    neutral = neutral_value(kind, old.dtype)
-    joined = reduce_over(kind, [count], lambda each: apply("where", hits(each), update(each), neutral))
-    return apply(REDUCTIONS[kind], old, joined)
+def _scatter(node: Node, depth: int, listed: Sequence[Size], target: Callable[[Sequence[Index]], Sequence[Index]]) -> Tensor:
+    """Each listed update replaces, or joins, the slice of the data whose first `depth` indices are its target."""
+    data, updates, count = node[0], node[2], math.prod(map(fixed, listed))
+    kind, sizes = _SCATTER_REDUCTIONS.get(node.attribute("reduction", "none")), [fixed(each) for each in data.shape[:depth]]
+    if not count or not data.elements:
+        return data
+    targets = node.compute([count], lambda each: position(flatten(target(unflatten(each, listed)), sizes)))
+    low, high = [0] * depth, sizes
+    if targets.value is not None:
+        low, high, sources = _known_sources(targets.value, sizes, keeps_all=kind is not None)
+    elif kind is None:
+        last = routines.call(node.builder, Routine("last_writers"), [], [(targets, 1)], [(INT64, [*sizes, 1])], [count, math.prod(sizes)])
+        sources = last[0]
+    else:
+        sources = node.compute([*sizes, count], lambda *at: apply("where", apply("equal", targets[at[-1]], position(flatten(at[:-1], sizes))), position(at[-1]), -1))
+    formula = as_formula(sources.value) if sources.value is not None and sources.value.min() >= 0 else None
+
+    def element(*at: Index) -> Expression:
+        local = [index - start for index, start in zip(at, low)]
+
+        def update(number: IndexLike, absent: Operand) -> Expression:
+            source = sources[(*local, number)]
+            chosen = formula((*local, as_index(number))) if formula else lookup(source, count)
+            value = updates[(*unflatten(chosen, listed), *at[depth:])]
+            return value if formula else apply("where", apply("less", source, 0), absent, value)
+
+        new = update(0, data[at])
+        if kind:
+            joined = reduce_over(kind, sources.shape[-1:], lambda number: update(number, neutral_value(kind, data.dtype)))
+            new = apply(REDUCTIONS[kind], data[at], joined)
+        return choose([each for bounds in zip(at, low, high) for each in within(*bounds)], new, data[at])
+
+    return node.compute(data.shape, element)
+
+
+def _known_sources(targets: np.ndarray, sizes: list[int], keeps_all: bool) -> tuple[list[int], list[int], Tensor]:
+    """The box that the targets lie in, and for each place in it the updates that go there, padded with -1.
+
+    Assigning to a slice gives a table that is plain arithmetic, through which states are followed.
+    """
+    places = np.stack(np.unravel_index(targets, sizes), 1)
+    low, high, order = places.min(0), places.max(0) + 1, np.argsort(targets, kind="stable")
+    ranks = (np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])) * keeps_all
+    check_shape(shape := [*(high - low).tolist(), int(ranks.max()) + 1])
+    sources = np.full(shape, -1)
+    np.maximum.at(sources, (*(places[order] - low).T, ranks), order)
+    return low.tolist(), high.tolist(), constant(sources)
 
 
 @operator("ScatterElements", "Scatter")
 def scatter_elements(node: Node) -> Tensor:
-    data, indices, updates, axis = node[0], node[1], node[2], node.axis(node[0].rank, 0)
+    data, indices, axis = node[0], node[1], node.axis(node[0].rank, 0)
     _require_fit(data, indices, axis)
-    require(indices.shape == updates.shape, "its indices and updates differ in shape")
+    require(indices.shape == node[2].shape, "its indices and updates differ in shape")
     read = arrays.index_reader(indices, data.shape[axis])
+    if data.time_axis is None:
+        return _scatter(node, data.rank, indices.shape, lambda at: replaced(at, axis, read(at)))
+    require(axis != data.time_axis and indices.shape[data.time_axis] == data.shape[data.time_axis], "it scatters along time")
+    require(node.attribute("reduction", "none") == "none", "in a stream it can only replace elements")
 
     def element(*at: Index) -> Expression:
-        def hits(each: Index) -> Expression:
-            return apply("equal", position(read(replaced(at, axis, each))), position(at[axis]))
+        def hit(each: Index) -> Expression:
+            return apply("where", apply("equal", position(read(replaced(at, axis, each))), position(at[axis])), position(each), -1)
 
-        new = _scattered(node, data[at], indices.shape[axis], hits, lambda each: updates[replaced(at, axis, each)])
+        last = reduce_over("max", [indices.shape[axis]], hit)
+        new = apply("where", apply("less", last, 0), data[at], node[2][replaced(at, axis, lookup(last, indices.shape[axis]))])
         return choose(replaced([-index + (size - 1) for index, size in zip(at, indices.shape)], axis), new, data[at])
 
     return node.compute(data.shape, element)
@@ -89,43 +129,7 @@ def scatter_elements(node: Node) -> Tensor:
 
 @operator("ScatterND")
 def scatter_slices(node: Node) -> Tensor:
-    data, indices, updates = node[0], node[1], node[2]
-    depth, listed = fixed(indices.shape[-1]), indices.shape[:-1]
-    require(updates.shape == listed + data.shape[depth:], f"its updates have the wrong shape, {list(updates.shape)}")
-    readers, count = _coordinates(node, data.shape), math.prod(map(fixed, listed))
-    if indices.value is not None and count and node.attribute("reduction", "none") == "none":
-        return _scatter_known(node, indices.value.reshape(count, depth) % data.shape[:depth])
-
-    def element(*at: Index) -> Expression:
-        def hits(each: Index) -> Expression:
-            target = flatten([read(unflatten(each, listed)) for read in readers], data.shape)
-            return apply("equal", position(target), position(flatten(at[:depth], data.shape)))
-
-        return _scattered(node, data[at], count, hits, lambda each: updates[(*unflatten(each, listed), *at[depth:])])
-
-    return node.compute(data.shape, element)
-
-
-def _scatter_known(node: Node, targets: np.ndarray) -> Tensor:
-    """Turns known targets around into where each element comes from. Assigning to a slice gives plain arithmetic."""
-    data, updates, depth = node[0], node[2], targets.shape[1]
-    low, high = targets.min(0), targets.max(0) + 1
-    sources = np.full(high - low, -1)
-    sources[tuple((targets - low).T)] = np.arange(len(targets))
-    fit, table = arrays.affine_fit(sources) if sources.min() >= 0 else None, constant(sources)
-
-    def element(*at: Index) -> Expression:
-        local = [index - start for index, start in zip(at, low)]
-
-        def update(source: Index) -> Expression:
-            return updates[(*unflatten(source, node[1].shape[:-1]), *at[depth:])]
-
-        if fit:
-            new = update(sum((index * stride for index, stride in zip(local, fit[1])), as_index(fit[0])))
-        else:
-            new = apply("where", apply("less", table[local], 0), data[at], update(lookup(table[local], len(targets))))
-        return choose(
-            [each for bounds in zip(at, low.tolist(), high.tolist()) for each in within(*bounds)], new, data[at]
-        )
-
-    return node.compute(data.shape, element)
+    data, depth, listed = node[0], fixed(node[1].shape[-1]), node[1].shape[:-1]
+    require(node[2].shape == listed + data.shape[depth:], f"its updates have the wrong shape, {list(node[2].shape)}")
+    readers = _coordinates(node, data.shape)
+    return _scatter(node, depth, listed, lambda at: [read(at) for read in readers])

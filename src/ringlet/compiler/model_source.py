@@ -1,0 +1,80 @@
+"""A computational model as a source for the compiler."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ringlet.compiler.onnx_code import OnnxCode
+from ringlet.compiler.source import Lowered
+from ringlet.errors import NoPlanError, RingletError, blaming
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.expression import FLOAT32, Tensor
+from ringlet.model.code import NativeCode
+from ringlet.model.operation import Declaration, Operation
+from ringlet.plan.planner import Plan, plan
+from ringlet.stream.calls import StateRing
+
+DEVICE = "cpu"
+
+
+class ModelSource:
+    label = "the model"
+
+    def __init__(self, operations: Sequence[Operation]) -> None:
+        self.operations = list(operations)
+        self._readers: dict[str, list[tuple[Operation, int]]] = defaultdict(list)
+        for operation in operations:
+            for position, name in enumerate(operation.inputs):
+                self._readers[name].append((operation, position))
+        produced = dict.fromkeys(name for operation in operations for name in operation.outputs)
+        self.names = {*produced, *self._readers}
+        self.inputs = [name for name in self._readers if name not in produced]
+        self.outputs = [name for name in produced if name not in self._readers]
+        self._plans: dict[tuple[frozenset[str], tuple[str, ...]], Plan] = {}
+        self._planned: set[Operation] = set()
+
+    def declaration(self, name: str) -> Declaration:
+        """What the planned operations that read a variable say of it."""
+        readers = [pair for pair in self._readers.get(name, ()) if pair[0] in self._planned]
+        found = [each for operation, position in readers if (each := operation.code[DEVICE].parameter(position))]
+        return max(found, key=lambda each: (each.shape is not None, not each.is_hint), default=Declaration(FLOAT32, None))
+
+    def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
+        if not wanted:
+            raise RingletError("every variable is an input of some operation; name the ones wanted in `outputs`")
+        if (key := (frozenset(given), tuple(wanted))) not in self._plans:
+            try:
+                self._plans[key] = plan([each for each in self.operations if DEVICE in each.code], given, wanted)
+            except NoPlanError:
+                lacking = next(each for each in plan(self.operations, given, wanted).operations if DEVICE not in each.code)
+                raise NoPlanError(f"{lacking.name!r} is needed and has no code for the CPU; add some under 'cpu'") from None
+            self._planned.update(self._plans[key].operations)
+        return self._plans[key]
+
+    def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
+        values, states, rings = dict(given), dict[str, Tensor](), list[StateRing]()
+        for operation in self.plan(list(given), wanted).operations:
+            code, arguments = operation.code[DEVICE], [values[name] for name in operation.inputs]
+            builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
+            with blaming(builder.origin):
+                if isinstance(code, OnnxCode):
+                    lowered = code.lower_with_states(builder, arguments)
+                    results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]
+                    states |= {f"{operation.name}.{name}" if name in states else name: each for name, each in lowered.states.items()}
+                elif isinstance(code, NativeCode):
+                    results = list(code.lower(builder, arguments))
+                else:
+                    raise RingletError(
+                        "it calls Python, so the program can run but cannot be streamed or saved; "
+                        "write it with `ringlet.fragment` or `ringlet.c_function`"
+                    )
+            for name, result in zip(operation.outputs, results):
+                values.setdefault(name, result)
+        return Lowered({name: values[name] for name in wanted}, states, tuple(rings))
+
+    def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:
+        return {}
+
+    def external_digests(self) -> dict[str, str]:
+        return {}  # they are part of the digests of the operations' code

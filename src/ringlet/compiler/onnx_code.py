@@ -1,0 +1,108 @@
+"""An ONNX model as the code of an operation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ringlet import cache
+from ringlet.compiler.interface import Interface, shape_text
+from ringlet.compiler.onnx_source import OnnxSource
+from ringlet.compiler.settings import settle
+from ringlet.compiler.source import Lowered
+from ringlet.compiler.streams import lower_calls, zero_states
+from ringlet.errors import RingletError
+from ringlet.frontend.onnx.node import normal_axis
+from ringlet.kernels import arrays
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.graph import multiply_adds
+from ringlet.kernels.length import Length
+from ringlet.model.code import Code
+from ringlet.model.operation import Declaration
+from ringlet.options import Options
+
+_NOMINAL_SIZE = 128  # of an open axis other than the first, when estimating the cost
+
+
+class OnnxCode(Code):
+    """`options.inputs` and `options.outputs` name the model's tensors in the order of the operation's variables."""
+
+    def __init__(self, source: OnnxSource, digest: str, options: Options, join: Mapping[str, int]) -> None:
+        self._source, self._inputs, self._outputs = source, options.inputs or (), options.outputs or ()
+        states = options.states
+        if states is None:  # whatever the operation does not connect must be a state
+            left = [name for name in source.inputs if name not in (*self._inputs, *options.constants)]
+            states = source.infer_states(left, needs_a_signal=False)
+        self._interface, self._join = Interface(source, replace(options, states=states)), dict(join)
+        self._interface.check_names("join", join, self._outputs, self._outputs)
+        source.read_external_data()
+        self.name = Path(source.label).stem if source.folder else "network"
+        self.digest = cache.key(digest, options.digest, repr(self._join), *source.external_digests().values())
+
+    def parameter(self, position: int) -> Declaration:
+        name, is_repeated = self._inputs[position], self._interface.options.asks_for_stream
+        return Declaration(self._source.declaration(name).dtype, self._interface.shape(name), is_hint=is_repeated)
+
+    @cached_property
+    def cost(self) -> float:  # type: ignore[override]
+        """The scalar operations of one call."""
+        interface, given = self._interface, {}
+        try:
+            for name in interface.inputs:
+                sizes = enumerate(interface.ranked_shape(name))
+                given[name] = interface.tensor(name, [size if isinstance(size, int) else _NOMINAL_SIZE if axis else 1 for axis, size in sizes])
+            kernels = interface.graph(given, interface.outputs)[0].kernels
+        except RingletError:
+            return float(len(self._source.operations) * _NOMINAL_SIZE**2)
+        return float(sum(multiply_adds(each.variables, each.body) or each.output.elements for each in kernels if not each.is_view))
+
+    def lower_with_states(self, builder: Builder, arguments: Sequence[Tensor]) -> Lowered:
+        given, options = dict(zip(self._inputs, arguments)), self._interface.options
+        time = {name: each.time_axis for name, each in given.items() if each.time_axis is not None}
+        for name in options.time or () if time else ():
+            if time.get(name) != (options.time or {})[name] % given[name].rank:
+                raise RingletError(f"its input {name!r} is {list(given[name].shape)}, where T is time, and `time` names another axis")
+        if not time and not options.asks_for_stream:
+            self._check_shapes(given, {})
+            return self._interface.lower(builder, given, self._outputs)
+        shapes = {name: tuple(None if isinstance(size, Length) else size for size in each.shape) for name, each in given.items()}
+        time = time or self._time_of_fixed(given)
+        self._check_shapes(given, time)
+        for name, axis in time.items():
+            size = self._interface.ranked_shape(name)[axis]
+            shapes[name] = arrays.replaced(shapes[name], axis, size if isinstance(size, int) else None)
+        interface = Interface(self._source, replace(options, time=time, shapes=options.shapes | shapes))
+        settings = settle(interface)
+        if settings.mode == "sequence":
+            return interface.lower(builder, given | zero_states(interface, settings), self._outputs)
+        lowered = lower_calls(interface, settings, builder, given)
+        return replace(lowered, outputs={name: self._joined(builder, name, lowered.outputs[name]) for name in self._outputs})
+
+    def _time_of_fixed(self, given: Mapping[str, Tensor]) -> dict[str, int]:
+        """For signals of a known length, time is the axis along which they are longer than one call."""
+        longer = {
+            name: axis
+            for name, tensor in given.items()
+            for axis, (own, size) in enumerate(zip(self._interface.shape(name) or (), tensor.shape))
+            if isinstance(own, int) and own != size
+        }
+        return longer if longer and not self._interface.options.time else settle(self._interface).time
+
+    def _check_shapes(self, given: Mapping[str, Tensor], time: Mapping[str, int]) -> None:
+        for name, tensor in given.items():
+            declared = self._source.declaration(name)
+            wanted = self._interface.shape(name) or ("",) * tensor.rank
+            sizes = [pair for axis, pair in enumerate(zip(wanted, tensor.shape)) if axis != time.get(name)]
+            fits = len(wanted) == tensor.rank and all(isinstance(own, str) or own == size for own, size in sizes)
+            if not fits or tensor.dtype != declared.dtype:
+                raise RingletError(f"its input {name!r} must be {declared.dtype}{shape_text(wanted)}, not {tensor.dtype}{list(tensor.shape)}")
+
+    def _joined(self, builder: Builder, name: str, stacked: Tensor) -> Tensor:
+        if name not in self._join:
+            return stacked
+        axis = normal_axis(self._join[name], stacked.rank - 1)
+        shape = arrays.replaced(stacked.shape[1:], axis, stacked.shape[0] * stacked.shape[axis + 1])
+        return arrays.reshape(builder, arrays.move_axis(builder, stacked, 0, axis), shape)

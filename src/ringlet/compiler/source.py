@@ -1,0 +1,48 @@
+"""What the compiler needs of a model, whichever way it was written."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.graph import Graph
+from ringlet.model.operation import Declaration, Operation
+from ringlet.plan.planner import Plan
+from ringlet.stream.calls import StateRing
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """The tensors wanted, and the states of any per-call models on the way to them."""
+
+    outputs: dict[str, Tensor]
+    states: dict[str, Tensor] = field(default_factory=dict)
+    rings: tuple[StateRing, ...] = ()
+
+    def finish(self, builder: Builder, inputs: Mapping[str, Tensor]) -> Graph:
+        return builder.finish(inputs, self.outputs, frozenset(ring.tensor for ring in self.rings))
+
+
+class Source(Protocol):
+    label: str
+    inputs: list[str]  # given and wanted by default
+    outputs: list[str]
+    operations: list[Operation]
+
+    @property
+    def names(self) -> Collection[str]: ...
+
+    def declaration(self, name: str) -> Declaration: ...
+
+    def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan: ...
+
+    def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered: ...
+
+    def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]: ...
+
+    def external_digests(self) -> dict[str, str]:
+        """A digest of each other file that has been read so far, by its path from the model's folder."""
+        ...
