@@ -27,6 +27,7 @@ class Fragment:
     def __init__(self, text: str, definition: Definition) -> None:
         self.text, self._definition = text, definition
         self.name, self.parameters, self.results = definition.name, definition.parameters, definition.results
+        self.sizes = tuple(definition.sizes)
         self._subject = f"fragment {self.name!r}"
 
     def __repr__(self) -> str:
@@ -39,7 +40,7 @@ class Fragment:
         """Adds the kernels and gives the results. `sizes` has those that the arguments' shapes do not settle."""
         outer_name, outer_origin = builder.name, builder.origin
         with reporting(self.text, self._subject):
-            known = self._bind(arguments, sizes)
+            known = self.bind(arguments, sizes)
             tensors, count = dict(zip(self.parameters, arguments)), 0
             try:
                 builder.origin = outer_origin or self._subject
@@ -68,7 +69,8 @@ class Fragment:
                 for statement in self._definition.statements
             )
 
-    def _bind(self, arguments: Sequence[Tensor], sizes: Mapping[str, int]) -> dict[str, Size]:
+    def bind(self, arguments: Sequence[Tensor], sizes: Mapping[str, int]) -> dict[str, Size]:
+        """The values of the symbolic sizes and of the constant integer scalars."""
         self._check_call(len(arguments), sizes)
         known: dict[str, Size] = {name: int(size) for name, size in sizes.items()}
         for parameter, argument in zip(self.parameters, arguments):
@@ -107,6 +109,13 @@ def parse(text: str) -> Fragment:
         tree = syntax_tree(text)
     with reporting(text, f"fragment {tree.text!r}"):
         return Fragment(text, Definition(tree))
+
+
+def parse_signature(text: str) -> Fragment:
+    """A fragment without statements, from `name(parameters) -> (results)`."""
+    whole = f"fragment {text} {{}}"
+    with reporting(whole, "the signature"):
+        return Fragment(whole, Definition(syntax_tree(whole), has_body=False))
 
 
 def _check_shape(parameter: Declaration, argument: Tensor, known: Mapping[str, Size]) -> None:

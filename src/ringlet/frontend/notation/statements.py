@@ -19,7 +19,7 @@ from ringlet.limits import MAXIMUM_RANK
 class Definition:
     """The checked parts of a fragment."""
 
-    def __init__(self, tree: Node) -> None:
+    def __init__(self, tree: Node, has_body: bool = True) -> None:
         parameters, results, *statements = tree.children
         self._scope: Scope = ChainMap()
         self.name, self.offset = tree.text, tree.offset
@@ -37,7 +37,7 @@ class Definition:
         for node in statements:
             count += self._add(node).count
             check_count(count, node.offset)
-        for result in self._undefined.values():
+        for result in self._undefined.values() if has_body else ():
             raise Mistake(result.offset, f"the result {result.name!r} is never defined; add a statement for it")
 
     def _declare(self, nodes: list[Node], parameter_count: int) -> list[Declaration]:
