@@ -13,7 +13,20 @@ if TYPE_CHECKING:
     from ringlet.api.program import Program, bundle, compile, load
     from ringlet.runtime.stream import Stream
 
-__all__ = ["Model", "NoPlanError", "Program", "RingletError", "Stream", "__version__", "bundle", "c_function", "compile", "fragment", "load", "signal"]
+__all__ = [
+    "Model",
+    "NoPlanError",
+    "Program",
+    "RingletError",
+    "Stream",
+    "__version__",
+    "bundle",
+    "c_function",
+    "compile",
+    "fragment",
+    "load",
+    "signal",
+]
 
 # These are imported on first use, so that `ringlet --help` does not wait for NumPy.
 _HOMES = {

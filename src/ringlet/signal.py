@@ -32,11 +32,15 @@ _WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 class _SignalCode(NativeCode):
-    def __init__(self, name: str, settings: Sequence[Any], cost: float, ranks: Sequence[int], lower: Callable[..., Tensor]) -> None:
+    def __init__(
+        self, name: str, settings: Sequence[Any], cost: float, ranks: Sequence[int], lower: Callable[..., Tensor]
+    ) -> None:
         """`ranks` has the fewest axes of each input. Only the first input is required."""
         self.name, self.cost, self._lower = name, cost, lower
         self.digest = cache.key(name, *(np.asarray(each).tobytes() for each in settings))
-        self.parameters = [Declaration(FLOAT32, ("",) * (rank - 1) + ("time" * (rank == 1),), is_hint=True) for rank in ranks]
+        self.parameters = [
+            Declaration(FLOAT32, ("",) * (rank - 1) + ("time" * (rank == 1),), is_hint=True) for rank in ranks
+        ]
         self.optional_parameters = len(ranks) - 1
 
     def lower(self, builder: Builder, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -53,7 +57,10 @@ def _check(condition: object, problem: str) -> None:
 
 def _check_counts(**counts: Any) -> None:
     for name, count in counts.items():
-        _check(isinstance(count, int | np.integer) and 0 < count <= _LARGEST, f"`{name}` must be from 1 to {_LARGEST}, not {count!r}")
+        _check(
+            isinstance(count, int | np.integer) and 0 < count <= _LARGEST,
+            f"`{name}` must be from 1 to {_LARGEST}, not {count!r}",
+        )
 
 
 def _vector(name: str, values: Any, longest: int) -> np.ndarray:
@@ -61,28 +68,40 @@ def _vector(name: str, values: Any, longest: int) -> np.ndarray:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError):
         array = np.empty(0)
-    _check(array.ndim == 1 and 0 < len(array) <= longest and np.isfinite(array).all(), f"`{name}` must be 1 to {longest} finite numbers")
+    _check(
+        array.ndim == 1 and 0 < len(array) <= longest and np.isfinite(array).all(),
+        f"`{name}` must be 1 to {longest} finite numbers",
+    )
     return array
 
 
 def _framing(size: int, hop: int, window: str | Sequence[float], center: bool) -> spectra.Framing:
     _check_counts(size=size, hop=hop)
     if isinstance(window, str):
-        _check(window in _WINDOWS, f"there is no window {window!r}; choose from {', '.join(_WINDOWS)}, or pass its values")
+        _check(
+            window in _WINDOWS, f"there is no window {window!r}; choose from {', '.join(_WINDOWS)}, or pass its values"
+        )
         return spectra.Framing(_WINDOWS[window](2 * np.pi * np.arange(size) / size), hop, center)
     values = _vector("window", window, size)
     return spectra.Framing(np.pad(values, ((size - len(values)) // 2, (size - len(values) + 1) // 2)), hop, center)
 
 
-def stft(size: int, hop: int, window: str | Sequence[float] = "hann", *, center: bool = True, padding: str = "reflect") -> Code:
+def stft(
+    size: int, hop: int, window: str | Sequence[float] = "hann", *, center: bool = True, padding: str = "reflect"
+) -> Code:
     """From [..., samples] to a spectrum. Named windows are periodic, and shorter ones are centred in the frame.
 
-    With `center`, the signal is padded by half a frame: by "reflect" as in PyTorch, "constant" as in librosa, or "edge".
+    `center` pads the signal by half a frame: by "reflect" as in PyTorch, "constant" as in librosa, or "edge".
     """
     framing = _framing(size, hop, window, center)
-    _check(padding in ("reflect", "constant", "edge"), f"`padding` must be 'reflect', 'constant' or 'edge', not {padding!r}")
+    _check(
+        padding in ("reflect", "constant", "edge"),
+        f"`padding` must be 'reflect', 'constant' or 'edge', not {padding!r}",
+    )
     settings = framing.window, hop, center, padding
-    return _SignalCode("stft", settings, size * math.log2(size), [1], lambda builder, x: spectra.forward(builder, x, framing, padding))
+    return _SignalCode(
+        "stft", settings, size * math.log2(size), [1], lambda builder, x: spectra.forward(builder, x, framing, padding)
+    )
 
 
 def istft(size: int, hop: int, window: str | Sequence[float] = "hann", *, center: bool = True) -> Code:
@@ -114,7 +133,14 @@ def magnitude(power: float = 1) -> Code:
 
 
 def mel(
-    rate: float, size: int, bands: int, *, low: float = 0, high: float | None = None, scale: str = "slaney", normalise: bool = True
+    rate: float,
+    size: int,
+    bands: int,
+    *,
+    low: float = 0,
+    high: float | None = None,
+    scale: str = "slaney",
+    normalise: bool = True,
 ) -> Code:
     """From [..., bins, frames] to [..., bands, frames]. The defaults are librosa's.
 
@@ -128,7 +154,9 @@ def mel(
     weights = constant(filters.mel_weights(rate, size, bands, (low, high), scale, normalise), FLOAT32)
 
     def lower(builder: Builder, x: Tensor) -> Tensor:
-        _check(x.shape[-2] == weights.shape[1], f"its input must be [..., {weights.shape[1]}, frames], not {list(x.shape)}")
+        _check(
+            x.shape[-2] == weights.shape[1], f"its input must be [..., {weights.shape[1]}, frames], not {list(x.shape)}"
+        )
 
         def element(*at: Index) -> Expression:
             return reduce_over("dot", weights.shape[1:], lambda k: (x[(*at[:-2], k, at[-1])], weights[at[-2], k]))
@@ -141,12 +169,23 @@ def mel(
 def fir(taps: Sequence[float]) -> Code:
     """A causal filter, `y[t] = sum(taps[k] * x[t - k])` with zeros before the start, as `scipy.signal.lfilter`."""
     values = _vector("taps", taps, _LARGEST)
-    return _SignalCode("fir", [values], 256 * len(values), [1], lambda builder, x: filters.polyphase(builder, x, values))
+    return _SignalCode(
+        "fir", [values], 256 * len(values), [1], lambda builder, x: filters.polyphase(builder, x, values)
+    )
 
 
 def resample(from_rate: int, to_rate: int) -> Code:
     """Changes the sample rate as `scipy.signal.resample_poly` does, which is librosa's "polyphase"."""
-    _check(all(isinstance(rate, int | np.integer) and rate > 0 for rate in (from_rate, to_rate)), "rates are positive whole numbers")
+    _check(
+        all(isinstance(rate, int | np.integer) and rate > 0 for rate in (from_rate, to_rate)),
+        "rates are positive whole numbers",
+    )
     up, down = (int(rate) // math.gcd(from_rate, to_rate) for rate in (to_rate, from_rate))
     _check(max(up, down) <= _LARGEST, f"the ratio {up}/{down} is too fine; the limit is {_LARGEST} on each side")
-    return _SignalCode("resample", [up, down], 256 * 20 * max(1, down / up), [1], lambda builder, x: filters.resample(builder, x, up, down))
+    return _SignalCode(
+        "resample",
+        [up, down],
+        256 * 20 * max(1, down / up),
+        [1],
+        lambda builder, x: filters.resample(builder, x, up, down),
+    )

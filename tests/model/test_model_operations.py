@@ -37,7 +37,9 @@ def model_of(*operations):
 
 def filter_network():
     net = Network()
-    return net.model(y=net.Tanh(net.Conv(net.input("x", [1, 2, "T"]), net.weights(3, 2, 3), net.weights(3), pads=[1, 1])))
+    return net.model(
+        y=net.Tanh(net.Conv(net.input("x", [1, 2, "T"]), net.weights(3, 2, 3), net.weights(3), pads=[1, 1]))
+    )
 
 
 def stateful_network():
@@ -84,7 +86,8 @@ def test_python_and_native_operations_mix_but_cannot_be_saved(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "returned, message", [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: None, "must be a number"), (lambda: (1, 2), "2 values")]
+    "returned, message",
+    [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: None, "must be a number"), (lambda: (1, 2), "2 values")],
 )
 def test_a_failing_python_function_is_named_and_leaves_the_program_usable(returned, message):
     program = ringlet.compile(model_of((lambda x: x + 1 if x else returned(), ["x"], ["y"], 1, "next")))
@@ -103,18 +106,24 @@ def test_a_fragment_streams_with_a_control():
 
 
 def test_a_recurrence_in_the_notation_runs_and_streams():
-    text = "fragment smooth(x: f32[T]) -> (y: f32[T]) { y[t] = x[t] + 0.9 * select(t > 0, y[t - 1], 0) - 0.2 * select(t > 1, y[t - 2], 0) }"
+    text = """fragment smooth(x: f32[T]) -> (y: f32[T]) {
+        y[t] = x[t] + 0.9 * select(t > 0, y[t - 1], 0) - 0.2 * select(t > 1, y[t - 2], 0)
+    }"""
     model, inputs = model_of((ringlet.fragment(text), ["x"], ["y"])), {"x": noise(700)}
     expected = {"y": scipy.signal.lfilter([1], [1, -0.9, 0.2], inputs["x"]).astype(np.float32)}
     assert_close(ringlet.compile(model).run(inputs), expected)
     for hop in (1, 8):
-        assert_close(streamed(ringlet.compile(model, hop=hop).stream(), inputs, {"x": 0}, [0, 3, 700], {"y": 0}), expected)
+        assert_close(
+            streamed(ringlet.compile(model, hop=hop).stream(), inputs, {"x": 0}, [0, 3, 700], {"y": 0}), expected
+        )
 
 
 @pytest.mark.parametrize("form", ["source", "library"])
 def test_a_c_function_is_called_for_each_frame(form, tmp_path):
     library = tmp_path / "libstatistics.so"
-    library.write_bytes(toolchain.shared_library({"code.c": STATISTICS_SOURCE}, targets.native(), ["-fvisibility=default"]))
+    library.write_bytes(
+        toolchain.shared_library({"code.c": STATISTICS_SOURCE}, targets.native(), ["-fvisibility=default"])
+    )
     code = ringlet.c_function(STATISTICS, **{form: STATISTICS_SOURCE if form == "source" else library})
     model = model_of((code, ["x", "floor"], ["clipped", "above"]))
     options, x = {"constants": {"floor": 0.25}}, noise(200, 6)
@@ -132,7 +141,11 @@ def test_per_call_and_whole_sequence_networks_and_a_fragment_stream_as_one_progr
     model = ringlet.Model()
     model.add(filter_network(), ["x"], ["filtered"])
     model.add(stateful_network(), {"frame": "filtered"}, {"result": "mixed"}, join={"result": 2})
-    model.add(ringlet.fragment("fragment total(x: f32[1, C, T]) -> (y: f32[T]) { y[t] = sum(c < C, x[0, c, t]) }"), ["mixed"], ["y"])
+    model.add(
+        ringlet.fragment("fragment total(x: f32[1, C, T]) -> (y: f32[T]) { y[t] = sum(c < C, x[0, c, t]) }"),
+        ["mixed"],
+        ["y"],
+    )
     program = ringlet.compile(model, ["x"], ["y"])
     for length in (1, 12, 301):
         inputs = {"x": noise(1, 2, length)}
@@ -153,7 +166,10 @@ def test_a_network_in_a_model_starts_from_given_states():
 
 
 def test_the_code_for_the_cpu_is_picked_from_one_per_device():
-    model = model_of(({"ascend": ringlet.fragment(DOUBLE), "cpu": lambda x: x + x}, ["x"], ["y"]), ({"ascend": ringlet.fragment(DOUBLE)}, ["y"], ["z"]))
+    model = model_of(
+        ({"ascend": ringlet.fragment(DOUBLE), "cpu": lambda x: x + x}, ["x"], ["y"]),
+        ({"ascend": ringlet.fragment(DOUBLE)}, ["y"], ["z"]),
+    )
     assert ringlet.compile(model, ["x"], ["y"]).run({"x": 4}) == {"y": 8}
     with pytest.raises(ringlet.NoPlanError, match="no code for the CPU"):
         ringlet.compile(model, ["x"], ["z"])
@@ -184,11 +200,26 @@ def test_one_model_gives_several_named_functions(tmp_path):
         ([(3, ["x"], ["y"])], "not int"),
         ([(abs, [1], ["y"])], "`inputs`"),
         ([(ringlet.fragment(DOUBLE), ["x", "w"], ["y"])], "1 inputs"),
-        ([(ringlet.fragment(DOUBLE), ["x"], ["w"]), (filter_network(), ["w"], ["y"], 1, "net")], "'net'.*'x' must be float32"),
-        ([(ringlet.fragment(DOUBLE), ["x"], ["w"]), (ringlet.fragment(DOUBLE.replace("f32", "i32")), ["w"], ["y"], 1, "whole")], "'whole'.*i32"),
+        (
+            [(ringlet.fragment(DOUBLE), ["x"], ["w"]), (filter_network(), ["w"], ["y"], 1, "net")],
+            "'net'.*'x' must be float32",
+        ),
+        (
+            [
+                (ringlet.fragment(DOUBLE), ["x"], ["w"]),
+                (ringlet.fragment(DOUBLE.replace("f32", "i32")), ["w"], ["y"], 1, "whole"),
+            ],
+            "'whole'.*i32",
+        ),
         ([(ringlet.fragment(DOUBLE.replace("x[i]", "x[i + 1]")), ["x"], ["y"], 1, "late")], "'late'.*line 1"),
-        ([(ringlet.c_function("f(x: f32[N]) -> (y: f32[N])", "int f( {"), ["x"], ["y"], 1, "broken")], "(?s)'broken'.*error"),
-        ([(ringlet.c_function("f(x: f32[N]) -> (y: f32[N])", "int g;"), ["x"], ["y"], 1, "absent")], "'absent'.*define"),
+        (
+            [(ringlet.c_function("f(x: f32[N]) -> (y: f32[N])", "int f( {"), ["x"], ["y"], 1, "broken")],
+            "(?s)'broken'.*error",
+        ),
+        (
+            [(ringlet.c_function("f(x: f32[N]) -> (y: f32[N])", "int g;"), ["x"], ["y"], 1, "absent")],
+            "'absent'.*define",
+        ),
     ],
 )
 def test_refusals_name_the_operation(operations, message):

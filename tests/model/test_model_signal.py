@@ -20,7 +20,10 @@ def check(model, expect, axis, lengths, hop=None):
     program = ringlet.compile(model, ["x"], ["y"], shapes={"x": [2, None]}, time={"x": 1}, hop=hop)
     for length in lengths:
         inputs = {"x": noise(2, length)}
-        results = [streamed(program.stream(), inputs, {"x": 1}, cuts, {"y": axis}) for cuts in ([0, length], [*range(0, length, 7), length])]
+        results = [
+            streamed(program.stream(), inputs, {"x": 1}, cuts, {"y": axis})
+            for cuts in ([0, length], [*range(0, length, 7), length])
+        ]
         assert_close(results[0], {"y": expect(inputs["x"].astype(np.float64)).astype(np.float32)})
         assert_same_bits(*results)
     assert_close(ringlet.compile(model, ["x"], ["y"]).run(inputs), results[0])
@@ -69,7 +72,9 @@ def test_mel_power_spectrum():
     corners = 700 * np.expm1(np.linspace(0, np.log1p(4000 / 700), 12))
     weights = np.array([[triangle(125 * k, *corners[band : band + 3]) for k in range(33)] for band in range(10)])
     model = chain(signal.stft(64, 32), signal.magnitude(2), signal.mel(8000, 64, 10, scale="htk", normalise=False))
-    check(model, lambda x: weights @ abs(spectrum(x, scipy.signal.get_window("hann", 64), 32, "reflect")) ** 2, 2, [200])
+    check(
+        model, lambda x: weights @ abs(spectrum(x, scipy.signal.get_window("hann", 64), 32, "reflect")) ** 2, 2, [200]
+    )
 
 
 def test_slaney_bands_have_unit_area_and_even_spacing_below_a_kilohertz():

@@ -41,8 +41,14 @@ class RandomNetwork:
         taps, stride, dilation, width = self.between(1, 5), self.stride(x), self.pick(1, 1, 2, 5), self.width()
         groups = self.pick(*(each for each in (1, 1, 2, x.channels) if x.channels % each == 0))
         width, span = -(-width // groups) * groups, (taps - 1) * dilation
-        pads = self.pick([span, 0], [span // 2, span - span // 2], [0, 0], [self.between(0, span + 1), self.between(0, span + 1)])
-        padding = {"auto_pad": self.pick("SAME_UPPER", "SAME_LOWER")} if stride == dilation == 1 and self.pick(0, 1) else {"pads": pads}
+        pads = self.pick(
+            [span, 0], [span // 2, span - span // 2], [0, 0], [self.between(0, span + 1), self.between(0, span + 1)]
+        )
+        padding = (
+            {"auto_pad": self.pick("SAME_UPPER", "SAME_LOWER")}
+            if stride == dilation == 1 and self.pick(0, 1)
+            else {"pads": pads}
+        )
         weights = self.net.weights(width, x.channels // groups, taps), self.net.weights(width)
         name = self.net.Conv(x.name, *weights, strides=[stride], dilations=[dilation], group=groups, **padding)
         return Signal(name, width, x.rate / stride)
@@ -77,10 +83,15 @@ class RandomNetwork:
         if self.pick(0, 1):
             return Signal(self.net.MaxPool(x.name, **settings), x.channels, x.rate / stride)
         counts_padding = 0 if settings["ceil_mode"] else self.pick(0, 1)
-        return Signal(self.net.AveragePool(x.name, count_include_pad=counts_padding, **settings), x.channels, x.rate / stride)
+        return Signal(
+            self.net.AveragePool(x.name, count_include_pad=counts_padding, **settings), x.channels, x.rate / stride
+        )
 
     def pad(self, x):
-        mode, pads = self.pick("constant", "constant", "reflect", "edge"), [0, 0, self.between(0, 5), 0, 0, self.between(0, 5)]
+        mode, pads = (
+            self.pick("constant", "constant", "reflect", "edge"),
+            [0, 0, self.between(0, 5), 0, 0, self.between(0, 5)],
+        )
         return replace(x, name=self.net.Pad(x.name, pads, self.pick(0.0, 0.7), mode=mode))
 
     def pad_to_multiple(self, x):
@@ -119,8 +130,13 @@ class RandomNetwork:
 
     def resize(self, x):
         factor = self.pick(2, 3) if x.rate < 3 else 1
-        settings = {"coordinate_transformation_mode": self.pick("asymmetric", "half_pixel"), "mode": self.pick("nearest", "linear")}
-        name = self.net.Resize(x.name, "", [1.0, 1.0, float(factor)], nearest_mode=self.pick("floor", "round_prefer_ceil"), **settings)
+        settings = {
+            "coordinate_transformation_mode": self.pick("asymmetric", "half_pixel"),
+            "mode": self.pick("nearest", "linear"),
+        }
+        name = self.net.Resize(
+            x.name, "", [1.0, 1.0, float(factor)], nearest_mode=self.pick("floor", "round_prefer_ceil"), **settings
+        )
         return Signal(name, x.channels, x.rate * factor)
 
     def frame(self, x):
@@ -140,7 +156,11 @@ class RandomNetwork:
     def spectrum(self, x):
         if x.rate < 0.5:
             return x
-        samples, size, hop = self.net.Transpose(self.net.ReduceMean(x.name, [1]), perm=[0, 2, 1]), self.pick(6, 8), self.pick(2, 4)
+        samples, size, hop = (
+            self.net.Transpose(self.net.ReduceMean(x.name, [1]), perm=[0, 2, 1]),
+            self.pick(6, 8),
+            self.pick(2, 4),
+        )
         bins = self.net.Reshape(self.net.STFT(samples, hop, self.net.weights(size)), [1, -1, size + 2])
         return Signal(self.net.Transpose(bins, perm=[0, 2, 1]), size + 2, x.rate / hop)
 
@@ -153,26 +173,46 @@ class RandomNetwork:
         weights = [self.net.weights(1, gates * width, each) for each in (x.channels, width)]
         initial = self.pick("", self.net.weights(1, 1, width))
         frames = self.net.Transpose(x.name, perm=[2, 0, 1])
-        hidden = getattr(self.net, kind)(frames, *weights, self.net.weights(1, 2 * gates * width), "", initial, hidden_size=width, **settings)
+        hidden = getattr(self.net, kind)(
+            frames, *weights, self.net.weights(1, 2 * gates * width), "", initial, hidden_size=width, **settings
+        )
         return replace(x, name=self.net.Transpose(self.net.Squeeze(hidden, [1]), perm=[1, 2, 0]), channels=width)
 
     def recurrence_across_channels(self, x):
         weights = self.net.weights(2, 9, 1), self.net.weights(2, 9, 3), self.net.weights(2, 18)
-        hidden = self.net.GRU(self.net.Transpose(x.name, perm=[1, 2, 0]), *weights, hidden_size=3, direction="bidirectional")
+        hidden = self.net.GRU(
+            self.net.Transpose(x.name, perm=[1, 2, 0]), *weights, hidden_size=3, direction="bidirectional"
+        )
         return replace(x, name=self.net.Unsqueeze(self.net.ReduceSum(hidden, [1, 3], keepdims=0), [0]))
 
     def scan(self, x):
         """A one-pole filter."""
-        state, frame, new, result = (f"{x.name}_{name}{self.between(0, 10**6)}" for name in ("state", "frame", "new", "result"))
+        state, frame, new, result = (
+            f"{x.name}_{name}{self.between(0, 10**6)}" for name in ("state", "frame", "new", "result")
+        )
         nodes = [helper.make_node("Mean", [state, frame], [new]), helper.make_node("Sub", [frame, new], [result])]
         values = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (state, frame, new, result)]
         body = helper.make_graph(nodes, "body", values[:2], values[2:])
         settings = {"num_scan_inputs": 1, "scan_input_axes": [2], "scan_output_axes": [2]}
-        return replace(x, name=self.net.Scan(self.net.weights(1, x.channels), x.name, body=body, outputs=2, **settings)[1])
+        return replace(
+            x, name=self.net.Scan(self.net.weights(1, x.channels), x.name, body=body, outputs=2, **settings)[1]
+        )
 
     LAYERS = (
         *(convolution, convolution, convolution, plane_convolution, transposed_convolution, transposed_convolution),
-        *(pool, pool, pad, pad, pad_to_multiple, crop, prefix_and_suffix, activation, across_channels, branches, branches),
+        *(
+            pool,
+            pool,
+            pad,
+            pad,
+            pad_to_multiple,
+            crop,
+            prefix_and_suffix,
+            activation,
+            across_channels,
+            branches,
+            branches,
+        ),
         *(resize, frame, unframe, spectrum, running_sum, recurrence, recurrence_across_channels, scan),
     )
 

@@ -32,7 +32,13 @@ def test_stream_equals_offline(seed):
     program, offline = compile_with_some_hop(model, random), session(model)
     axes = {value.name: 0 if value.name == "last" else 2 for value in model.graph.output}
     shortest, hop, stream = program.min_length, hop_of(program), program.stream()
-    for length in (shortest, shortest + 1, shortest + 2, shortest + int(random.integers(3, 40)), shortest + 130 * hop + 1):
+    for length in (
+        shortest,
+        shortest + 1,
+        shortest + 2,
+        shortest + int(random.integers(3, 40)),
+        shortest + 130 * hop + 1,
+    ):
         inputs = {"x": noise(1, network.channels, length, seed=length)}
         stream.reset()
         by_hops = streamed(stream, inputs, {"x": 2}, [*range(0, length, hop), length], axes)

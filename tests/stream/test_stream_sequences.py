@@ -25,7 +25,9 @@ def length_of(net, x):
 def check(model, program, lengths):
     for length in lengths:
         inputs = {"x": noise(1, 4, length)}
-        assert_close(streamed(program.stream(), inputs, {"x": 2}, [0, length // 2, length], {"y": 2}), reference(model, inputs))
+        assert_close(
+            streamed(program.stream(), inputs, {"x": 2}, [0, length // 2, length], {"y": 2}), reference(model, inputs)
+        )
 
 
 def pytorch_pad(net, x):
@@ -37,7 +39,9 @@ def pytorch_pad(net, x):
 
 def zero_state_from_shape(net, x):
     state = net.ConstantOfShape(net.Concat([1], net.Gather(net.Shape(x), [0]), [4], axis=0))
-    hidden = net.GRU(net.Transpose(x, perm=[2, 0, 1]), net.weights(1, 12, 4), net.weights(1, 12, 4), "", "", state, hidden_size=4)
+    hidden = net.GRU(
+        net.Transpose(x, perm=[2, 0, 1]), net.weights(1, 12, 4), net.weights(1, 12, 4), "", "", state, hidden_size=4
+    )
     return net.Transpose(net.Squeeze(hidden, [1]), perm=[1, 2, 0])
 
 
@@ -52,7 +56,9 @@ def tensorflow_convolution(net, x):
     """Channels last, a unit height, 32-bit sizes, and a large number for an open end."""
     last = net.Slice(net.Transpose(x, perm=[0, 2, 1]), [0], [1_000_000_000], [1])
     sizes = net.Cast(net.Concat(net.Cast(net.Slice(net.Shape(last), [0], [2]), to=6), np.int32([1, 4]), axis=0), to=7)
-    planes = net.Conv(net.Transpose(net.Reshape(last, sizes), perm=[0, 3, 2, 1]), net.weights(4, 4, 1, 4), auto_pad="SAME_UPPER")
+    planes = net.Conv(
+        net.Transpose(net.Reshape(last, sizes), perm=[0, 3, 2, 1]), net.weights(4, 4, 1, 4), auto_pad="SAME_UPPER"
+    )
     return net.Squeeze(planes, [2])
 
 
@@ -72,10 +78,22 @@ CASES = {
     "centred": (lambda net, x: convolve(net, convolve(net, x, pads=[1, 1]), 5, pads=[2, 2]), 1, 3, 3, 1),
     "valid": (lambda net, x: convolve(net, x, 5), 1, 4, 4, 5),
     "chomp": (lambda net, x: net.Slice(convolve(net, x, pads=[2, 2]), [0], [-2], [2]), 1, 0, 0, 1),
-    "long left pad": (lambda net, x: convolve(net, convolve(net, net.Pad(x, [0, 0, 4092, 0, 0, 0]), dilations=[2045])), 1, 0, 0, 1),
+    "long left pad": (
+        lambda net, x: convolve(net, convolve(net, net.Pad(x, [0, 0, 4092, 0, 0, 0]), dilations=[2045])),
+        1,
+        0,
+        0,
+        1,
+    ),
     "reflect": (lambda net, x: convolve(net, net.Pad(x, [0, 0, 6, 0, 0, 0], mode="reflect"), 7), 1, 0, 6, 7),
     "stride equal to kernel": (lambda net, x: convolve(net, x, 12, strides=[12]), 12, 0, 0, 12),
-    "down and up": (lambda net, x: net.ConvTranspose(convolve(net, x, 4, strides=[4]), net.weights(4, 4, 4), strides=[4]), 4, 0, 0, 4),
+    "down and up": (
+        lambda net, x: net.ConvTranspose(convolve(net, x, 4, strides=[4]), net.weights(4, 4, 4), strides=[4]),
+        4,
+        0,
+        0,
+        4,
+    ),
     "pytorch pad": (pytorch_pad, 1, 0, 0, 1),
     "zero state": (zero_state_from_shape, 1, 0, 0, 1),
     "rounding up": (padding_by_rounding_up, 4, 0, 0, 1),
@@ -93,7 +111,10 @@ def test_time_and_hop_are_inferred_and_the_latency_is_the_least(case):
     assert stream_report(program)["settings"] == {"time": {"x": 2}, "hop": {"x": hop}, "window": {}, "states": {}}
     assert (program.latency, program.startup_latency, program.min_length) == (latency, startup_latency, shortest)
     check(model, program, [shortest, shortest + 1, 203])
-    counts = [len(program.stream().push({"x": noise(1, 4, steps * hop)})["y"].T) for steps in (startup_latency // hop, startup_latency // hop + 1)]
+    counts = [
+        len(program.stream().push({"x": noise(1, 4, steps * hop)})["y"].T)
+        for steps in (startup_latency // hop, startup_latency // hop + 1)
+    ]
     assert counts[0] == 0 < counts[1]
 
 
@@ -135,7 +156,9 @@ def test_junk_outside_the_signal_cannot_fail_the_run():
 
 def backward(net, x):
     weights = net.weights(2, 16, 4), net.weights(2, 16, 4)
-    return net.LSTM(net.Transpose(x, perm=[2, 0, 1]), *weights, hidden_size=4, direction="bidirectional", name="culprit")
+    return net.LSTM(
+        net.Transpose(x, perm=[2, 0, 1]), *weights, hidden_size=4, direction="bidirectional", name="culprit"
+    )
 
 
 REFUSALS = {

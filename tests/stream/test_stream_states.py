@@ -13,7 +13,9 @@ CHANNELS = 8
 def layer(net, state, x, history):
     """The result, and the state joined to the input."""
     joined = net.Concat(state, x, axis=2)
-    return net.Tanh(net.Conv(joined, net.weights(CHANNELS, CHANNELS, 2), net.weights(CHANNELS), dilations=[history])), joined
+    return net.Tanh(
+        net.Conv(joined, net.weights(CHANNELS, CHANNELS, 2), net.weights(CHANNELS), dilations=[history])
+    ), joined
 
 
 def tail(net, joined, history):
@@ -77,7 +79,17 @@ def rotated(net, x):
     return net.Add(x, net.Slice(state, [0], [1], [2])), update, None
 
 
-FORMS = cut_to_length, left_uncut, behind_transposes, flattened, newest_first, packed_by_concat, packed_by_scatter, fed_back, rotated
+FORMS = (
+    cut_to_length,
+    left_uncut,
+    behind_transposes,
+    flattened,
+    newest_first,
+    packed_by_concat,
+    packed_by_scatter,
+    fed_back,
+    rotated,
+)
 
 
 @pytest.mark.parametrize("hop", [1, 4])
@@ -90,13 +102,17 @@ def test_states_are_rings_and_equal_the_calls(form, hop):
     model = net.model(y=y, new_state=tail(net, update, 9) if form is left_uncut else update)
     inputs, state = {"x": noise(1, CHANNELS, 150 * hop + 1)}, {"state": noise(*shape, seed=1)}
     expected = reference_per_call(model, inputs | state, {"x": 2}, hop, states={"state": "new_state"})
-    results = [streamed(program.stream(state), inputs, {"x": 2}, cuts, {"y": 0}) for cuts in ([0, 3, 999], range(0, 999, 5))]
+    results = [
+        streamed(program.stream(state), inputs, {"x": 2}, cuts, {"y": 0}) for cuts in ([0, 3, 999], range(0, 999, 5))
+    ]
     assert_close(results[0], expected, 1e-4)
     assert_same_bits(*results)
     report = stream_report(program)
     if histories:
         assert sorted(each["history"] for each in report["tensors"] if each["state"]) == histories
-        copies = [each for each in report["tensors"] if not each["state"] and f", {max(histories) + hop}]" in each["shape"]]
+        copies = [
+            each for each in report["tensors"] if not each["state"] and f", {max(histories) + hop}]" in each["shape"]
+        ]
         assert not copies
 
 
@@ -105,9 +121,13 @@ def test_a_state_shorter_than_the_hop_is_a_ring_too():
     y, update, _ = cut_to_length(net, net.Relu(net.input("x", [1, CHANNELS, 32])))
     model, inputs = net.model(y=y, next_state=update), {"x": noise(1, CHANNELS, 320)}
     program = ringlet.compile(model, time={"x": 2})
-    expected = reference_per_call(model, inputs | {"state": np.zeros((1, CHANNELS, 11), "f")}, {"x": 2}, 32, states={"state": "next_state"})
+    expected = reference_per_call(
+        model, inputs | {"state": np.zeros((1, CHANNELS, 11), "f")}, {"x": 2}, 32, states={"state": "next_state"}
+    )
     assert_close(streamed(program.stream(), inputs, {"x": 2}, [0, 320], {"y": 0}), expected)
-    assert [(each["frames"], each["history"]) for each in stream_report(program)["tensors"] if each["state"]] == [(32, 11)]
+    assert [(each["frames"], each["history"]) for each in stream_report(program)["tensors"] if each["state"]] == [
+        (32, 11)
+    ]
 
 
 def test_recurrent_states_are_found_by_where_they_go():
@@ -118,7 +138,9 @@ def test_recurrent_states_are_found_by_where_they_go():
     model, inputs = net.model(a=cell, y=y, b=hidden), {"x": noise(200, 1, 5)}
     program, pairs = ringlet.compile(model, hop=3), {"first": "b", "second": "a"}
     assert stream_report(program)["settings"]["states"] == pairs
-    expected = reference_per_call(model, inputs | dict.fromkeys(pairs, np.zeros((1, 1, 6), "f")), {"x": 0}, 3, states=pairs)
+    expected = reference_per_call(
+        model, inputs | dict.fromkeys(pairs, np.zeros((1, 1, 6), "f")), {"x": 0}, 3, states=pairs
+    )
     assert_close(streamed(program.stream(), inputs, {"x": 0}, [0, 7, 200], {"y": 0}), expected)
 
 
@@ -131,7 +153,9 @@ def test_an_input_that_may_be_a_state_is_not_taken_for_a_control():
     assert "p" in ringlet.compile(model, time={"x": 1}, states={}).stream().inputs
 
 
-@pytest.mark.parametrize("hop, pads, frames", [(4, [0, 0], (4, 2)), (4, [1, 1], (4, 19)), (3, [0, 0], (3, 16)), (40, [0, 0], (38, 16))])
+@pytest.mark.parametrize(
+    "hop, pads, frames", [(4, [0, 0], (4, 2)), (4, [1, 1], (4, 19)), (3, [0, 0], (3, 16)), (40, [0, 0], (38, 16))]
+)
 def test_overlapping_windows_are_computed_once_as_far_as_that_is_exact(hop, pads, frames):
     """Padding inside the window, or a stride that does not divide the hop, ends the reuse."""
     net = Network()

@@ -33,4 +33,6 @@ def c_function(
         raise RingletError("c_function takes a signature, and either `source` (C text) or `library` (a path)")
     if library is not None and not Path(library).is_file():
         raise RingletError(f"there is no library {os.fspath(library)}; check the path")
-    return CFunctionCode(parse_signature(signature), sizes or {}, source or "", os.path.abspath(library) if library else "")
+    return CFunctionCode(
+        parse_signature(signature), sizes or {}, source or "", os.path.abspath(library) if library else ""
+    )

@@ -52,7 +52,9 @@ class InterpretedFunction:
         read = dict.fromkeys(name for operation in group for name in operation.inputs if name in known)
         constants = {name: value for name, value in options.constants.items() if name in read}
         inputs = tuple(name for name in read if name not in constants)
-        return CompiledFunction(Job(ModelOrigin(group), replace(options, inputs=inputs, outputs=wanted, shapes={}, constants=constants)))
+        return CompiledFunction(
+            Job(ModelOrigin(group), replace(options, inputs=inputs, outputs=wanted, shapes={}, constants=constants))
+        )
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         interface = self.job.interface

@@ -57,9 +57,7 @@ class Job:
     def stream_entry(self, function: str) -> Entry:
         from ringlet.compiler.streams import stream_entry
 
-        return stream_entry(
-            self.interface, function, self._digest
-        )
+        return stream_entry(self.interface, function, self._digest)
 
     def entries(self, function: str, is_streamed: bool) -> list[Entry]:
         """All that a saved program can hold: a stream, and a plain function if its shapes are settled."""

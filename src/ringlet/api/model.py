@@ -36,7 +36,7 @@ class Model:
         each: Mapping[str, int | Iterable[int]] | None = None,
         **onnx_options: Any,
     ) -> None:
-        """Adds an operation, or one for each choice of the indices in `each`. docs/models.md describes the arguments."""
+        """Adds an operation, or one for each choice of the indices in `each`. See docs/models.md."""
         with blaming(f"operation {name!r}" if name else f"the operation for {outputs!r:.80}"):
             given, wanted = _variables("inputs", inputs), _variables("outputs", outputs)
             if name is not None and not isinstance(name, str):
@@ -52,9 +52,11 @@ class Model:
             for own in codes.values():
                 own.check_counts(len(given), len(wanted))
             first = next(iter(codes.values()))
-            price, added = float(first.cost if cost is None else cost), {}
+            price, added = float(first.cost if cost is None else cost), dict[str, Operation]()
             for indices in families.combinations(each or {}):
-                reads, writes = (tuple(families.member(variable, indices) for variable in side) for side in (given, wanted))
+                reads, writes = (
+                    tuple(families.member(variable, indices) for variable in side) for side in (given, wanted)
+                )
                 own_name = self._name(name, first.name, indices, added)
                 if len(set(writes)) < len(writes):
                     raise RingletError(f"its outputs {list(writes)} name one variable twice")
@@ -109,7 +111,7 @@ def _as_code(code: Any, inputs: Variables, outputs: Variables, options: Mapping[
     # A list of variables goes with the file's own inputs or outputs, in order and less the states and constants.
     own_inputs = [name for name in source.inputs if name not in (*states, *checked.constants)]
     own_outputs = [name for name in source.outputs if name not in states.values()]
-    ports = {}
+    ports: dict[str, Any] = {}
     for side, named, own in (("inputs", inputs, own_inputs), ("outputs", outputs, own_outputs)):
         count = len(_variables(side, named))
         if not isinstance(named, Mapping) and count > len(own):

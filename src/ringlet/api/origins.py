@@ -26,7 +26,9 @@ class OnnxOrigin:
         if not is_onnx(model):
             raise RingletError(f"a model is a path, an onnx.ModelProto or a ringlet.Model, not {type(model).__name__}")
         self._is_file = isinstance(model, str | os.PathLike)
-        self._label, self.folder = (str(model), Path(model).absolute().parent) if self._is_file else ("the model", Path())
+        self._label, self.folder = (
+            (str(model), Path(model).absolute().parent) if self._is_file else ("the model", Path())
+        )
         self._data = files.read_bytes(Path(model)) if self._is_file else model.SerializeToString()
         self.digest = cache.key(self._data)
 
@@ -48,7 +50,12 @@ class ModelOrigin:
     @cached_property
     def digest(self) -> str:
         codes = ({device: code.digest for device, code in each.code.items()} for each in self.operations)
-        return cache.key(*(repr((each.name, each.inputs, each.outputs, each.cost, code)) for each, code in zip(self.operations, codes)))
+        return cache.key(
+            *(
+                repr((each.name, each.inputs, each.outputs, each.cost, code))
+                for each, code in zip(self.operations, codes)
+            )
+        )
 
     @cached_property
     def source(self) -> ModelSource:

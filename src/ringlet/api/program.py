@@ -70,6 +70,10 @@ class Program:
         """Writes one file that `ringlet.load` and the C runtime open. An earlier file stays whole if this fails."""
         first = next(iter(self._functions.values()))
         if isinstance(first, LoadedFunction):
+            if len(self._functions) < len({each.function for each in first.binary.signatures}):
+                raise RingletError(
+                    "a loaded program can only be saved whole; compile this function again to save it alone"
+                )
             files.write_bytes(Path(path), first.binary.contents())
             return
         if isinstance(first, InterpretedFunction):
@@ -127,7 +131,9 @@ def bundle(programs: Mapping[str, Program]) -> Program:
     functions = {name: program._only() for name, program in programs.items()}
     compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]
     if not functions or len(compiled) < len(functions) or len({each.job.options.target for each in compiled}) > 1:
-        raise RingletError("bundle takes a dict of programs from `ringlet.compile`, all for one target and free of Python")
+        raise RingletError(
+            "bundle takes a dict of programs from `ringlet.compile`, all for one target and free of Python"
+        )
     if not all(isinstance(name, str) and name and "\0" not in name for name in functions):
         raise RingletError("the name of a function must be text, and not empty")
     return Program(functions)

@@ -53,10 +53,14 @@ class CFunctionCode(_Declared):
         super().__init__(signature, sizes)
         inputs = [f"const {c_type(each.dtype)} *" for each in signature.parameters]
         outputs = [f"{c_type(each.dtype)} *" for each in signature.results]
-        self._routine = Routine(signature.name, ", ".join(inputs + outputs + ["i64"] * len(signature.sizes)), source, library)
+        self._routine = Routine(
+            signature.name, ", ".join(inputs + outputs + ["i64"] * len(signature.sizes)), source, library
+        )
         self.digest = cache.key(self.digest, source, library, files.digest(Path(library)) if library else "")
         shapes = [map(self._size, each.shape) for each in (*signature.parameters, *signature.results)]
-        self.cost = float(sum(math.prod(size if isinstance(size, int) else NOMINAL_SIZE for size in shape) for shape in shapes))
+        self.cost = float(
+            sum(math.prod(size if isinstance(size, int) else NOMINAL_SIZE for size in shape) for shape in shapes)
+        )
 
     def parameter(self, position: int) -> Declaration:
         return replace(self.parameters[position], is_hint=True)
@@ -64,7 +68,10 @@ class CFunctionCode(_Declared):
     def lower(self, builder: Builder, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
         signature, ranks = self._fragment, [each.rank for each in self._fragment.parameters]
         extras = [max(argument.rank - rank, 0) for argument, rank in zip(arguments, ranks)]
-        seen = [Tensor(each.name, each.dtype, each.shape[extra:]) if extra else each for each, extra in zip(arguments, extras)]
+        seen = [
+            Tensor(each.name, each.dtype, each.shape[extra:]) if extra else each
+            for each, extra in zip(arguments, extras)
+        ]
         with reporting(signature.text, "the signature"):
             known = signature.bind(seen, self._sizes)
             results = [(each.dtype, [evaluate_size(size, known) for size in each.shape]) for each in signature.results]

@@ -27,7 +27,6 @@ def shape_text(shape: OpenShape) -> str:
 
 class Interface:
     def __init__(self, source: Source, options: Options) -> None:
-        self.file = source
         self.source, self.options, states = source, options, options.states or {}
         for option, names in (("inputs", [*(options.inputs or ()), *states]), ("constants", options.constants)):
             self.check_names(option, names, source.names, source.inputs)
@@ -142,6 +141,8 @@ class Interface:
             causes = Graph(inputs, {}, tuple(builder.kernels.values())).upstream([refusal.tensor])
             names = [name for name, tensor in inputs.items() if tensor in causes]
             listed = ", ".join(map(repr, names)) or "a loop"
-            raise DecisiveInputsError(f"{refusal}, but it depends on {listed}; fix that with `constants` (--constant)", names) from None
+            raise DecisiveInputsError(
+                f"{refusal}, but it depends on {listed}; fix that with `constants` (--constant)", names
+            ) from None
         with blaming(self.source.label):
             return lowered.finish(builder, inputs), lowered

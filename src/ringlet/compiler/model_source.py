@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from ringlet.compiler.onnx_code import OnnxCode
 from ringlet.compiler.source import Lowered
 from ringlet.errors import NoPlanError, RingletError, blaming
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.model.code import NativeCode
@@ -16,6 +17,12 @@ from ringlet.plan.planner import Plan, plan
 from ringlet.stream.calls import StateRing
 
 DEVICE = "cpu"
+
+
+def _of_fixed_size(name: str, value: Tensor | Bounded) -> Tensor:
+    if isinstance(value, Bounded):
+        raise RingletError(f"the size of {name!r} depends on data, so only a Python function can take it")
+    return value
 
 
 class ModelSource:
@@ -38,7 +45,9 @@ class ModelSource:
         """What the planned operations that read a variable say of it."""
         readers = [pair for pair in self._readers.get(name, ()) if pair[0] in self._planned]
         found = [each for operation, position in readers if (each := operation.code[DEVICE].parameter(position))]
-        return max(found, key=lambda each: (each.shape is not None, not each.is_hint), default=Declaration(FLOAT32, None))
+        return max(
+            found, key=lambda each: (each.shape is not None, not each.is_hint), default=Declaration(FLOAT32, None)
+        )
 
     def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
         if not wanted:
@@ -47,21 +56,29 @@ class ModelSource:
             try:
                 self._plans[key] = plan([each for each in self.operations if DEVICE in each.code], given, wanted)
             except NoPlanError:
-                lacking = next(each for each in plan(self.operations, given, wanted).operations if DEVICE not in each.code)
-                raise NoPlanError(f"{lacking.name!r} is needed and has no code for the CPU; add some under 'cpu'") from None
+                lacking = next(
+                    each for each in plan(self.operations, given, wanted).operations if DEVICE not in each.code
+                )
+                raise NoPlanError(
+                    f"{lacking.name!r} is needed and has no code for the CPU; add some under 'cpu'"
+                ) from None
             self._planned.update(self._plans[key].operations)
         return self._plans[key]
 
     def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
-        values, states, rings = dict(given), dict[str, Tensor](), list[StateRing]()
+        values, states, rings = dict[str, Tensor | Bounded](given), dict[str, Tensor](), list[StateRing]()
         for operation in self.plan(list(given), wanted).operations:
-            code, arguments = operation.code[DEVICE], [values[name] for name in operation.inputs]
+            code = operation.code[DEVICE]
             builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
             with blaming(builder.origin):
+                arguments = [_of_fixed_size(name, values[name]) for name in operation.inputs]
                 if isinstance(code, OnnxCode):
                     lowered = code.lower_with_states(builder, arguments)
                     results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]
-                    states |= {f"{operation.name}.{name}" if name in states else name: each for name, each in lowered.states.items()}
+                    states |= {
+                        f"{operation.name}.{name}" if name in states else name: each
+                        for name, each in lowered.states.items()
+                    }
                 elif isinstance(code, NativeCode):
                     results = list(code.lower(builder, arguments))
                 else:

@@ -16,6 +16,7 @@ from ringlet.compiler.streams import lower_calls, zero_states
 from ringlet.errors import RingletError
 from ringlet.frontend.onnx.node import normal_axis
 from ringlet.kernels import arrays
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import multiply_adds
@@ -53,22 +54,33 @@ class OnnxCode(Code):
         try:
             for name in interface.inputs:
                 sizes = enumerate(interface.ranked_shape(name))
-                given[name] = interface.tensor(name, [size if isinstance(size, int) else _NOMINAL_SIZE if axis else 1 for axis, size in sizes])
+                given[name] = interface.tensor(
+                    name, [size if isinstance(size, int) else _NOMINAL_SIZE if axis else 1 for axis, size in sizes]
+                )
             kernels = interface.graph(given, interface.outputs)[0].kernels
         except RingletError:
             return float(len(self._source.operations) * _NOMINAL_SIZE**2)
-        return float(sum(multiply_adds(each.variables, each.body) or each.output.elements for each in kernels if not each.is_view))
+        return float(
+            sum(
+                multiply_adds(each.variables, each.body) or each.output.elements for each in kernels if not each.is_view
+            )
+        )
 
     def lower_with_states(self, builder: Builder, arguments: Sequence[Tensor]) -> Lowered:
         given, options = dict(zip(self._inputs, arguments)), self._interface.options
         time = {name: each.time_axis for name, each in given.items() if each.time_axis is not None}
         for name in options.time or () if time else ():
             if time.get(name) != (options.time or {})[name] % given[name].rank:
-                raise RingletError(f"its input {name!r} is {list(given[name].shape)}, where T is time, and `time` names another axis")
+                raise RingletError(
+                    f"its input {name!r} is {list(given[name].shape)}, where T is time, and `time` names another axis"
+                )
         if not time and not options.asks_for_stream:
             self._check_shapes(given, {})
             return self._interface.lower(builder, given, self._outputs)
-        shapes = {name: tuple(None if isinstance(size, Length) else size for size in each.shape) for name, each in given.items()}
+        shapes = {
+            name: tuple(None if isinstance(size, Length) else size for size in each.shape)
+            for name, each in given.items()
+        }
         time = time or self._time_of_fixed(given)
         self._check_shapes(given, time)
         for name, axis in time.items():
@@ -79,7 +91,9 @@ class OnnxCode(Code):
         if settings.mode == "sequence":
             return interface.lower(builder, given | zero_states(interface, settings), self._outputs)
         lowered = lower_calls(interface, settings, builder, given)
-        return replace(lowered, outputs={name: self._joined(builder, name, lowered.outputs[name]) for name in self._outputs})
+        return replace(
+            lowered, outputs={name: self._joined(builder, name, lowered.outputs[name]) for name in self._outputs}
+        )
 
     def _time_of_fixed(self, given: Mapping[str, Tensor]) -> dict[str, int]:
         """For signals of a known length, time is the axis along which they are longer than one call."""
@@ -98,10 +112,13 @@ class OnnxCode(Code):
             sizes = [pair for axis, pair in enumerate(zip(wanted, tensor.shape)) if axis != time.get(name)]
             fits = len(wanted) == tensor.rank and all(isinstance(own, str) or own == size for own, size in sizes)
             if not fits or tensor.dtype != declared.dtype:
-                raise RingletError(f"its input {name!r} must be {declared.dtype}{shape_text(wanted)}, not {tensor.dtype}{list(tensor.shape)}")
+                raise RingletError(
+                    f"its input {name!r} must be {declared.dtype}{shape_text(wanted)}, "
+                    f"not {tensor.dtype}{list(tensor.shape)}"
+                )
 
-    def _joined(self, builder: Builder, name: str, stacked: Tensor) -> Tensor:
-        if name not in self._join:
+    def _joined(self, builder: Builder, name: str, stacked: Tensor | Bounded) -> Tensor | Bounded:
+        if name not in self._join or isinstance(stacked, Bounded):
             return stacked
         axis = normal_axis(self._join[name], stacked.rank - 1)
         shape = arrays.replaced(stacked.shape[1:], axis, stacked.shape[0] * stacked.shape[axis + 1])

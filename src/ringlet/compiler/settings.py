@@ -100,9 +100,7 @@ def _fixed_axes(shape: OpenShape, hop: object, window: object) -> list[int]:
 
 def _infer_time(interface: Interface, names: list[str]) -> dict[str, int]:
     shapes = {name: interface.ranked_shape(name) for name in names}
-    found = {
-        name: axes for name in names if (axes := _open_axes(interface.declared_shape(name) or shapes[name]))
-    }
+    found = {name: axes for name in names if (axes := _open_axes(interface.declared_shape(name) or shapes[name]))}
     is_open = bool(found)
     if not is_open:
         hop, window = interface.options.hop, interface.options.window

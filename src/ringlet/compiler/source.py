@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
@@ -18,7 +19,7 @@ from ringlet.stream.calls import StateRing
 class Lowered:
     """The tensors wanted, and the states of any per-call models on the way to them."""
 
-    outputs: dict[str, Tensor]
+    outputs: Mapping[str, Tensor | Bounded]
     states: dict[str, Tensor] = field(default_factory=dict)
     rings: tuple[StateRing, ...] = ()
 

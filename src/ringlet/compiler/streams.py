@@ -40,7 +40,7 @@ def _entry(interface: Interface, settings: Settings, signal: Signal, function: s
     given = {name: tensor for name, tensor in given.items() if name not in settings.states}
     if settings.mode == "sequence":
         graph, lowered = interface.graph(given | zero_states(interface, settings), settings.results)
-        _refuse_unnamed_states(interface, settings, graph)
+        _check_interface(interface, settings, graph)
     else:
         builder = Builder()
         lowered = lower_calls(interface, settings, builder, given)
@@ -79,7 +79,9 @@ def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str
 def zero_states(interface: Interface, settings: Settings) -> dict[str, Tensor]:
     """For the one call on a whole sequence."""
     tensors = input_tensors(interface, settings, {})
-    return {name: constant(np.zeros(list(map(fixed, tensors[name].shape)), tensors[name].dtype)) for name in settings.states}
+    return {
+        name: constant(np.zeros(list(map(fixed, tensors[name].shape)), tensors[name].dtype)) for name in settings.states
+    }
 
 
 def lower_calls(interface: Interface, settings: Settings, builder: Builder, given: Mapping[str, Tensor]) -> Lowered:
@@ -91,17 +93,23 @@ def lower_calls(interface: Interface, settings: Settings, builder: Builder, give
         if interface.options.window is None and set(settings.windows.values()) == {1}:
             refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
         raise
-    _refuse_unnamed_states(interface, settings, call)
+    _check_interface(interface, settings, call)
     with blaming(interface.source.label):
         if inner.states:
-            raise RingletError("it holds a per-call model with states, and so must stream as a sequence; leave out `window`")
+            raise RingletError(
+                "it holds a per-call model with states, and so must stream as a sequence; leave out `window`"
+            )
         call = simplify(fit_updates(call, settings.states))
         calls = repeat_per_call(builder, call, given, settings.time, settings.hops or {}, settings.states)
     return Lowered(calls.outputs, {name: call.inputs[name] for name in settings.states}, calls.rings)
 
 
-def _refuse_unnamed_states(interface: Interface, settings: Settings, graph: Graph) -> None:
-    """Holding a state still as if it were a control would give wrong results without a word."""
+def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:
+    for name in graph.counts:
+        raise interface.refusal(
+            f"the size of {name!r} depends on data, so it cannot be streamed; use `run`, or other `outputs`"
+        )
+    # Holding a state still as if it were a control would give wrong results without a word.
     if interface.options.states is not None or len(settings.results) < 2:
         return
     for name, control in graph.inputs.items():
@@ -109,7 +117,9 @@ def _refuse_unnamed_states(interface: Interface, settings: Settings, graph: Grap
             continue
         reached = graph.downstream([control])
         results = {result: graph.outputs[result] for result in settings.results if graph.outputs[result] in reached}
-        if alike := [result for result, each in results.items() if (each.shape, each.dtype) == (control.shape, control.dtype)]:
+        if alike := [
+            result for result, each in results.items() if (each.shape, each.dtype) == (control.shape, control.dtype)
+        ]:
             raise interface.refusal(
                 f"{name!r} may be a state, fed back from {' or '.join(map(repr, alike))}; name the pairs with `states` "
                 "(--state INPUT=OUTPUT), or pass states={} (--no-states) if there are none"

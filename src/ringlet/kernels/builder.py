@@ -10,8 +10,20 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.evaluate import evaluate_kernel
-from ringlet.kernels.expression import INT64, Expression, Literal, Load, Place, Position, Tensor, placed, position, rewrite
+from ringlet.kernels.expression import (
+    INT64,
+    Expression,
+    Literal,
+    Load,
+    Place,
+    Position,
+    Tensor,
+    placed,
+    position,
+    rewrite,
+)
 from ringlet.kernels.graph import Graph, Kernel, evaluations
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import Length, Size, assume_nonnegative, slope
@@ -89,7 +101,11 @@ class Builder:
 
     def _is_formula(self, tensor: Tensor) -> bool:
         """Whether the elements follow from their indices alone, as with a Range along time."""
-        return tensor in self.kernels and isinstance(body := self.kernels[tensor].body, Position | Literal) and not body.children
+        return (
+            tensor in self.kernels
+            and isinstance(body := self.kernels[tensor].body, Position | Literal)
+            and not body.children
+        )
 
     def _inline_formula(self, load: Load, place: Place) -> Expression:
         table = load.tensor.value
@@ -98,15 +114,25 @@ class Builder:
         return self.kernels[load.tensor].at(load.indices, place) if self._is_formula(load.tensor) else load
 
     def finish(
-        self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], pinned: frozenset[Tensor] = frozenset()
+        self,
+        inputs: Mapping[str, Tensor],
+        outputs: Mapping[str, Tensor | Bounded],
+        pinned: frozenset[Tensor] = frozenset(),
     ) -> Graph:
-        copies = {}
-        for name, tensor in outputs.items():
+        kernels, results, counts = list(self.kernels.values()), {}, {}
+
+        def copied(name: str, tensor: Tensor) -> Tensor:
             origin = self.kernels[tensor].origin if tensor in self.kernels else f"output {name!r}"
             copy = define(name, tensor.shape, lambda *indices: tensor[indices], origin)
-            copies[name] = copy.with_body(rewrite(copy.body, replace=_length_as_number))
-        graph = Graph(dict(inputs), {name: copy.output for name, copy in copies.items()}, (), pinned)
-        return graph.with_kernels([*self.kernels.values(), *copies.values()])
+            kernels.append(copy.with_body(rewrite(copy.body, replace=_length_as_number)))
+            return copy.output
+
+        for name, value in outputs.items():
+            results[name] = copied(name, value.tensor if isinstance(value, Bounded) else value)
+            if isinstance(value, Bounded):
+                counts[name] = value.axis, copied(f"count of {name}", value.count)
+        pinned = pinned.union(count for _, count in counts.values())
+        return Graph(dict(inputs), results, (), pinned, counts).with_kernels(kernels)
 
 
 def _length_as_number(load: Load, _: Place) -> Expression:

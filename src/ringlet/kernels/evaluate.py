@@ -144,4 +144,7 @@ def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) ->
                 values[kernel.output] = evaluate_kernel(kernel, values, length)
             after = [values[kernel.output].tobytes() for kernel in group]
             changed = group[0].output in graph.recurrences and before != after
-    return {name: values[tensor] for name, tensor in graph.outputs.items()}
+    results = {name: values[tensor] for name, tensor in graph.outputs.items()}
+    return results | {
+        name: results[name].take(range(values[count]), axis) for name, (axis, count) in graph.counts.items()
+    }

@@ -255,8 +255,10 @@ def position(index: IndexLike) -> Expression:
 
 
 def load(tensor: Tensor, indices: Iterable[IndexLike]) -> Expression:
-    own = tuple(as_index(0 if size == 1 else index) for index, size in zip(indices, tensor.shape, strict=True))
-    if tensor.value is not None and tensor.value.dtype != object:
+    given = [as_index(index) for index in indices]
+    checked = [any(isinstance(atom, Lookup) for atom in index.atoms()) for index in given]  # these may fail the run
+    own = tuple(index * (size != 1 or check) for index, size, check in zip(given, tensor.shape, checked, strict=True))
+    if tensor.value is not None and tensor.value.dtype != object and not any(checked):
         if tensor.is_uniform:
             return literal(tensor.value.flat[0], tensor.dtype)
         if all(index.is_number and decide(index) and index.constant < size for index, size in zip(own, tensor.shape)):
@@ -405,7 +407,9 @@ def conditions_in(expression: Expression) -> list[Index]:
 def can_fail(expression: Expression) -> bool:
     """Whether some data would make the run fail, by an index out of range, a division by zero or in a routine."""
     for node in expression.walk():
-        if isinstance(node, Call) or any(isinstance(atom, Lookup) for index in node.own_indices for atom in index.atoms()):
+        if isinstance(node, Call) or any(
+            isinstance(atom, Lookup) for index in node.own_indices for atom in index.atoms()
+        ):
             return True
         divides = isinstance(node, Apply) and node.function in DIVISIONS and node.dtype.kind != "f"
         if divides and not (isinstance(node.children[1], Literal) and node.children[1].value):
@@ -449,7 +453,10 @@ def rewrite(
             return reduction(node.kind, node.over, *(visit(each, place.under(node)) for each in node.operands))
         if isinstance(node, Call):
             inner = place.under(node)
-            operands = tuple(visit(each, inner) if each.loads[0].tensor.value is None else moved(each, inner) for each in node.operands)
+            operands = tuple(
+                visit(each, inner) if each.loads[0].tensor.value is None else moved(each, inner)
+                for each in node.operands
+            )
             return dataclasses.replace(node, operands=operands)
         if isinstance(node, Choice):
             conditions = _undecided(indices(node, place), place.ranges)

@@ -19,7 +19,7 @@ _FIRST_RADIX, _RADIX = 20, 10
 
 
 def _radices(size: int) -> list[int]:
-    radices = []
+    radices: list[int] = []
     while size > 1:
         limit = _RADIX if radices else size if size <= _DIRECT else _FIRST_RADIX
         divisors = [divisor for divisor in range(2, size + 1) if size % divisor == 0]

@@ -78,6 +78,8 @@ class Graph:
     outputs: dict[str, Tensor]
     kernels: tuple[Kernel, ...]
     pinned: frozenset[Tensor] = field(default_factory=frozenset)  # must be stored just as they are
+    # For each output whose size depends on data: the axis, and the pinned count of its real entries.
+    counts: dict[str, tuple[int, Tensor]] = field(default_factory=dict)
 
     @cached_property
     def producers(self) -> dict[Tensor, Kernel]:

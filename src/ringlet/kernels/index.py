@@ -162,7 +162,9 @@ class Index:
 
     def within(self, ranges: Ranges) -> Index:
         """A form that may be simpler, and is equal wherever the variables are in these ranges."""
-        spans = {each: ranges[each] for each in self.variables if each in ranges and not isinstance(each.extent, Length)}
+        spans = {
+            each: ranges[each] for each in self.variables if each in ranges and not isinstance(each.extent, Length)
+        }
         if self.is_affine or not spans or any(isinstance(atom, Lookup) for atom in self.atoms()):
             return self
         narrower = {each: Variable(max(high - low + 1, 2)) for each, (low, high) in spans.items()}

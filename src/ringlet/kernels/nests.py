@@ -7,7 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from ringlet.kernels.expression import Call, Choice, Expression, Place, Reduce, Tensor, leaves, placed, reduction, rewrite
+from ringlet.kernels.expression import (
+    Call,
+    Choice,
+    Expression,
+    Place,
+    Reduce,
+    Tensor,
+    leaves,
+    placed,
+    reduction,
+    rewrite,
+)
 from ringlet.kernels.graph import Kernel
 from ringlet.kernels.index import Index, Quotient, Remainder, Variable
 from ringlet.kernels.length import fixed

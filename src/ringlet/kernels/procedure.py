@@ -40,5 +40,6 @@ class Procedure:
 
 
 def plain_procedure(graph: Graph) -> Procedure:
-    arguments = [*graph.inputs.values(), *graph.outputs.values()]
-    return Procedure(tuple(map(whole, graph.kernels)), dict.fromkeys(arguments, Storage(Home.ARGUMENT)))
+    storage = dict.fromkeys([*graph.inputs.values(), *graph.outputs.values()], Storage(Home.ARGUMENT))
+    storage |= {count: Storage(Home.KEPT) for _, count in graph.counts.values()}
+    return Procedure(tuple(map(whole, graph.kernels)), storage)

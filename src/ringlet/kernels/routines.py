@@ -40,7 +40,14 @@ def call(
     places = [f"(void *)((char *){{result}} + {offset})" for offset in offsets[:-1]]
     packed = _kernel(builder, routine, [*inputs, *places, *map(str, numbers)], batch, staged, _BYTE, [offsets[-1]])
     return [
-        _kernel(builder, Routine("memcpy"), ["{result}", f"(const char *){{0}} + {offset}", str(size)], batch, [(packed, 1)], *result)
+        _kernel(
+            builder,
+            Routine("memcpy"),
+            ["{result}", f"(const char *){{0}} + {offset}", str(size)],
+            batch,
+            [(packed, 1)],
+            *result,
+        )
         for offset, size, result in zip(offsets, sizes, results)
     ]
 

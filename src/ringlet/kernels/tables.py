@@ -16,6 +16,7 @@ def as_formula(table: np.ndarray) -> Callable[[Sequence[Index]], Index] | None:
     start = int(table.flat[0])
     strides = [int(table.take(1, axis).flat[0]) - start if size > 1 else 0 for axis, size in enumerate(table.shape)]
     fitted = np.full([1] * table.ndim, start)
-    for grid, stride in zip(np.indices(table.shape, sparse=True), strides):
+    grids: tuple[np.ndarray, ...] = np.indices(table.shape, sparse=True)
+    for grid, stride in zip(grids, strides):
         fitted = fitted + grid * stride
     return (lambda indices: combine(zip(indices, strides), start)) if (table == fitted).all() else None

@@ -38,7 +38,9 @@ class NativeCode(Code):
     def check_counts(self, inputs: int, outputs: int) -> None:
         most = len(self.parameters)
         if not most - self.optional_parameters <= inputs <= most or outputs != self.result_count:
-            raise RingletError(f"its code has {most} inputs and {self.result_count} outputs, and it names {inputs} and {outputs}")
+            raise RingletError(
+                f"its code has {most} inputs and {self.result_count} outputs, and it names {inputs} and {outputs}"
+            )
 
     def parameter(self, position: int) -> Declaration | None:
         return self.parameters[position]

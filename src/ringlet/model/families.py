@@ -17,7 +17,10 @@ _INDEX = re.compile(r"\b([A-Za-z_]\w*)(?:\s*([+-])\s*(\d+))?")
 def combinations(ranges: Mapping[str, int | Iterable[int]]) -> Iterator[dict[str, int]]:
     """Every choice of the indices, the last running fastest. A number stands for the range below it."""
     try:
-        values = [range(each) if isinstance(each, int) else each if isinstance(each, range) else list(each) for each in ranges.values()]
+        values = [
+            range(each) if isinstance(each, int) else each if isinstance(each, range) else list(each)
+            for each in ranges.values()
+        ]
     except (TypeError, AttributeError):
         raise RingletError("`each` must be a dict of counts or ranges by index, such as {'i': 4}") from None
     if math.prod(map(len, values)) > MAXIMUM_NODES:

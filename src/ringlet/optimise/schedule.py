@@ -139,7 +139,7 @@ def _counters(group: list[Nest], reads: Reads) -> list[Index]:
             continue
         counters = [counter(nest.output, nest.indices) for nest in group]
         lags = [
-            fixed((counter(load.tensor, load.indices) - own).bounds(place.ranges)[1])
+            _greatest(counter(load.tensor, load.indices) - own, place)
             for nest, own in zip(group, counters)
             for load, place in inner[nest]
         ]
@@ -150,6 +150,12 @@ def _counters(group: list[Nest], reads: Reads) -> list[Index]:
         if is_simple and max(lags) <= 0 and min(lags) < 0:
             return counters
     raise UnorderedError(f"{start.origin}: its elements depend on each other in a way that no loop can follow")
+
+
+def _greatest(index: Index, place: Place) -> int:
+    """An upper bound, which a condition such as `k < t` may tighten."""
+    larger = [index, *(index + condition for condition in place.conditions if not condition.uses_length)]
+    return min(fixed(each.bounds(place.ranges)[1]) for each in larger)
 
 
 def _follow_axis(

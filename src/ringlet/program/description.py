@@ -9,7 +9,7 @@ from ringlet.devices.code import Code
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import fixed
-from ringlet.program.entries import Entry, StreamEntry
+from ringlet.program.entries import Entry, PlainEntry, StreamEntry
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import TYPE_NUMBERS, Role
 from ringlet.stream.step import Step
@@ -25,9 +25,9 @@ def _fields(**values: object) -> str:
 
 
 def _argument(argument: Argument) -> str:
-    axis = -1 if argument.time_axis is None else argument.time_axis
+    axes = (-1 if axis is None else axis for axis in (argument.time_axis, argument.varying_axis))
     kinds = int(argument.role), TYPE_NUMBERS[argument.dtype]
-    return c_list([c_string(argument.name), *kinds, len(argument.shape), axis, c_list(argument.shape)])
+    return c_list([c_string(argument.name), *kinds, len(argument.shape), *axes, c_list(argument.shape)])
 
 
 def _buffer(step: Step, code: Code, tensor: Tensor, is_history: bool) -> str:
@@ -70,6 +70,12 @@ def _procedure(code: Code, steps: int = 1, **buffers: str) -> str:
     return _fields(
         run=code.name, tasks=f"{code.name}_tasks", task_count=len(code.tasks), steps=steps, **sizes, **buffers
     )
+
+
+def _plain_procedure(entry: PlainEntry, code: Code) -> str:
+    offsets = {name: code.placements[count].offset for name, (_, count) in entry.graph.counts.items()}
+    counts = [_fields(offset=offsets.get(each.name, 0)) for each in entry.arguments] if offsets else []
+    return _procedure(code, arguments=_array("ringlet_buffer", counts))
 
 
 def _step_procedure(entry: StreamEntry, step: Step, code: Code) -> str:
@@ -152,7 +158,7 @@ def description_source(entries: Sequence[tuple[Entry, Sequence[Code]]]) -> str:
             parts.append(_length_functions(entry, codes[0].name))
             described.append(_fields(signature=signature, **_stream_fields(entry, codes)))
         else:
-            described.append(_fields(signature=signature, single=_procedure(codes[0])))
+            described.append(_fields(signature=signature, single=_plain_procedure(entry, codes[0])))
     module = c_list([len(described), _array("ringlet_entry", (f"\n    {each}" for each in described))])
     parts.append(f'__attribute__((visibility("default"))) const ringlet_module ringlet_generated_module = {module};')
     return "\n\n".join(parts) + "\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ringlet import cache
@@ -41,7 +41,14 @@ class PlainEntry:
     @property
     def arguments(self) -> list[Argument]:
         sides = ((Role.INPUT, self.graph.inputs), (Role.OUTPUT, self.graph.outputs))
-        return [_argument(name, role, tensor) for role, side in sides for name, tensor in side.items()]
+        found = [_argument(name, role, tensor) for role, side in sides for name, tensor in side.items()]
+        counts = self.graph.counts
+        return [
+            replace(each, varying_axis=counts[each.name][0])
+            if each.role is Role.OUTPUT and each.name in counts
+            else each
+            for each in found
+        ]
 
     @cached_property
     def procedures(self) -> list[Procedure]:
@@ -115,7 +122,9 @@ class StreamEntry:
             for tensor, own in single.tensors.items()
             if tensor in timings
         )
-        count = min(_BATCH_BYTES // max(largest, 1), _MOST_BATCH_STEPS)
+        # Large weights come from far away, and it pays to use them for more frames at once.
+        weights = sum(each.value.nbytes for each in self.plan.graph.readers if each.value is not None)
+        count = min(max(_BATCH_BYTES, weights // 16) // max(largest, 1), _MOST_BATCH_STEPS)
         batch = Step(self.plan, count // 24 * 24 or count // 8 * 8 or count // 2 * 2 or 2)
         try:
             schedule(batch.procedure.nests)

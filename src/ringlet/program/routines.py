@@ -36,5 +36,7 @@ def _checked_flags(routine: Routine, target: Target) -> list[str]:
     try:
         toolchain.shared_library({"user.c": user}, target, [*flags, "-lm", "-Wl,-z,defs"])
     except RingletError as failure:
-        raise RingletError(f"its C must define `{routine.name}` and all that it calls, for {target.name}; {failure}") from None
+        raise RingletError(
+            f"its C must define `{routine.name}` and all that it calls, for {target.name}; {failure}"
+        ) from None
     return flags

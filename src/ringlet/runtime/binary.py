@@ -53,9 +53,8 @@ class Binary:
 
     def _argument(self, found: Any) -> Argument:
         name, shape = self.ffi.string(found.name).decode(), tuple(found.shape[0 : found.rank])
-        return Argument(
-            name, Role(found.role), DTYPES[found.type], shape, found.time_axis if found.time_axis >= 0 else None
-        )
+        axes = (axis if axis >= 0 else None for axis in (found.time_axis, found.varying_axis))
+        return Argument(name, Role(found.role), DTYPES[found.type], shape, *axes)
 
     def find(self, function: str, kind: Kind) -> Signature | None:
         return next((each for each in self.signatures if (each.function, each.kind) == (function, kind)), None)
@@ -131,6 +130,10 @@ class PlainFunction:
             for tensor, array in zip(context.tensors, [*arrays, *results.values()]):
                 describe(context.ffi, tensor, array)
             context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error))
+            for name, (index, each) in self._outputs.items():
+                if each.varying_axis is not None:
+                    count = context.tensors[index].shape[each.varying_axis]
+                    results[name] = results[name].take(range(count), each.varying_axis)
         finally:
             self.idle.append(context)
         return results

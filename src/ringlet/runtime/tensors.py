@@ -21,6 +21,7 @@ class Argument:
     dtype: np.dtype
     shape: tuple[int, ...]
     time_axis: int | None
+    varying_axis: int | None = None  # along which the shape gives only the most that there can be
 
 
 def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:

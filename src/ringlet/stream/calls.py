@@ -56,7 +56,12 @@ def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
 
 
 def repeat_per_call(
-    builder: Builder, call: Graph, given: Mapping[str, Tensor], time: Mapping[str, int], hops: Mapping[str, int], states: Mapping[str, str]
+    builder: Builder,
+    call: Graph,
+    given: Mapping[str, Tensor],
+    time: Mapping[str, int],
+    hops: Mapping[str, int],
+    states: Mapping[str, str],
 ) -> Calls:
     """`call` has fixed shapes and inlined views. `given` has the whole signals named in `hops`, and the controls."""
     readers: dict[Tensor, Reader] = {}
@@ -103,7 +108,10 @@ def repeat_per_call(
     }
     for kernel in reuse_overlap([*views, *repeated.kernels, *writers, *results.values()], signals):
         builder.kernels[kernel.output] = kernel
-    return Calls({name: kernel.output for name, kernel in results.items()}, tuple(ring for found in rings.values() for ring in found))
+    return Calls(
+        {name: kernel.output for name, kernel in results.items()},
+        tuple(ring for found in rings.values() for ring in found),
+    )
 
 
 def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
 from ringlet.devices.c_text import c_type
-from ringlet.kernels.expression import FLOAT32
+from ringlet.kernels.expression import FLOAT32, Apply, Expression
 from ringlet.kernels.functions import COMPARISONS, DIVISIONS
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "and": "&", "or": "|", "xor": "^"}
@@ -28,6 +29,10 @@ ELEMENTARY = {
     "sin": 30,
     "cos": 30,
 }
+
+
+def is_elementary(node: Expression) -> TypeGuard[Apply]:
+    return isinstance(node, Apply) and node.function in ELEMENTARY and node.dtype == FLOAT32
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,18 @@ def apply_text(function: str, arguments: Sequence[Value], dtype: np.dtype) -> st
         _on_one_lane(function, [argument.lane(lane).text for argument in arguments], dtype) for lane in range(lanes)
     ]
     return each[0] if lanes == 1 else f"({c_type(dtype, lanes)}){{{', '.join(each)}}}"
+
+
+def joined_text(values: Sequence[Value], lanes: int) -> str:
+    """Two or four vectors as one, which the C compiler takes apart again into interleaved instructions."""
+    if len(values) == 1:
+        return values[0].spread(lanes)
+    halves = joined_text(values[: len(values) // 2], lanes), joined_text(values[len(values) // 2 :], lanes)
+    return shuffle_text(*halves, range(len(values) * lanes))
+
+
+def shuffle_text(first: str, second: str, picks: Iterable[int]) -> str:
+    return f"__builtin_shufflevector({first}, {second}, {', '.join(map(str, picks))})"
 
 
 def _mask(truth: str, dtype: np.dtype, lanes: int) -> str:

@@ -30,16 +30,20 @@ def headers() -> dict[str, str]:
 
 
 def compiler_flags(target: Target) -> list[str]:
-    """The code is already vectorised and unrolled as wanted, and every rounding must stay where it is written."""
+    """The code is already vectorised, unrolled and ordered as wanted, and every rounding must stay where it is."""
     exact = ["-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-float-cast-overflow"]
-    as_written = [
-        "-fno-vectorize",
-        "-fno-slp-vectorize",
-        "-fno-unroll-loops",
+    as_written = ["-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops"]
+    if target.registers <= 16:  # the scheduler would move loads up, and a full tile has no register to spare
+        as_written += ["-mllvm", "-enable-misched=false"]
+    return [
+        *exact,
+        *as_written,
         "-fno-stack-protector",
         "-fomit-frame-pointer",
+        "-Wno-psabi",
+        "-Wno-pass-failed",
+        "-lm",
     ]
-    return [f"-DLANES={target.lanes}", *exact, *as_written, "-Wno-psabi", "-Wno-pass-failed", "-lm"]
 
 
 def generate(procedure: Procedure, name: str, target: Target, weights: Weights) -> Code:
@@ -128,7 +132,8 @@ class _ProcedureWriter:
             return f"call->arguments[{self._arguments[source]}]"
         moved = ""
         if storage and storage.cycle > 1:
-            moved = f" + {_position(storage)} * {storage.frames * placement.strides[storage.axis or 0] * source.dtype.itemsize}"
+            advance = storage.frames * placement.strides[storage.axis or 0] * source.dtype.itemsize
+            moved = f" + {_position(storage)} * {advance}"
         return f"(void *)(call->memory + {placement.offset}{moved})"
 
     def _wrap(self, tensor: Tensor, storage: Storage) -> str:

@@ -11,17 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.devices.c_text import c_index, c_number, c_type
+from ringlet.devices.c_text import c_index, c_list, c_number, c_type
 from ringlet.devices.code import Placement, Weights
-from ringlet.devices.cpu.arithmetic import Value, apply_text
+from ringlet.devices.cpu.arithmetic import Value, apply_text, is_elementary, joined_text, shuffle_text
 from ringlet.devices.cpu.packing import Packed, pack
-from ringlet.devices.cpu.tiling import Tile
-from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor, Unchanged
+from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
+from ringlet.kernels.expression import (
+    Apply,
+    Call,
+    Choice,
+    Expression,
+    Literal,
+    Load,
+    Position,
+    Reduce,
+    Tensor,
+    Unchanged,
+)
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten
 from ringlet.kernels.length import fixed, sum_text
 from ringlet.kernels.nests import Nest
 
+_WIDEST = 32  # lanes, of the vectors that elementary.h has functions for
 _UNROLLED = 40  # multiply-adds in a loop body, up to which inner loops are unrolled
 
 
@@ -92,10 +104,14 @@ class KernelWriter:
         written_at_once = frozenset().union(*(index.variables for index in _core(nest)))
         loops = loop_order(nest, self._tile, self._placements[nest.output].strides)
         with self._nested([variable for variable in loops if variable not in written_at_once]):
-            for reduce in dict.fromkeys(_unconditional_reductions(nest.body)):
+            for reduce in dict.fromkeys(node for node in _unconditional(nest.body) if isinstance(node, Reduce)):
                 self._reduce(reduce, self._points)
-            for point in self._points:
-                self._store(nest.body, point)
+            for start in range(0, len(self._points), SIDE_BY_SIDE):
+                group = self._points[start : start + SIDE_BY_SIDE]
+                for node in filter(is_elementary, _unconditional(nest.body)):
+                    self._side_by_side(node, group)
+                for point in group:
+                    self._store(nest.body, point)
         pointers = [
             f"{'' if source is nest.output else 'const '}{c_type(dtype)} *restrict {name}"
             for source, (name, dtype) in self._pointers.items()
@@ -215,6 +231,22 @@ class KernelWriter:
                 self._line(f"{result.text} = {self._value(branch, point).spread(lanes)};")
         return result
 
+    def _side_by_side(self, node: Apply, points: Sequence[Point]) -> None:
+        lanes, pending = self._lanes(node.variables, points[0]), {}
+        for point in (self._relevant(node, each) for each in points if lanes > 1):
+            arguments = [self._value(argument, point) for argument in node.arguments]
+            if (key := (apply_text(node.function, arguments, node.dtype), lanes)) not in self._known:
+                pending[key] = arguments
+        keys = list(pending)
+        while count := next((each for each in (4, 2) if each <= len(keys) and each * lanes <= _WIDEST), 0):
+            group, keys, width = keys[:count], keys[count:], count * lanes
+            sides = [
+                Value(joined_text(side, lanes), node.dtype, width) for side in zip(*(pending[key] for key in group))
+            ]
+            wide = self._named(apply_text(node.function, sides, node.dtype), node.dtype, width).text
+            for start, key in zip(range(0, width, lanes), group):
+                self._known[key] = self._named(shuffle_text(wide, wide, range(start, start + lanes)), node.dtype, lanes)
+
     def _branches(self, choice: Choice, point: Point) -> list[tuple[str, Expression]]:
         test = " && ".join(f"{self._index(condition, point)} >= 0" for condition in choice.conditions)
         return [(f"if ({test})", choice.inside), ("else", choice.outside)]
@@ -251,7 +283,8 @@ class KernelWriter:
             return None
         packed, pointer = found
         offset = point.row * packed.row_stride + point.vector * self._tile.lanes + (point.lane or 0)
-        return f"{pointer}[{sum_text([(stride, self._counters[each]) for each, stride in packed.strides.items()], offset)}]"
+        terms = [(stride, self._counters[each]) for each, stride in packed.strides.items()]
+        return f"{pointer}[{sum_text(terms, offset)}]"
 
     def _stored_at(self, load: Load) -> tuple[str, Index]:
         tensor = load.tensor
@@ -276,16 +309,18 @@ class KernelWriter:
         if stride == 1:
             return whole(0)
         if stride in (-1, 2):
-            halves = (whole(1 - lanes),) * 2 if stride < 0 else (whole(0), whole(lanes - 1))
+            halves = (whole(1 - lanes), whole(1 - lanes)) if stride < 0 else (whole(0), whole(lanes - 1))
             picks = (
                 range(lanes - 1, -1, -1) if stride < 0 else [2 * lane + (2 * lane >= lanes) for lane in range(lanes)]
             )
-            return f"__builtin_shufflevector({', '.join([*halves, *map(str, picks)])})"
-        return f"({kind}){{{', '.join(f'{pointer}[{self._index(flat, each)}]' for each in self._each_lane(point))}}}"
+            return shuffle_text(*halves, picks)
+        return f"({kind})" + c_list(f"{pointer}[{self._index(flat, each)}]" for each in self._each_lane(point))
 
     def _call(self, call: Call, point: Point) -> None:
         nest = self._nest
-        corner = {each: as_index(0) for part in (call.over, *(index.variables for index in _core(nest))) for each in part}
+        corner = {
+            each: as_index(0) for part in (call.over, *(index.variables for index in _core(nest))) for each in part
+        }
 
         def address(load: Load) -> str:
             pointer, flat = self._stored_at(load)
@@ -294,7 +329,9 @@ class KernelWriter:
         result = address(Load(nest.output, nest.indices, call.dtype))
         arguments = ", ".join(call.arguments).format(*map(address, call.loads), result=result)
         if call.routine.prototype:
-            self._line(f'extern int routine_{call.routine.name}({call.routine.prototype}) __asm__("{call.routine.name}");')
+            self._line(
+                f'extern int routine_{call.routine.name}({call.routine.prototype}) __asm__("{call.routine.name}");'
+            )
             self._line(f"if (routine_{call.routine.name}({arguments})) call->fault = RINGLET_FAULT_ROUTINE;")
         else:
             self._line(f"{call.routine.name}({arguments});")
@@ -327,9 +364,8 @@ def _core(nest: Nest) -> tuple[Index, ...]:
     return nest.indices[len(nest.indices) - nest.call.rank :] if nest.call else ()
 
 
-def _unconditional_reductions(node: Expression) -> Iterator[Reduce]:
-    if isinstance(node, Reduce):
-        yield node
-    elif node.has_reduction and not isinstance(node, Choice):
-        for child in node.children:
-            yield from _unconditional_reductions(child)
+def _unconditional(node: Expression) -> Iterator[Expression]:
+    """What is evaluated once for every element, the innermost first."""
+    for argument in node.arguments if isinstance(node, Apply) else ():
+        yield from _unconditional(argument)
+    yield node

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ringlet.devices.cpu.arithmetic import ELEMENTARY
+from ringlet.devices.cpu.arithmetic import ELEMENTARY, is_elementary
 from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
@@ -20,6 +20,7 @@ from ringlet.native.targets import Target
 _LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads
 _TILE_OVERHEAD = 6
 _MOST_ACCUMULATORS = 24
+SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,11 @@ class _Work:
         self.reduce = next((node for node in nest.body.walk() if isinstance(node, Reduce)), None)
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
         self.terms = math.prod(fixed(variable.extent) for variable in self.reduce.over) if self.reduce else 0
+        outer = set(nest.body.walk()) - self.inner
+        self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
         self.inner_loads = [node for node in self.inner if isinstance(node, Load)]
         self.inner_instructions = 1 + sum(map(_instructions, self.inner))
-        self.outer_instructions = 1 + sum(
-            _instructions(node) or isinstance(node, Load) for node in set(nest.body.walk()) - self.inner
-        )
+        self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in outer)
 
     def priced(self, tile: Tile) -> Tile | None:
         """None if the tile does not fit in the registers."""
@@ -77,13 +78,17 @@ class _Work:
             copies = [tile.copies(load) for load in self.inner_loads]
             reused = sorted(count for count in copies if count < points)
             registers = points + (sum(reused[:-1]) + 1 if reused else 0) + (self.inner_instructions > 1) * 3
-            registers += not self.target.has_fused_multiply_add
+            # The C compiler uses every register well only if it is whole vectors that stay in them.
+            registers += (
+                (not self.target.has_fused_multiply_add) + (1 < tile.rows < tile.vectors) + 2 * (tile.vectors == 1)
+            )
             if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
                 return None
             cost = self.terms * (
                 max(points * self.inner_instructions / 2, sum(copies) / 2, _LATENCY) + sum(copies) / 8 + 0.3
             )
         cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
+        cost += self.elementary * -(-points // SIDE_BY_SIDE)  # the wait for each group's chain of instructions
         cost *= math.prod(map(tile.count, self.nest.variables))
         return Tile(tile.along, tile.lanes, tile.vectors, tile.across, tile.rows, cost + points)
 
@@ -92,13 +97,14 @@ class _Work:
             [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))] if along else [1]
         )
         for lanes in widths[:2]:
-            if not self.reduce:
+            if not self.reduce and not self.elementary:
                 yield Tile(along, lanes)
                 continue
-            for vectors in _even_sizes(-(-fixed(along.extent) // lanes) if along else 1, _MOST_ACCUMULATORS):
+            most = _MOST_ACCUMULATORS if self.reduce else SIDE_BY_SIDE
+            for vectors in _even_sizes(-(-fixed(along.extent) // lanes) if along else 1, most):
                 yield Tile(along, lanes, vectors)
                 for across in (each for each in free if each is not along):
-                    for rows in _even_sizes(fixed(across.extent), _MOST_ACCUMULATORS // vectors)[1:]:
+                    for rows in _even_sizes(fixed(across.extent), most // vectors)[1:]:
                         yield Tile(along, lanes, vectors, across, rows)
 
 

@@ -110,8 +110,8 @@ def infer_states(file: OnnxFile, candidates: Sequence[str], needs_a_signal: bool
             found = [name for name in free if (name in reached[source] or test is _names_match) and test(source, name)]
             if len(found) > 1:
                 raise RingletError(
-                    f"{file.label}: {source!r} looks like a state, and any of {', '.join(map(repr, found))} could be fed "
-                    "back into it; name the pairs with `states` (--state INPUT=OUTPUT)"
+                    f"{file.label}: {source!r} looks like a state, and {', '.join(map(repr, found))} could "
+                    "be fed back into it; name the pairs with `states` (--state INPUT=OUTPUT)"
                 )
             is_last = len(free) == 1 or (needs_a_signal and len(pairs) + 1 == len(candidates))
             if found and not is_last:

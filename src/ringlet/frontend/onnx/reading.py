@@ -19,7 +19,9 @@ from ringlet.model.operation import Declaration, Operation
 
 OLDEST_OPSET = 7
 _TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
-_DTYPES: dict[int, np.dtype] = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _TYPES.split()}
+_DTYPES: dict[int, np.dtype] = {
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _TYPES.split()
+}
 
 
 def element_type(number: int) -> np.dtype:

@@ -49,9 +49,12 @@ def _to_hertz(mel: np.ndarray, scale: str) -> np.ndarray:
     return np.where(mel < 15, mel / 0.015, 1000 * 6.4 ** ((mel - 15) / 27))
 
 
-def mel_weights(rate: float, size: int, bands: int, limits: tuple[float, float], scale: str, has_unit_area: bool) -> np.ndarray:
+def mel_weights(
+    rate: float, size: int, bands: int, limits: tuple[float, float], scale: str, has_unit_area: bool
+) -> np.ndarray:
     """[bands, bins]: triangles whose corners are evenly spaced in mels."""
-    corners = _to_hertz(np.linspace(*_to_mel(np.array(limits, float), scale), bands + 2), scale)
+    low, high = _to_mel(np.array(limits, float), scale)
+    corners = _to_hertz(np.linspace(low, high, bands + 2), scale)
     frequencies = np.arange(size // 2 + 1) * rate / size
     triangles = np.array([np.interp(frequencies, corners[band : band + 3], (0, 1, 0)) for band in range(bands)])
     return triangles * (2 / (corners[2:] - corners[:-2])[:, None] if has_unit_area else 1)

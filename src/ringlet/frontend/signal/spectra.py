@@ -60,7 +60,9 @@ def inverse(builder: Builder, spectrum: Tensor, framing: Framing, length: Size |
     shaped = builder.compute(frames.shape[:-1], lambda *at: frames[(*at, 0)] * window[at[-1]])
     squares = builder.compute((count, size), lambda _, sample: window[sample] * window[sample])
     total, weights = (_overlap_add(builder, each, framing, length) for each in (shaped, squares))
-    return arrays.elementwise(builder, lambda x, weight: apply("where", apply("less", weight, _SILENT), x, x / weight), total, weights)
+    return arrays.elementwise(
+        builder, lambda x, weight: apply("where", apply("less", weight, _SILENT), x, x / weight), total, weights
+    )
 
 
 def _overlap_add(builder: Builder, frames: Tensor, framing: Framing, length: Size) -> Tensor:
@@ -70,6 +72,8 @@ def _overlap_add(builder: Builder, frames: Tensor, framing: Framing, length: Siz
 
     def element(*at: Index) -> Expression:
         block, offset = (at[-1] + framing.margin) // hop, (at[-1] + framing.margin) % hop
-        return reduce_over("sum", [overlaps], lambda k: padded[(*at[:-1], block + k, offset + (overlaps - 1 - k) * hop)])
+        return reduce_over(
+            "sum", [overlaps], lambda k: padded[(*at[:-1], block + k, offset + (overlaps - 1 - k) * hop)]
+        )
 
     return builder.compute((*frames.shape[:-2], length), element)

@@ -37,7 +37,7 @@ typedef struct ringlet_procedure {
     int64_t task_count;
     int64_t steps; /* per call; 0 if the procedure is absent */
     int64_t input_bytes, lasting_bytes, memory_bytes;
-    const ringlet_buffer *arguments; /* of a stream; rank -1 for a state with no single view */
+    const ringlet_buffer *arguments; /* rank -1 for a state with no single view; in a plain function, the counts */
     const ringlet_buffer *kept;      /* the histories of the rings, and held tensors */
 } ringlet_procedure;
 

@@ -78,6 +78,9 @@ typedef struct ringlet_argument {
     int32_t type;
     int32_t rank;
     int32_t time_axis; /* -1 if there is none */
+    /* -1, or the axis of a plain function's output whose size depends on data. `shape` then has the most that there can
+     * be. Pass an array for that many; ringlet_execute sets the tensor's size along the axis and keeps its strides. */
+    int32_t varying_axis;
     int64_t shape[RINGLET_MAX_RANK];
 } ringlet_argument;
 

@@ -1,5 +1,4 @@
-/* What generated code stands on: number and vector types, checked integer operations, and rings.
- * LANES is the number of float32 values in the target's vector register. */
+/* What generated code stands on: number and vector types, checked integer operations, and rings. */
 #include <math.h>
 #include <string.h>
 
@@ -7,13 +6,13 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
-/* For each type T: the vectors Tx4, Tx8 and Tx16, and Tx4u and so on for accesses at any element's address. */
+/* For each type T: the vectors Tx4, Tx8, Tx16 and Tx32, and Tx4u and so on for accesses at any element's address. */
 #define VECTOR_TYPE(name, lanes)                                         \
     typedef name name##x##lanes __attribute__((ext_vector_type(lanes))); \
     typedef name##x##lanes name##x##lanes##u __attribute__((aligned(sizeof(name)), may_alias));
 #define NUMBER_TYPE(name, type) \
     typedef type name;          \
-    VECTOR_TYPE(name, 4) VECTOR_TYPE(name, 8) VECTOR_TYPE(name, 16)
+    VECTOR_TYPE(name, 4) VECTOR_TYPE(name, 8) VECTOR_TYPE(name, 16) VECTOR_TYPE(name, 32)
 
 NUMBER_TYPE(i8, int8_t)
 NUMBER_TYPE(i16, int16_t)
@@ -99,11 +98,9 @@ INLINE void wrap_ring(char *ring, intptr_t position, intptr_t history, intptr_t 
 #define WITH_WIDTH(name, width) PASTE(name, width)
 #define WIDTH 4
 #include "elementary.h"
-#if LANES >= 8
 #define WIDTH 8
 #include "elementary.h"
-#endif
-#if LANES >= 16
 #define WIDTH 16
 #include "elementary.h"
-#endif
+#define WIDTH 32
+#include "elementary.h"

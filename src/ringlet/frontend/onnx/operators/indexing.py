@@ -11,7 +11,18 @@ from ringlet.frontend.onnx.node import Node, operator, require
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import check_shape, constant
-from ringlet.kernels.expression import INT64, Expression, Operand, Routine, Tensor, apply, choose, lookup, position, reduce_over
+from ringlet.kernels.expression import (
+    INT64,
+    Expression,
+    Operand,
+    Routine,
+    Tensor,
+    apply,
+    choose,
+    lookup,
+    position,
+    reduce_over,
+)
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
 from ringlet.kernels.length import Size, fixed
@@ -56,10 +67,15 @@ def gather_slices(node: Node) -> Tensor:
     )
 
 
-def _scatter(node: Node, depth: int, listed: Sequence[Size], target: Callable[[Sequence[Index]], Sequence[Index]]) -> Tensor:
+def _scatter(
+    node: Node, depth: int, listed: Sequence[Size], target: Callable[[Sequence[Index]], Sequence[Index]]
+) -> Tensor:
     """Each listed update replaces, or joins, the slice of the data whose first `depth` indices are its target."""
     data, updates, count = node[0], node[2], math.prod(map(fixed, listed))
-    kind, sizes = _SCATTER_REDUCTIONS.get(node.attribute("reduction", "none")), [fixed(each) for each in data.shape[:depth]]
+    kind, sizes = (
+        _SCATTER_REDUCTIONS.get(node.attribute("reduction", "none")),
+        [fixed(each) for each in data.shape[:depth]],
+    )
     if not count or not data.elements:
         return data
     targets = node.compute([count], lambda each: position(flatten(target(unflatten(each, listed)), sizes)))
@@ -67,10 +83,17 @@ def _scatter(node: Node, depth: int, listed: Sequence[Size], target: Callable[[S
     if targets.value is not None:
         low, high, sources = _known_sources(targets.value, sizes, keeps_all=kind is not None)
     elif kind is None:
-        last = routines.call(node.builder, Routine("last_writers"), [], [(targets, 1)], [(INT64, [*sizes, 1])], [count, math.prod(sizes)])
+        last = routines.call(
+            node.builder, Routine("last_writers"), [], [(targets, 1)], [(INT64, [*sizes, 1])], [count, math.prod(sizes)]
+        )
         sources = last[0]
     else:
-        sources = node.compute([*sizes, count], lambda *at: apply("where", apply("equal", targets[at[-1]], position(flatten(at[:-1], sizes))), position(at[-1]), -1))
+        sources = node.compute(
+            [*sizes, count],
+            lambda *at: apply(
+                "where", apply("equal", targets[at[-1]], position(flatten(at[:-1], sizes))), position(at[-1]), -1
+            ),
+        )
     formula = as_formula(sources.value) if sources.value is not None and sources.value.min() >= 0 else None
 
     def element(*at: Index) -> Expression:
@@ -84,7 +107,9 @@ def _scatter(node: Node, depth: int, listed: Sequence[Size], target: Callable[[S
 
         new = update(0, data[at])
         if kind:
-            joined = reduce_over(kind, sources.shape[-1:], lambda number: update(number, neutral_value(kind, data.dtype)))
+            joined = reduce_over(
+                kind, sources.shape[-1:], lambda number: update(number, neutral_value(kind, data.dtype))
+            )
             new = apply(REDUCTIONS[kind], data[at], joined)
         return choose([each for bounds in zip(at, low, high) for each in within(*bounds)], new, data[at])
 
@@ -113,15 +138,24 @@ def scatter_elements(node: Node) -> Tensor:
     read = arrays.index_reader(indices, data.shape[axis])
     if data.time_axis is None:
         return _scatter(node, data.rank, indices.shape, lambda at: replaced(at, axis, read(at)))
-    require(axis != data.time_axis and indices.shape[data.time_axis] == data.shape[data.time_axis], "it scatters along time")
+    require(
+        axis != data.time_axis and indices.shape[data.time_axis] == data.shape[data.time_axis], "it scatters along time"
+    )
     require(node.attribute("reduction", "none") == "none", "in a stream it can only replace elements")
 
     def element(*at: Index) -> Expression:
         def hit(each: Index) -> Expression:
-            return apply("where", apply("equal", position(read(replaced(at, axis, each))), position(at[axis])), position(each), -1)
+            return apply(
+                "where",
+                apply("equal", position(read(replaced(at, axis, each))), position(at[axis])),
+                position(each),
+                -1,
+            )
 
         last = reduce_over("max", [indices.shape[axis]], hit)
-        new = apply("where", apply("less", last, 0), data[at], node[2][replaced(at, axis, lookup(last, indices.shape[axis]))])
+        new = apply(
+            "where", apply("less", last, 0), data[at], node[2][replaced(at, axis, lookup(last, indices.shape[axis]))]
+        )
         return choose(replaced([-index + (size - 1) for index, size in zip(at, indices.shape)], axis), new, data[at])
 
     return node.compute(data.shape, element)

@@ -57,7 +57,7 @@ def shape(node: Node) -> Tensor:
 
 @operator("Size")
 def size(node: Node) -> Tensor:
-    return _sizes(math.prod(node[0].shape))  # type: ignore[type-var]
+    return _sizes(math.prod(node[0].shape))
 
 
 @operator("Range")
@@ -82,7 +82,7 @@ def reshape(node: Node) -> Tensor:
     if not node.attribute("allowzero", 0):
         sizes = [data.shape[axis] if each == 0 else each for axis, each in enumerate(sizes)]
     if -1 in sizes:
-        sizes[sizes.index(-1)] = math.prod(data.shape) // math.prod(each for each in sizes if each != -1)  # type: ignore[type-var]
+        sizes[sizes.index(-1)] = math.prod(data.shape) // math.prod(each for each in sizes if each != -1)
     return arrays.reshape(node.builder, data, sizes)
 
 

@@ -17,7 +17,7 @@ from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, cast,
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Length, Size, fixed, slope
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Any] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
