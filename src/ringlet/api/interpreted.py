@@ -13,7 +13,7 @@ from ringlet.api.functions import CompiledFunction
 from ringlet.api.job import Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.errors import RingletError, blaming
-from ringlet.model.code import PythonCode, numbers
+from ringlet.model.code import CALLS_PYTHON, PythonCode, numbers
 from ringlet.model.operation import Operation
 from ringlet.runtime.tensors import check_names, require_names
 
@@ -32,7 +32,7 @@ class InterpretedFunction:
     def __init__(self, job: Job) -> None:
         self.job, interface = job, job.interface
         operations = interface.plan(interface.outputs).operations
-        self._first_in_python = next(filter(_calls_python, operations))
+        self.first_in_python = next(filter(_calls_python, operations))
         last_reads = {name: number for number, operation in enumerate(operations) for name in operation.inputs}
         last_reads |= dict.fromkeys(interface.outputs, len(operations))
         self._stages: list[Operation | CompiledFunction] = []
@@ -73,7 +73,4 @@ class InterpretedFunction:
         return {name: values[name] for name in interface.outputs}
 
     def streaming(self) -> NoReturn:
-        raise RingletError(
-            f"operation {self._first_in_python.name!r} calls Python, so the program can run but cannot be streamed or "
-            "saved; write it with `ringlet.fragment` or `ringlet.c_function`"
-        )
+        raise RingletError(f"operation {self.first_in_python.name!r} {CALLS_PYTHON}")

@@ -83,8 +83,9 @@ class Model:
         """The cheapest operations that compute the outputs from the inputs, in an order for running them."""
         return plan(list(self._operations.values()), _variables("inputs", inputs), _variables("outputs", outputs))
 
-    def _origin(self) -> ModelOrigin:
-        return ModelOrigin(list(self._operations.values()))
+
+def origin_of(model: Any) -> ModelOrigin | OnnxOrigin:
+    return ModelOrigin(list(model._operations.values())) if isinstance(model, Model) else OnnxOrigin(model)
 
 
 def _variables(side: str, named: Any) -> list[str]:

@@ -13,8 +13,8 @@ from ringlet import files
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
 from ringlet.api.interpreted import InterpretedFunction, calls_python
 from ringlet.api.job import MAIN, Job
-from ringlet.api.model import Model
-from ringlet.api.origins import OnnxOrigin
+from ringlet.api.model import origin_of
+from ringlet.api.saving import save_jobs
 from ringlet.errors import RingletError
 from ringlet.native import targets
 from ringlet.options import checked_options
@@ -78,12 +78,8 @@ class Program:
             return
         if isinstance(first, InterpretedFunction):
             first.streaming()  # refuses, for the same reason
-        from ringlet.program.build import build_program
-
         compiled = {name: each for name, each in self._functions.items() if isinstance(each, CompiledFunction)}
-        entries = [entry for name, each in compiled.items() for entry in each.job.entries(name, each.is_streamed)]
-        chosen = targets.named(next(iter(compiled.values())).job.options.target)
-        files.write_bytes(Path(path), *build_program(entries, chosen, {}))
+        save_jobs(Path(path), {name: (each.job, each.is_streamed) for name, each in compiled.items()}, {})
 
 
 def compile(
@@ -107,7 +103,7 @@ def compile(
         raise RingletError("programs run on one thread of the CPU; leave out `threads` and `devices`")
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
     options = checked_options(target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming)
-    job = Job(model._origin() if isinstance(model, Model) else OnnxOrigin(model), options)
+    job = Job(origin_of(model), options)
     if calls_python(job):
         return Program({MAIN: InterpretedFunction(job)})
     function = CompiledFunction(job)

@@ -36,6 +36,7 @@ def bench(
     from ringlet.tools.timing import benchmark
 
     subject = opened(request, inputs or ())
+    subject.require_native("be timed")
     given, rate = given_arrays(subject, inputs or (), reading)
     if subject.streams and not rate:
         terminal.notify("the rate is unknown, so steps are not timed at the pace of the hop; set --rate")

@@ -33,7 +33,7 @@ def check(
     options: ModelOptions,
     files: FileOptions,
     inputs: OptionalInputs = None,
-    against: Annotated[str | None, option("--against", "MODEL", "The ONNX model of a program file.")] = None,
+    against: Annotated[str | None, option("--against", "MODEL", "The model of a program file.")] = None,
     reference: Annotated[
         str | None, one_of("--reference", ("onnxruntime", "onnx"), "Default: ONNX Runtime if it is installed.")
     ] = None,
@@ -45,6 +45,7 @@ def check(
     """Compare a model's results with the reference, and name the first node that differs.
 
     A stream is compared from its first frame to its flushed end, at several lengths, and in ragged chunks.
+    The reference of a computational model is one call of it on the whole signal.
 
     \b
     Example: ringlet check model.onnx --time audio=1 --hop 512
@@ -57,7 +58,6 @@ def check(
     from ringlet.cli.loading import given_arrays, opened
     from ringlet.tools.checking import Checker
     from ringlet.tools.opening import is_program_file, locate
-    from ringlet.tools.reference import default_engine
 
     if is_program_file(Path(model)) != (against is not None):
         raise typer.BadParameter(
@@ -66,14 +66,16 @@ def check(
         )
     source, constants = None, {}
     if against is not None:
-        source, known = locate(against, terminal.notify)
+        location = locate(against, terminal.notify)
+        source, known = location.source, location.pretrained
         others = dict(request.options)
         constants = (known.options.get("constants", {}) if known else {}) | others.pop("constants", {})
         request = replace(request, options=others)
     subject = opened(request, inputs or ())
+    subject.require_native("be streamed, and so has nothing to be compared with")
     given, _ = given_arrays(subject, inputs or (), reading)
     with terminal.working(f"checking {model}"):
-        checker = Checker(subject, source or subject.path, constants, reference or default_engine(), tolerance)
+        checker = Checker(subject, source or subject.source, constants, reference, tolerance)
         verdict = checker.check(given, steps, seed, terminal.notify)
     if as_json:
         terminal.say_json(asdict(verdict))

@@ -16,19 +16,28 @@ def explain(
     model: ModelName,
     options: ModelOptions,
     c_folder: Annotated[Path | None, option("--c", "DIR", "Write the generated C to this folder.")] = None,
+    graph: Annotated[Path | None, option("--graph", "FILE", "Draw the model and its plan: .svg, .dot or .mmd.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a model's settled options, plan, rings, latency, work, memory and kernels.
 
     \b
     Example: ringlet explain model.onnx --time audio=1 --c generated/
+    Example: ringlet explain file.py:model --input a --output b --graph plan.svg
     """
     request = options.request(model)
 
-    from ringlet.cli.loading import opened
+    from ringlet.cli.loading import settled
     from ringlet.tools import explaining
+    from ringlet.tools.graphs import write_graph
+    from ringlet.tools.opening import open_model
 
-    subject = opened(request)
+    with terminal.working(f"compiling {model}"):
+        subject = open_model(request, terminal.notify)
+    if graph is not None:
+        write_graph(subject, graph)
+        terminal.notify(f"wrote {graph}")
+    subject = settled(subject, request)
     with terminal.working(f"compiling {model}"):
         facts = explaining.explain(subject)
         if c_folder is not None:
@@ -40,9 +49,15 @@ def explain(
 
 
 def _lines(facts: Facts) -> Iterator[str]:
+    if facts["mode"] == "python":
+        yield f"{facts['model']}: calls Python, so only its plan is known before it runs"
+        yield from _operations(facts["plan"])
+        return
     is_stream = facts["mode"] != "plain"
     yield f"{facts['model']}: {_MODES[facts['mode']]}, for {', '.join(facts['targets'])}"
     yield from (f"  {name:<18}{value}" for name, value in _overview(facts))
+    if "operations" in (facts["plan"] or ()):
+        yield from _operations(facts["plan"])
     yield from ("", "Arguments" + (", with one step along time" if is_stream else ""))
     yield from terminal.table(
         ["role", "name", "type", "time axis"],
@@ -74,7 +89,7 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
     options = [f"{flag} {name}={value}" for key, flag in flags.items() for name, value in settings.get(key, {}).items()]
     options += [f"--constant {name}={value}" for name, value in facts["constants"].items()]
     yield "options", " ".join([*options, *([f"--rate {rate}"] if rate else [])]) or "none"
-    if plan := facts["plan"]:
+    if "operators" in (plan := facts["plan"] or {}):
         operators = ", ".join(f"{count} {name}" for name, count in plan["operators"].items())
         yield "plan", f"{plan['nodes']} of {plan['nodes_in_file']} nodes: {operators}"
     yield "kernels", str(len(facts["tasks"]))
@@ -87,6 +102,21 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
     yield "multiply-adds", f"{facts['multiply_adds']:,} per {each}"
     yield "weights", f"{terminal.size_text(facts['weight_bytes'])} read per {each}"
     yield "memory", f"{terminal.size_text(facts['state_bytes'])} kept, {terminal.size_text(facts['arena_bytes'])} arena"
+
+
+def _operations(plan: Facts) -> Iterator[str]:
+    proof = "the cheapest" if plan["is_proven"] else "not proven to be the cheapest"
+    yield from (
+        "",
+        f"Plan: {plan['nodes']} of {plan['nodes_in_file']} operations, at a cost of {plan['cost']:g}; {proof}",
+    )
+    yield from terminal.table(
+        ["operation", "from", "to", ">cost"],
+        (
+            [each["name"], ", ".join(each["inputs"]), ", ".join(each["outputs"]), f"{each['cost']:g}"]
+            for each in plan["operations"]
+        ),
+    )
 
 
 def _tensors(tensors: list[Facts]) -> Iterator[str]:

@@ -10,15 +10,20 @@ from ringlet.formats import ReadOptions
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, open_model, stream_if_open
 from ringlet.tools.signals import Arrays
-from ringlet.tools.sources import match_inputs, open_sources, read_whole, stream_if_audio
+from ringlet.tools.sources import match_inputs, open_sources, read_whole, stream_if_audio, with_forms_of_files
 
 
 def opened(request: Request, inputs: Sequence[str] = ()) -> OpenModel:
-    """The inputs, or the lack of any, settle whether it streams where the options do not."""
     with terminal.working(f"compiling {request.model}"):
         model = open_model(request, terminal.notify)
+    return settled(model, request, inputs)
+
+
+def settled(model: OpenModel, request: Request, inputs: Sequence[str] = ()) -> OpenModel:
+    """The inputs, or the lack of any, settle whether it streams where the options do not."""
+    with terminal.working(f"compiling {request.model}"):
         if inputs:
-            return stream_if_audio(model, request, inputs, terminal.notify)
+            return stream_if_audio(with_forms_of_files(model, inputs), request, inputs, terminal.notify)
         return stream_if_open(model, request, terminal.notify)
 
 

@@ -11,7 +11,7 @@ from ringlet.errors import NoPlanError, RingletError, blaming
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import FLOAT32, Tensor
-from ringlet.model.code import NativeCode
+from ringlet.model.code import CALLS_PYTHON, NativeCode
 from ringlet.model.operation import Declaration, Operation
 from ringlet.plan.planner import Plan, plan
 from ringlet.stream.calls import StateRing
@@ -82,10 +82,7 @@ class ModelSource:
                 elif isinstance(code, NativeCode):
                     results = list(code.lower(builder, arguments))
                 else:
-                    raise RingletError(
-                        "it calls Python, so the program can run but cannot be streamed or saved; "
-                        "write it with `ringlet.fragment` or `ringlet.c_function`"
-                    )
+                    raise RingletError(f"it {CALLS_PYTHON}")
             for name, result in zip(operation.outputs, results):
                 values.setdefault(name, result)
         return Lowered({name: values[name] for name in wanted}, states, tuple(rings))

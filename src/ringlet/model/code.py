@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from ringlet.kernels.builder import Builder
     from ringlet.kernels.expression import Tensor
 
+NATIVE_REMEDY = "write it with `ringlet.fragment` or `ringlet.c_function`"
+CALLS_PYTHON = f"calls Python, so the program can run but cannot be streamed or saved; {NATIVE_REMEDY}"
+
 
 class Code:
     name = "operation"  # of an operation that is given none

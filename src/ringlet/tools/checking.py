@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import ringlet
@@ -13,8 +12,8 @@ from ringlet.formats.descriptions import Notify
 from ringlet.tools import internals, signals
 from ringlet.tools.bisecting import first_difference
 from ringlet.tools.comparing import Comparison, compare_all, compare_bits
-from ringlet.tools.model import OpenModel
-from ringlet.tools.reference import ENGINES, Reference, ReferenceFailedError
+from ringlet.tools.model import OpenModel, Source
+from ringlet.tools.reference import ENGINES, Reference, ReferenceFailedError, default_engine
 from ringlet.tools.signals import Arrays
 
 _FEWEST_STEPS = 100
@@ -43,12 +42,29 @@ class Verdict:
     cause: str | None = None
 
 
+def _require_comparable(model: OpenModel, engine: str | None) -> None:
+    """A computational model has no reference but itself."""
+    if engine is not None:
+        raise RingletError("a computational model is compared with one `run` of itself; leave out --reference")
+    if not model.streams:
+        raise RingletError(f"{model.label} is checked by comparing its stream with one `run`; give --time or --stream")
+
+
 class Checker:
-    """`source` is the ONNX file, and `constants` are those that a loaded program was compiled with."""
+    """`constants` are those that a loaded program was compiled with. With no engine, the source settles it."""
 
     def __init__(
-        self, model: OpenModel, source: Path, constants: Mapping[str, Any], engine: str, tolerance: float | None
+        self,
+        model: OpenModel,
+        source: Source,
+        constants: Mapping[str, Any],
+        engine: str | None,
+        tolerance: float | None,
     ) -> None:
+        self._is_onnx = not isinstance(source, ringlet.Model)
+        if not self._is_onnx:
+            _require_comparable(model, engine)
+        engine = engine or (default_engine() if self._is_onnx else "run")
         self._model, self._source, self._engine, self._tolerance = model, source, engine, tolerance
         self._settings = model.report["settings"] if model.streams else None
         self._options = self._settled_options(constants)
@@ -58,12 +74,14 @@ class Checker:
     def _settled_options(self, constants: Mapping[str, Any]) -> dict[str, Any]:
         """The options that compile the source to the same program, whichever outputs are then asked for."""
         model = self._model
-        options = {**model.options, "inputs": list(model.inputs), "outputs": model.output_names}
+        # The states of a computational model belong to its networks, and are not among its variables.
+        inputs = {name: each for name, each in model.inputs.items() if self._is_onnx or name not in model.states}
+        options = {**model.options, "inputs": list(inputs), "outputs": model.output_names}
         options["constants"] = {**options.get("constants", {}), **constants}
         if internals.job_of(model.program) is None:
             options["shapes"] = {
                 name: [None if axis == each.time_axis else size for axis, size in enumerate(each.shape)]
-                for name, each in model.inputs.items()
+                for name, each in inputs.items()
             }
         if self._settings:
             options |= self._settings | {"window": self._settings["window"] or None, "mode": model.mode}
@@ -75,6 +93,8 @@ class Checker:
 
     def check(self, given: Arrays, steps: int | None, seed: int, notify: Notify) -> Verdict:
         """Inputs that are not given are noise."""
+        if not self._is_onnx and (states := [name for name in given if name in self._model.states]):
+            raise RingletError(f"one `run` starts every state from zeros, so leave out {states[0]!r}")
         runs = list(self._streamed(given, steps, seed) if self._model.streams else self._called(given, seed))
         cases = [case for case, _ in runs]
         verdict = Verdict(self._model.label, self._model.mode, ENGINES[self._engine], False, cases)
@@ -88,6 +108,8 @@ class Checker:
         case, arrays = next(run for run in runs if run[0].failures)
         if arrays is None:
             return replace(verdict, cause="the result depends on how the signal is cut into chunks")
+        if not self._is_onnx:
+            return replace(verdict, cause=f"output {case.failures[0].output!r} differs; narrow it down with --output")
         notify(f"output {case.failures[0].output!r} differs; looking for the first node that does")
         node, cause = self._blame(case.failures[0], arrays)
         return replace(verdict, node=node, cause=cause)

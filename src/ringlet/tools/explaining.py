@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ringlet import files
-from ringlet.api.job import Job
+from ringlet.api.job import MAIN, Job
+from ringlet.api.origins import OnnxOrigin
 from ringlet.devices.code import Weights
 from ringlet.errors import RingletError
 from ringlet.native import targets
@@ -23,8 +24,10 @@ from ringlet.tools.model import OpenModel
 
 
 def explain(model: OpenModel) -> dict[str, Any]:
-    """The report of the program's entry, with its arguments, its latencies and its plan."""
+    """The report of the program's entry, with its arguments, its latencies and its plan. With Python, the plan."""
     job = internals.job_of(model.program)
+    if job and model.calls_python:
+        return {"model": model.label, "mode": "python", "plan": _plan(job, {})}
     chosen = [] if job is None else targets.named(job.options.target)
     if job is None or targets.runs_here(chosen[0]):
         signature, report, names = model.signature, model.report, model.code[0].report["targets"]
@@ -60,16 +63,19 @@ def explain(model: OpenModel) -> dict[str, Any]:
 
 def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:
     updates = report["settings"]["states"].values() if "settings" in report else ()
-    operations = job.interface.plan([*job.interface.outputs, *updates]).operations
-    return {
-        "nodes": len(operations),
-        "nodes_in_file": len(job.interface.source.operations),
-        "operators": dict(Counter(operation.code.op_type for operation in operations).most_common()),
-    }
+    plan = job.interface.plan([*job.interface.outputs, *updates])
+    counts = {"nodes": len(plan.operations), "nodes_in_file": len(job.interface.source.operations)}
+    if isinstance(job.origin, OnnxOrigin):
+        return counts | {"operators": dict(Counter(each.code.op_type for each in plan.operations).most_common())}
+    operations = [
+        {"name": each.name, "inputs": each.inputs, "outputs": each.outputs, "cost": each.cost}
+        for each in plan.operations
+    ]
+    return counts | {"operations": operations, "cost": plan.cost, "is_proven": plan.is_proven}
 
 
 def _generated(model: OpenModel, job: Job) -> Generated:
-    entry = internals.entry_of(job, None if model.streams else model.call_shapes())
+    entry = job.stream_entry(MAIN) if model.streams else job.plain_entry(MAIN, model.call_shapes(), {})
     return generate([entry], targets.named(job.options.target)[0], Weights())
 
 
@@ -77,6 +83,7 @@ def write_c(model: OpenModel, folder: Path) -> list[str]:
     """Writes all that the C compiler is given for the first target, and returns the files' names."""
     if (job := internals.job_of(model.program)) is None:
         raise RingletError(f"{model.label} holds machine code and no C; give the ONNX file")
+    model.require_native("be written as C")
     sources = c_sources(_generated(model, job))
     make_folder(folder)
     for name, text in sources.items():

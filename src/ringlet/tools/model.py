@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ringlet.api.model import Model
 from ringlet.api.program import Program
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Input, Output
+from ringlet.model.code import NATIVE_REMEDY
 from ringlet.pretrained import SWIFT_F0, PitchTrack, PretrainedModel
 from ringlet.runtime.binary import Binary, Signature
 from ringlet.runtime.types import Role
 from ringlet.tools import internals
 
+Source = Path | Model
 Advance = Callable[[int, int | None], None]  # is told how much is done, and of how much if that is known
 
 
@@ -23,11 +26,23 @@ Advance = Callable[[int, int | None], None]  # is told how much is done, and of 
 class OpenModel:
     label: str
     path: Path
+    source: Source
     program: Program
     options: Mapping[str, Any]  # for `ringlet.compile`
     streams: bool
     rate: int | None  # frames per second of the first streamed input
     pretrained: PretrainedModel | None
+    from_files: Mapping[str, Input] = field(default_factory=dict)  # inputs whose form only their files say
+
+    @property
+    def calls_python(self) -> bool:
+        return internals.python_operation(self.program) is not None
+
+    def require_native(self, purpose: str) -> None:
+        if operation := internals.python_operation(self.program):
+            raise RingletError(
+                f"operation {operation!r} calls Python, so {self.label} can run but cannot {purpose}; {NATIVE_REMEDY}"
+            )
 
     @cached_property
     def code(self) -> tuple[Binary, Signature]:
@@ -70,7 +85,8 @@ class OpenModel:
             arguments = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)
             return {name: Input(name, each.dtype, each.shape, each.time_axis) for name, (_, each) in arguments.items()}
         return {
-            name: Input(
+            name: self.from_files.get(name)
+            or Input(
                 name,
                 job.interface.source.declaration(name).dtype,
                 [size if isinstance(size, int) else None for size in job.interface.ranked_shape(name)],

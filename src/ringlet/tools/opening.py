@@ -12,11 +12,15 @@ import numpy as np
 
 import ringlet
 from ringlet import pretrained
+from ringlet.api.job import MAIN
+from ringlet.api.saving import save_jobs
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
+from ringlet.pretrained import PretrainedModel
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
 from ringlet.tools import internals
-from ringlet.tools.model import OpenModel, has_open_length
+from ringlet.tools.model import OpenModel, Source, has_open_length
+from ringlet.tools.scripts import load_model, split_script
 
 _MOST_NOTED_VALUES = 1024
 
@@ -30,17 +34,27 @@ class Request:
     stream: bool | None = None  # None leaves it to the other options
 
 
-def locate(model: str, notify: Notify) -> tuple[Path, pretrained.PretrainedModel | None]:
+@dataclass(frozen=True)
+class Location:
+    path: Path
+    source: Source
+    pretrained: PretrainedModel | None = None
+
+
+def locate(model: str, notify: Notify) -> Location:
     """A file goes before a pretrained model of the same name."""
     path = Path(model)
+    if script := split_script(model):
+        return Location(script[0], load_model(*script))
     if model in pretrained.MODELS and not path.is_file():
-        return pretrained.MODELS[model].fetch(notify), pretrained.MODELS[model]
+        path = pretrained.MODELS[model].fetch(notify)
+        return Location(path, path, pretrained.MODELS[model])
     if not path.exists() and path.name == path.stem == model:
         raise RingletError(
             f"there is no file {model}, and no pretrained model of that name; "
-            f"give an .onnx or .ringlet file, or one of {', '.join(pretrained.MODELS)}"
+            f"give an .onnx or .ringlet file, FILE.py:NAME, or one of {', '.join(pretrained.MODELS)}"
         )
-    return path, None
+    return Location(path, path)
 
 
 def is_program_file(path: Path) -> bool:
@@ -53,14 +67,15 @@ def is_program_file(path: Path) -> bool:
 
 
 def open_model(request: Request, notify: Notify) -> OpenModel:
-    path, known = locate(request.model, notify)
+    location = locate(request.model, notify)
+    path, known = location.path, location.pretrained
     if is_program_file(path):
         return _load(request, path)
     options = dict(request.options)
     if known:
         constants = known.options.get("constants", {}) | options.get("constants", {})
         options = {**known.options, **options, "constants": constants}
-    program = ringlet.compile(path, **options)
+    program = ringlet.compile(location.source, **options)
     job = internals.job_of(program)
     is_asked = job is not None and job.options.asks_for_stream
     if is_asked and request.stream is False:
@@ -68,7 +83,8 @@ def open_model(request: Request, notify: Notify) -> OpenModel:
     if request.function is not None:
         raise RingletError(f"{request.model} has one function; --function is for a program file that bundles several")
     rate = request.rate or (known.rate if known else None)
-    return OpenModel(request.model, path, program, options, is_asked or bool(request.stream), rate, known)
+    streams = is_asked or bool(request.stream)
+    return OpenModel(request.model, path, location.source, program, options, streams, rate, known)
 
 
 def _load(request: Request, path: Path) -> OpenModel:
@@ -89,7 +105,7 @@ def _load(request: Request, path: Path) -> OpenModel:
     notes = binary.report
     options = {**request.options, "constants": notes.get("constants", {})}
     known = pretrained.MODELS.get(notes.get("pretrained", ""))
-    return OpenModel(request.model, path, program, options, streams, request.rate or notes.get("rate"), known)
+    return OpenModel(request.model, path, path, program, options, streams, request.rate or notes.get("rate"), known)
 
 
 def may_infer_stream(model: OpenModel, request: Request) -> bool:
@@ -109,7 +125,9 @@ def as_stream(model: OpenModel, notify: Notify) -> OpenModel:
 
 def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
     """With no data to settle an open length, the model can only be a stream."""
-    if not (may_infer_stream(model, request) and any(map(has_open_length, model.inputs.values()))):
+    if model.calls_python or not (
+        may_infer_stream(model, request) and any(map(has_open_length, model.inputs.values()))
+    ):
         return model
     try:
         return as_stream(model, notify)
@@ -122,6 +140,7 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     model = open_model(replace(request, function=None), notify)
     if (job := internals.job_of(model.program)) is None:
         raise RingletError(f"{model.label} is compiled already; give the ONNX file")
+    model.require_native("be saved")
     if destination.exists() and destination.samefile(model.path):
         raise RingletError(f"the output {destination} is the model itself; choose another name")
     constants = {name: np.asarray(value) for name, value in job.options.constants.items()}
@@ -130,5 +149,5 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     }
     notes |= {"rate": model.rate} if model.rate else {}
     notes |= {"pretrained": model.pretrained.name} if model.pretrained else {}
-    internals.save_with_notes(job, request.function, model.streams, destination, notes)
+    save_jobs(destination, {request.function or MAIN: (job, model.streams)}, notes)
     return model

@@ -1,4 +1,4 @@
-"""What an ONNX model gives according to ONNX Runtime, or to the evaluator of the `onnx` package."""
+"""What a model must give: by ONNX Runtime, by the evaluator of the `onnx` package, or by one `run`."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ import importlib.util
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
 
+from ringlet.api.functions import CompiledFunction
+from ringlet.api.job import Job
+from ringlet.api.origins import ModelOrigin
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.errors import NoPlanError, RingletError
 from ringlet.tools.signals import Arrays, cut
 
-ENGINES = {"onnxruntime": "ONNX Runtime", "onnx": "onnx.reference"}
+ENGINES = {"onnxruntime": "ONNX Runtime", "onnx": "onnx.reference", "run": "`run`"}
 
 
 class ReferenceFailedError(RingletError):
@@ -28,7 +32,7 @@ def default_engine() -> str:
 
 
 class Reference:
-    """`settings` are those of a stream's report, or None for one call."""
+    """`settings` are those of a stream's report, or None for one call. The engine "run" is for computational models."""
 
     def __init__(
         self, engine: str, interface: Interface, outputs: Sequence[str], settings: Mapping[str, Any] | None
@@ -38,9 +42,12 @@ class Reference:
         self._wanted = list(dict.fromkeys([*outputs, *self._states.values()]))
         self._constants = {name: np.asarray(tensor.value) for name, tensor in interface.constants.items()}
         with self._reporting():
-            model = self._extract()
-            self._given = [value.name for value in model.graph.input]
-            self._run = _onnxruntime(model) if engine == "onnxruntime" else _evaluator(model)
+            if engine == "run":
+                self._given, self._run = interface.inputs, _unstreamed(interface)
+            else:
+                model = self._extract()
+                self._given = [value.name for value in model.graph.input]
+                self._run = _onnxruntime(model) if engine == "onnxruntime" else _evaluator(model)
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
         feeds = {name: self._zeros(name) for name in self._states} | dict(arrays) | self._constants
@@ -116,6 +123,21 @@ class Reference:
                 f"{ENGINES[self._engine]} cannot run {self._interface.source.label} "
                 f"({cause}); give inputs that the model accepts, or try another --reference"
             ) from None
+
+
+def _unstreamed(interface: Interface) -> Callable[..., Any]:
+    """Compiled apart from the stream, which would otherwise answer `run` itself."""
+    options = replace(interface.options, time=None, hop=None, window=None, mode=None)
+    function = CompiledFunction(Job(ModelOrigin(interface.source.operations), options))
+
+    def run(wanted: Sequence[str], feeds: Arrays) -> list[np.ndarray]:
+        try:
+            results = function.run(feeds)
+        except RingletError as refusal:
+            raise ReferenceFailedError(f"the stream cannot be compared with one `run`: {refusal}") from None
+        return [results[name] for name in wanted]
+
+    return run
 
 
 def _onnxruntime(model: onnx.ModelProto) -> Callable[..., Any]:

@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from ringlet.api.model import Model
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions, Recording, is_audio, open_recording, parse_input
-from ringlet.formats.descriptions import Notify
+from ringlet.formats.descriptions import Input, Notify
+from ringlet.formats.npy import mapped_array
+from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, as_stream, may_infer_stream
 
 Sources = dict[str, str]  # a file, or "-", by input
+
+
+def with_forms_of_files(model: OpenModel, arguments: Sequence[str]) -> OpenModel:
+    """An .npy file gives its number of axes to an input that has no shape, and its type to one that has none."""
+    if model.streams or not isinstance(model.source, Model) or not (job := internals.job_of(model.program)):
+        return model
+    interface, found = job.interface, {}
+    parsed = [parse_input(argument, interface.inputs) for argument in arguments]
+    free = [name for name in interface.inputs if name not in dict(parsed)]
+    for name, file in parsed:
+        name = name or (free[0] if len(free) == 1 else None)
+        if name and interface.shape(name) is None and file.lower().endswith(".npy"):
+            with suppress(OSError):  # opening the recording reports it
+                array, declared = mapped_array(Path(file)), interface.source.declaration(name)
+                is_free = declared.shape is None and model.calls_python
+                dtype = array.dtype.newbyteorder("=") if is_free else declared.dtype
+                found[name] = Input(name, dtype, [None] * array.ndim)
+    return replace(model, from_files=found)
 
 
 def stream_if_audio(model: OpenModel, request: Request, arguments: Sequence[str], notify: Notify) -> OpenModel:

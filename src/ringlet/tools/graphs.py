@@ -1,0 +1,34 @@
+"""Draws the model of a command, with its plan marked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from ringlet import files
+from ringlet.compiler.onnx_source import OnnxSource
+from ringlet.errors import RingletError
+from ringlet.plan.drawing import draw
+from ringlet.tools import internals
+from ringlet.tools.model import OpenModel
+
+_FORMATS = {".svg": "svg", ".dot": "dot", ".mmd": "mermaid"}
+
+
+def write_graph(model: OpenModel, path: Path) -> None:
+    """The weights of an ONNX file are left out."""
+    if path.suffix.lower() not in _FORMATS:
+        raise RingletError(f"cannot tell how to draw {path}; end its name with {', '.join(_FORMATS)}")
+    if (job := internals.job_of(model.program)) is None:
+        raise RingletError(f"{model.label} holds machine code and no graph; give the model that it was compiled from")
+    interface = job.interface
+    source, given = interface.source, [*interface.inputs, *job.options.constants]
+    weights = source.initializers.keys() - {*given} if isinstance(source, OnnxSource) else set()
+    shown = {
+        each: replace(each, inputs=tuple(name for name in each.inputs if name not in weights))
+        for each in source.operations
+    }
+    plan = interface.plan(interface.outputs)
+    plan = replace(plan, operations=tuple(shown[each] for each in plan.operations))
+    text = draw(list(shown.values()), plan, given, interface.outputs, _FORMATS[path.suffix.lower()])
+    files.write_bytes(path, text.encode())
