@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.special
 from networks import Network, assert_close, assert_same_bits, noise, reference, reference_per_call, streamed
 
 import ringlet
@@ -47,6 +48,11 @@ def stateful_network():
     joined = net.Concat(net.input("cache", [1, 3, 5]), net.input("frame", [1, 3, 2]), axis=2)
     result = net.Conv(joined, net.weights(4, 3, 6), net.weights(4))
     return net.model(result=result, cache_out=net.Slice(joined, [2], [7], [2]))
+
+
+def two_input_network():
+    net = Network()
+    return net.model(y=net.Add(net.input("a", [4]), net.input("b", [1])))
 
 
 def test_alternatives_and_cycles_are_planned_by_cost():
@@ -156,6 +162,13 @@ def test_per_call_and_whole_sequence_networks_and_a_fragment_stream_as_one_progr
     assert_close(ringlet.compile(model, ["x"], ["y"]).run(inputs), expected)
 
 
+def test_joined_calls_of_a_network_without_states_run_on_a_whole_signal():
+    net, model, inputs = Network(), ringlet.Model(), {"x": noise(1, 12)}
+    model.add(net.model(y=net.Softmax(net.input("frame", [1, 4]))), ["x"], ["y"], join={"y": 1})
+    expected = scipy.special.softmax(inputs["x"].reshape(3, 4), axis=1).reshape(1, 12)
+    assert_close(ringlet.compile(model).run(inputs), {"y": expected})
+
+
 def test_a_network_in_a_model_starts_from_given_states():
     model = model_of((stateful_network(), {"frame": "x"}, {"result": "y"}))
     inputs, cache = {"x": noise(1, 3, 20)}, noise(1, 3, 5, seed=2)
@@ -197,6 +210,7 @@ def test_one_model_gives_several_named_functions(tmp_path):
         ([(abs, ["x"], ["y"], 1, "same"), (abs, ["y"], ["z"], 1, "same")], "already has an operation 'same'"),
         ([(abs, ["x"], ["y", "y"])], "twice"),
         ([(abs, ["x"], ["y"], -1)], "`cost`"),
+        ([(two_input_network(), {"a": "x"}, ["y"])], "nothing is connected to 'b'"),
         ([(3, ["x"], ["y"])], "not int"),
         ([(abs, [1], ["y"])], "`inputs`"),
         ([(ringlet.fragment(DOUBLE), ["x", "w"], ["y"])], "1 inputs"),

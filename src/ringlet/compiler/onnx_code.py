@@ -13,7 +13,7 @@ from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.compiler.settings import settle
 from ringlet.compiler.source import Lowered
 from ringlet.compiler.streams import lower_calls, zero_states
-from ringlet.errors import RingletError
+from ringlet.errors import NoPlanError, RingletError
 from ringlet.frontend.onnx.node import normal_axis
 from ringlet.kernels import arrays
 from ringlet.kernels.bounded import Bounded
@@ -37,15 +37,26 @@ class OnnxCode(Code):
         if states is None:  # whatever the operation does not connect must be a state
             left = [name for name in source.inputs if name not in (*self._inputs, *options.constants)]
             states = source.infer_states(left, needs_a_signal=False)
-        self._interface, self._join = Interface(source, replace(options, states=states)), dict(join)
+        try:
+            self._interface, self._join = Interface(source, replace(options, states=states)), dict(join)
+        except NoPlanError:
+            if not (
+                loose := [name for name in source.inputs if name not in (*self._inputs, *options.constants, *states)]
+            ):
+                raise
+            raise RingletError(
+                f"nothing is connected to {', '.join(map(repr, loose))} of {source.label}; "
+                "name each in `inputs`, `constants` or `states`"
+            ) from None
         self._interface.check_names("join", join, self._outputs, self._outputs)
+        self._is_repeated = self._interface.options.asks_for_stream or bool(join)  # also along a signal of known length
         source.read_external_data()
         self.name = Path(source.label).stem if source.folder else "network"
         self.digest = cache.key(digest, options.digest, repr(self._join), *source.external_digests().values())
 
     def parameter(self, position: int) -> Declaration:
-        name, is_repeated = self._inputs[position], self._interface.options.asks_for_stream
-        return Declaration(self._source.declaration(name).dtype, self._interface.shape(name), is_hint=is_repeated)
+        name = self._inputs[position]
+        return Declaration(self._source.declaration(name).dtype, self._interface.shape(name), self._is_repeated)
 
     @cached_property
     def cost(self) -> float:  # type: ignore[override]
@@ -74,7 +85,7 @@ class OnnxCode(Code):
                 raise RingletError(
                     f"its input {name!r} is {list(given[name].shape)}, where T is time, and `time` names another axis"
                 )
-        if not time and not options.asks_for_stream:
+        if not time and not self._is_repeated:
             self._check_shapes(given, {})
             return self._interface.lower(builder, given, self._outputs)
         shapes = {
