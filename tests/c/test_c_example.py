@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 from api.stream_cases import CAUSAL, STATEFUL
-from c.c_hosts import executable, program_file, run
+from c.c_hosts import executable, program_file, run, saved
 from networks import assert_close, noise
+
+import ringlet
 
 EXAMPLE = "../../examples/stream_wav.c"
 
@@ -55,3 +57,16 @@ def test_it_streams_a_file(tmp_path, data, clean):
 def test_it_says_what_it_cannot_stream(tmp_path, case, data, message):
     (tmp_path / "clip.wav").write_bytes(data)
     assert message in run(executable(EXAMPLE), program_file(case), tmp_path / "clip.wav", status=1).stderr.decode()
+
+
+def test_a_failure_leaves_the_earlier_output_whole(tmp_path):
+    model = ringlet.Model()
+    model.add(ringlet.signal.stft(16, 8), ["x"], ["spectrum"])
+    model.add(ringlet.signal.istft(16, 8), ["spectrum"], ["y"])
+    soundfile.write(tmp_path / "short.wav", noise(3) / 5, 16000)
+    (tmp_path / "out.wav").write_text("earlier")
+    for output, message in ("y", "the stream"), ("spectrum", "one output of mono samples"):
+        program = saved(ringlet.compile(model, ["x"], [output], hop=8))
+        result = run(executable(EXAMPLE), program, tmp_path / "short.wav", tmp_path / "out.wav", status=1)
+        assert message in result.stderr.decode()
+        assert (tmp_path / "out.wav").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
