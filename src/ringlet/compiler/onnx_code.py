@@ -125,7 +125,7 @@ class OnnxCode(Code):
             if not fits or tensor.dtype != declared.dtype:
                 raise RingletError(
                     f"its input {name!r} must be {declared.dtype}{shape_text(wanted)}, "
-                    f"not {tensor.dtype}{list(tensor.shape)}"
+                    f"not {tensor.dtype}{list(tensor.shape)}; check the operations before it, and `shapes` and `time`"
                 )
 
     def _joined(self, builder: Builder, name: str, stacked: Tensor | Bounded) -> Tensor | Bounded:
