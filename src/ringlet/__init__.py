@@ -7,7 +7,7 @@ from ringlet.errors import NoPlanError, RingletError
 from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ringlet import signal
+    from ringlet import backend, signal
     from ringlet.api.codes import c_function, fragment
     from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
@@ -20,6 +20,7 @@ __all__ = [
     "RingletError",
     "Stream",
     "__version__",
+    "backend",
     "bundle",
     "c_function",
     "compile",
@@ -38,8 +39,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "signal":
-        return importlib.import_module("ringlet.signal")
+    if name in ("backend", "signal"):
+        return importlib.import_module(f"ringlet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ringlet' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"ringlet.{_HOMES[name]}"), name)

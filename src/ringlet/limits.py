@@ -5,3 +5,6 @@ MAXIMUM_ELEMENTS = 1 << 31
 MAXIMUM_NODES = 1_000_000
 MAXIMUM_NESTING = 32
 MAXIMUM_PERIOD = 1 << 22  # the product of strides along time, and the hop
+MAXIMUM_ITERATIONS = 1 << 24  # of one Loop
+MAXIMUM_UNROLLED = 2048  # iterations of loops that are spelled out one by one, over a whole model
+MAXIMUM_FOLDED_BYTES = 1 << 33  # of constants computed while compiling, over a whole model

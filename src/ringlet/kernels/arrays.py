@@ -11,7 +11,7 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import Expression, Operand, Tensor, choose, lookup
+from ringlet.kernels.expression import Expression, Operand, Tensor, choose, literal, lookup
 from ringlet.kernels.index import Index, as_index, flatten, unflatten, within
 from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
 from ringlet.kernels.tables import as_formula
@@ -79,6 +79,8 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
                 "`window` set to that length"
             )
         raise RingletError(f"it cannot turn the shape {list(tensor.shape)} into {list(shape)}{advice}")
+    if 0 in shape and not any(isinstance(size, Length) for size in shape):
+        return builder.compute(shape, lambda *_: literal(0, tensor.dtype))
     if tensor.value is not None:
         return Tensor(builder.name, tensor.dtype, tuple(shape), tensor.value.reshape([fixed(size) for size in shape]))
     # Axes before time and axes from time on are reshaped apart, since time may only be outermost in its group.

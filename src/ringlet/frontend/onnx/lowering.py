@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
 
 from ringlet.errors import RingletError, blaming
-from ringlet.frontend.onnx import operators  # noqa: F401 (registers them)
-from ringlet.frontend.onnx.node import OPERATORS, Node, Value
+from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
+from ringlet.frontend.onnx.carrying import carry
+from ringlet.frontend.onnx.node import OPERATORS, Node, Value, require
+from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_NESTING
+from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
 from ringlet.model.operation import Operation
 from ringlet.plan.planner import Plan, plan
 
 # What lowering raises when a node's attributes or shapes break the standard in a way that no check names.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, ZeroDivisionError, OverflowError, AttributeError)
+_TOO_DEEP = f"graphs and functions are nested more than {MAXIMUM_NESTING} deep, which is the limit"
 
 
 def _full_name(node: onnx.NodeProto) -> str:
@@ -29,6 +34,27 @@ def _full_name(node: onnx.NodeProto) -> str:
 
 def _functions(file: OnnxFile) -> dict[str, onnx.FunctionProto]:
     return {f"{function.domain}.{function.name}".lstrip("."): function for function in file.proto.functions}
+
+
+@dataclass
+class _Work:
+    """What lowering one model has taken so far."""
+
+    nodes: int = 0
+    iterations: int = 0
+    folded_bytes: int = 0
+
+    def count_node(self, results: Sequence[Value]) -> None:
+        values = [each.value for each in results if isinstance(each, Tensor) and each.value is not None]
+        self.nodes += 1
+        self.folded_bytes += sum(each.nbytes for each in values if 0 not in each.strides)
+        require(
+            self.nodes <= MAXIMUM_NODES, f"the model unrolls to more than {MAXIMUM_NODES} nodes, which is the limit"
+        )
+        require(
+            self.folded_bytes <= MAXIMUM_FOLDED_BYTES,
+            f"the model computes more than {MAXIMUM_FOLDED_BYTES} bytes of constants, which is the limit",
+        )
 
 
 @dataclass
@@ -41,6 +67,15 @@ class _Scope:
     values: MutableMapping[str, Any]  # an initializer stays a TensorProto until it is read
     references: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)  # the calling node's attributes
     depth: int = 0
+    work: _Work = field(default_factory=_Work)
+
+    def count_iteration(self) -> None:
+        self.work.iterations += 1
+        require(
+            self.work.iterations <= MAXIMUM_UNROLLED,
+            f"the model's loops unroll to more than {MAXIMUM_UNROLLED} iterations, which is the limit; a Loop is not "
+            "unrolled if it has a constant trip count and its shapes stay the same",
+        )
 
     def value(self, name: str) -> Value:
         if isinstance(self.values[name], onnx.TensorProto):
@@ -48,8 +83,7 @@ class _Scope:
         return self.values[name]
 
     def run(self, operations: Sequence[Operation], builder: Builder) -> None:
-        if self.depth > MAXIMUM_NESTING:
-            raise RingletError(f"graphs and functions are nested more than {MAXIMUM_NESTING} deep, which is the limit")
+        require(self.depth <= MAXIMUM_NESTING, _TOO_DEEP)
         given = set(self.values)
         for operation in operations:
             node = operation.code
@@ -84,12 +118,17 @@ class _Scope:
         name = _full_name(node)
         if name in self.functions:
             return self._call(self.functions[name], node, inputs, builder)
-        if name not in OPERATORS:
-            raise RingletError("this operator is not supported")
-        attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in self._attributes(node)}
         opset = self.opsets.get("", onnx.defs.onnx_opset_version())
-        results = OPERATORS[name](Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
-        return [results] if isinstance(results, Tensor) else results
+        if name not in OPERATORS:
+            schema = standard.schema_with_body(name, opset)
+            require(schema, "this operator is not supported; replace it in the model")
+            body = standard.body_of(schema, opset, node, dict(self._attributes(node)), inputs)
+            return self._call(body, node, inputs, builder)
+        attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in self._attributes(node)}
+        lowering = functools.partial(in_single_precision, OPERATORS[name])
+        results = carry(lowering, Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
+        self.work.count_node(results)
+        return results
 
     def _call(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Any], builder: Builder
@@ -98,8 +137,11 @@ class _Scope:
         references = {attribute.name: attribute for attribute in function.attribute_proto} | dict(
             self._attributes(node)
         )
-        scope = _Scope(self.file, self.opsets | opsets_of(function), self.functions, values, references, self.depth + 1)
-        return scope._body(list(function.node), list(function.output), builder)
+        opsets = self.opsets | opsets_of(function)
+        scope = replace(self, opsets=opsets, values=values, references=references, depth=self.depth + 1)
+        wanted = [name for name, outer in zip(function.output, node.output) if outer]
+        results = dict(zip(wanted, scope._body(list(function.node), wanted, builder)))
+        return [results.get(name) for name in function.output]
 
     def subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder) -> list[Value]:
         values: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
@@ -116,14 +158,14 @@ class _Scope:
 
 def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None:
     """Names all unsupported operators at once. Branches are left to lowering, since they may never be taken."""
-    functions = _functions(file)
+    functions, opset = _functions(file), file.opsets.get("", onnx.defs.onnx_opset_version())
     pending, expanded, unsupported = [operation.code for operation in operations], set(), dict[str, str]()
     for node in pending:
         name = _full_name(node)
         if name in functions and name not in expanded:
             expanded.add(name)
             pending += functions[name].node
-        elif name not in functions and name not in OPERATORS:
+        elif name not in functions and name not in OPERATORS and not standard.schema_with_body(name, opset):
             unsupported.setdefault(name, describe(node))
         elif name != "If":
             pending += [inner for graph in subgraphs(node) for inner in graph.node]
@@ -135,17 +177,37 @@ def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None
         )
 
 
+def _refuse_oversized(file: OnnxFile, operations: Sequence[Operation]) -> None:
+    """Counts the nodes that functions expand to, without expanding them."""
+    functions, sizes = _functions(file), dict[str, int]()
+
+    def size(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        require(depth <= MAXIMUM_NESTING, _TOO_DEEP)
+        total = 0
+        for node in nodes:
+            if (name := _full_name(node)) in functions and name not in sizes:
+                sizes[name] = size(functions[name].node, depth + 1)
+            total += sizes.get(name, 1) + sum(size(graph.node, depth + 1) for graph in subgraphs(node))
+        return total
+
+    total = size((operation.code for operation in operations), 0)
+    require(total <= MAXIMUM_NODES, f"its functions expand to {total} nodes; the limit is {MAXIMUM_NODES}")
+
+
 def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> Plan:
     found = plan(file.operations, [*given, *file.initializers], wanted)
+    _refuse_oversized(file, found.operations)
     _refuse_unsupported(file, found.operations)
     return found
 
 
-def lower(file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> dict[str, Tensor]:
+def lower(
+    file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]
+) -> dict[str, Tensor | Bounded]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
     scope = _Scope(file, file.opsets, _functions(file), {**file.initializers, **given})
     scope.run(plan_nodes(file, list(given), wanted).operations, builder)
-    outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor)}
+    outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor | Bounded)}
     if sequences := [name for name in wanted if name not in outputs]:
-        raise RingletError(f"the output {sequences[0]!r} is a sequence; ask for tensors with `outputs`")
+        raise RingletError(f"the output {sequences[0]!r} is a sequence or is empty; ask for tensors with `outputs`")
     return outputs

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import onnx
 
 from ringlet.errors import RingletError
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import Expression, Tensor
+from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Length, Size
 
-Value: TypeAlias = "Tensor | tuple[Tensor, ...]"  # a tuple is an ONNX sequence
+Value: TypeAlias = "Tensor | Bounded | tuple[Tensor, ...] | None"  # a tuple is a sequence, None an empty optional
 Lowering: TypeAlias = "Callable[[Node], Tensor | Sequence[Value]]"  # several outputs come as a list
 
 OPERATORS: dict[str, Lowering] = {}
@@ -31,6 +33,9 @@ def operator(*names: str) -> Callable[[Lowering], Lowering]:
 
 class Scope(Protocol):
     def subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder) -> list[Value]: ...
+
+    def count_iteration(self) -> None:
+        """Refuses to unroll loops past the limit."""
 
 
 @dataclass
@@ -79,6 +84,26 @@ class Node:
 
     def compute(self, shape: Iterable[Size], element: Callable[..., Expression], tag: str = "") -> Tensor:
         return self.builder.compute(shape, element, tag)
+
+    def call_all(self, kind: str, /, *inputs: Tensor | None, **attributes: Any) -> list[Any]:
+        """Lowers another operator, as a part of this one."""
+        return results_of(OPERATORS[kind], replace(self, kind=kind, inputs=list(inputs), attributes=attributes))
+
+    def call(self, kind: str, /, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+        return self.call_all(kind, *inputs, **attributes)[0]
+
+
+def results_of(lowering: Lowering, node: Node) -> list[Value]:
+    results = lowering(node)
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+def undecided(builder: Builder, value: Tensor, problem: str, remedy: str) -> RingletError:
+    """The refusal of a value that must be known. If single numbers decide it, `run` can compile for each of them."""
+    causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([value])
+    if all(each.elements == 1 for each in causes if each.value is None):
+        return NeedsConstantError(f"{problem}, so that must be known while compiling", value)
+    return RingletError(f"{problem}; {remedy}")
 
 
 def normal_axis(axis: int, rank: int) -> int:

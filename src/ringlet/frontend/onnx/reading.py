@@ -13,6 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ringlet.errors import RingletError
+from ringlet.frontend.onnx.standard import schema_of
 from ringlet.kernels.builder import check_shape
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model.operation import Declaration, Operation
@@ -147,6 +148,13 @@ class OnnxFile:
             raise RingletError(f"cannot read {tensor.name!r} from {path}: {failure}") from None
 
 
+def _is_unchanged(model: onnx.ModelProto, version: int) -> bool:
+    """Whether every operator of an old model still means the same in the oldest opset that is read."""
+    schemas = (schema_of(node.op_type, OLDEST_OPSET) for node in model.graph.node)
+    is_flat = not model.functions and not any(any(subgraphs(node)) for node in model.graph.node)
+    return is_flat and all(schema and schema.since_version <= version for schema in schemas)
+
+
 def _parse(data: bytes, label: str) -> onnx.ModelProto:
     if not data:
         raise RingletError(f"{label} is empty; download or export the model again")
@@ -159,7 +167,7 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
     if not model.graph.output or not model.opset_import:
         raise RingletError(f"{label} is not an ONNX model, or is cut short; download or export it again")
     version, newest = opsets_of(model).get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
-    if not OLDEST_OPSET <= version <= newest:
+    if version > newest or (version < OLDEST_OPSET and not _is_unchanged(model, version)):
         raise RingletError(
             f"{label} uses opset {version}, and Ringlet reads {OLDEST_OPSET} to {newest}; "
             "export it with one of those, or convert it with onnx.version_converter"

@@ -1,4 +1,4 @@
-"""Operators with subgraphs, and sequences of tensors."""
+"""Scan, sequences of tensors, and optional values."""
 
 from __future__ import annotations
 
@@ -12,12 +12,6 @@ from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import INT64, Tensor
 from ringlet.kernels.length import fixed
 from ringlet.kernels.scan import scan
-
-
-@operator("If")
-def branch(node: Node) -> list[Value]:
-    taken = node.attribute("then_branch" if node.known(0).item() else "else_branch")
-    return node.scope.subgraph(taken, [], node.builder)
 
 
 @operator("Scan")
@@ -104,3 +98,15 @@ def concatenate_sequence(node: Node) -> Tensor:
     return (arrays.stack if is_stacked else arrays.concatenate)(
         node.builder, items, node.axis(items[0].rank + is_stacked)
     )
+
+
+@operator("Optional", "OptionalGetElement")
+def optional(node: Node) -> list[Value]:
+    value = node.inputs[0] if node.inputs else None
+    require(value is not None or node.kind == "Optional", "its input is empty")
+    return [value]
+
+
+@operator("OptionalHasElement")
+def has_element(node: Node) -> Tensor:
+    return constant(bool(node.inputs) and node.inputs[0] is not None)

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ringlet.frontend.onnx.node import Node, operator, require
-from ringlet.frontend.onnx.operators.elementwise import same_type
+from ringlet.frontend.onnx.operators.elementwise import raise_to, same_type
+from ringlet.frontend.onnx.operators.linear import weight_reader
 from ringlet.kernels import arrays
-from ringlet.kernels.expression import Expression, Operand, Tensor, choose, literal, reduce_over
+from ringlet.kernels.expression import Expression, Operand, Tensor, apply, choose, literal, position, reduce_over
 from ringlet.kernels.functions import neutral_value
-from ringlet.kernels.index import Index
+from ringlet.kernels.index import Index, flatten, within
 from ringlet.kernels.length import Length, Size, fixed, larger, largest
 
 
@@ -80,8 +81,8 @@ def add_bias(node: Node, result: Tensor, bias: Tensor | None) -> Tensor:
     return node.compute(result.shape, lambda *at: result[at] + bias[at[1]])
 
 
-def convolve(node: Node, data: Tensor, weights: Tensor) -> Tensor:
-    same_type(data, weights)
+def convolve(node: Node, data: Tensor, weights: Tensor, offset: Tensor | None = None) -> Tensor:
+    read = weight_reader(data, weights, offset)
     groups, (outputs, depth, *taps) = node.attribute("group", 1), map(fixed, weights.shape)
     require(
         data.shape[1] == depth * groups and outputs % groups == 0,
@@ -93,9 +94,7 @@ def convolve(node: Node, data: Tensor, weights: Tensor) -> Tensor:
     def element(batch: Index, channel: Index, *at: Index) -> Expression:
         def term(*inner: Index) -> tuple[Expression, Expression]:
             source = channel // (outputs // groups) * depth + inner[-1]
-            return padded[(batch, source, *window_indices(windows, at, inner))], weights[
-                (channel, inner[-1], *inner[:-1])
-            ]
+            return padded[(batch, source, *window_indices(windows, at, inner))], read((channel, inner[-1], *inner[:-1]))
 
         return reduce_over("dot", [*taps, depth], term)
 
@@ -170,8 +169,78 @@ def pool(node: Node, kind: str, data: Tensor, windows: Sequence[Window]) -> Tens
 
 
 @operator("MaxPool")
-def max_pool(node: Node) -> Tensor:
-    return pool(node, "max", node[0], sliding_windows(node, node[0].shape[2:], node.attribute("kernel_shape")))
+def max_pool(node: Node) -> list[Tensor]:
+    data = node[0]
+    windows = sliding_windows(node, data.shape[2:], node.attribute("kernel_shape"))
+    peaks = pool(node, "max", data, windows)
+    return [peaks, _peak_positions(node, peaks, windows)] if node.output_count > 1 else [peaks]
+
+
+def _peak_positions(node: Node, peaks: Tensor, windows: Sequence[Window]) -> Tensor:
+    """Where in the flattened input each window first has its peak."""
+    data, order = node[0], -1 if node.attribute("storage_order", 0) else 1
+    sizes = [fixed(size) for size in data.shape[2:]]
+    area = math.prod(sizes)
+
+    def first(*at: Index) -> Expression:
+        def term(*inner: Index) -> Expression:
+            places = [index - window.before for index, window in zip(window_indices(windows, at[2:], inner), windows)]
+            value = data[(*at[:2], *places)]
+            found = apply("where", apply("less", value, peaks[at]), area, position(flatten(places, sizes)))
+            return choose([each for index, size in zip(places, sizes) for each in within(index, 0, size)], found, area)
+
+        return reduce_over("min", [window.taps for window in windows], term)
+
+    def element(*at: Index) -> Expression:
+        total, rest = position(flatten(at[:2], data.shape[:2]) * area), firsts[at]
+        if order == 1:
+            return total + rest
+        for axis, size in enumerate(sizes):
+            total += apply("remainder", rest / math.prod(sizes[axis + 1 :]), size) * math.prod(sizes[:axis])
+        return total
+
+    firsts = node.compute(peaks.shape, first)
+    return node.compute(peaks.shape, element)
+
+
+@operator("MaxUnpool")
+def max_unpool(node: Node) -> Tensor:
+    data, builder = node[0], node.builder
+    windows = _transposed_windows(node, data.shape[2:], node.attribute("kernel_shape"))
+    shape = node.setting("output_shape", 2, [*data.shape[:2], *(window.count for window in windows)])
+    zeros = node.compute([math.prod(map(fixed, shape))], lambda _: literal(0, data.dtype))
+    indices, values = (arrays.reshape(builder, each, [each.elements]) for each in (node[1], data))
+    return arrays.reshape(builder, node.call("ScatterElements", zeros, indices, values), shape)
+
+
+@operator("LpPool", "GlobalLpPool")
+def norm_pool(node: Node) -> Tensor:
+    data, power = node[0], node.attribute("p", 2)
+    windows = sliding_windows(node, data.shape[2:], node.attribute("kernel_shape", data.shape[2:]))
+    powers = arrays.elementwise(node.builder, lambda x: raise_to(apply("abs", x), literal(power, x.dtype)), data)
+    total = pool(node, "sum", powers, windows)
+    return arrays.elementwise(node.builder, lambda x: raise_to(x, literal(1 / power, x.dtype)), total)
+
+
+@operator("Col2Im")
+def fold_columns(node: Node) -> Tensor:
+    data, sizes, taps = node[0], node.setting("image_shape", 1), node.setting("block_shape", 2)
+    windows, area = sliding_windows(node, sizes, taps), math.prod(taps)
+    counts = [window.count for window in windows]
+    require(data.shape[1] % area == 0 and data.shape[2] == math.prod(counts), "its blocks do not tile its image")
+
+    def element(batch: Index, channel: Index, *at: Index) -> Expression:
+        def term(*inner: Index) -> Expression:
+            blocks, exists = [], []
+            for index, tap, window in zip(at, inner, windows):
+                start = index + window.before - tap * window.dilation
+                blocks.append(start // window.stride)
+                exists += [-(start % window.stride), *within(blocks[-1], 0, window.count)]
+            return choose(exists, data[batch, channel * area + flatten(inner, taps), flatten(blocks, counts)], 0)
+
+        return reduce_over("sum", taps, term)
+
+    return node.compute((data.shape[0], data.shape[1] // area, *sizes), element)
 
 
 @operator("AveragePool")

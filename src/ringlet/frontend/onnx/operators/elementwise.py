@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ringlet.frontend.onnx.node import Node, operator, require
+from ringlet.frontend.onnx.node import OPERATORS, Node, operator, require
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.expression import BOOL, FLOAT64, Expression, Operand, Tensor, apply, cast, is_number, literal
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Round Sin Sinh Sqrt Tan"
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Log1p Round Sin Sinh Sqrt Tan"
 _UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {"Neg": "negate", "Not": "not", "BitwiseNot": "not"}
 _FOLDED = {
     "Add": "add",
@@ -184,3 +184,17 @@ def where(node: Node) -> Tensor:
 def convert(node: Node) -> Tensor:
     dtype = element_type(node.attribute("to")) if node.kind == "Cast" else node[1].dtype
     return node[0] if node[0].dtype == dtype else elementwise(node.builder, lambda x: cast(x, dtype), node[0])
+
+
+@operator("Expm1")
+def exponential_less_one(node: Node) -> Tensor:
+    def element(x: Expression) -> Expression:
+        half = apply("tanh", x * 0.5)
+        small = where_less(apply("abs", x), np.finfo(x.dtype).eps, x, 2 * half / (1 - half))
+        return where_less(apply("abs", x), 0.5, small, apply("exp", x) - 1)
+
+    return elementwise(node.builder, element, node[0])
+
+
+# The operators of this file, all of which broadcast their inputs.
+ELEMENTWISE = frozenset(name for name, lowering in OPERATORS.items() if lowering.__module__ == __name__)

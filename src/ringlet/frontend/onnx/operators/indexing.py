@@ -8,17 +8,22 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ringlet.frontend.onnx.node import Node, operator, require
+from ringlet.frontend.onnx.operators.elementwise import clamp, where_less
+from ringlet.frontend.onnx.precision import converted
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import check_shape, constant
 from ringlet.kernels.expression import (
+    FLOAT64,
     INT64,
     Expression,
     Operand,
     Routine,
     Tensor,
     apply,
+    cast,
     choose,
+    literal,
     lookup,
     position,
     reduce_over,
@@ -28,7 +33,7 @@ from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten
 from ringlet.kernels.length import Size, fixed
 from ringlet.kernels.tables import as_formula
 
-_SCATTER_REDUCTIONS = {"add": "sum", "mul": "product", "max": "max", "min": "min"}
+_SCATTER_REDUCTIONS = {"none": None, "add": "sum", "mul": "product", "max": "max", "min": "min"}
 
 
 @operator("Gather")
@@ -72,10 +77,11 @@ def _scatter(
 ) -> Tensor:
     """Each listed update replaces, or joins, the slice of the data whose first `depth` indices are its target."""
     data, updates, count = node[0], node[2], math.prod(map(fixed, listed))
-    kind, sizes = (
-        _SCATTER_REDUCTIONS.get(node.attribute("reduction", "none")),
-        [fixed(each) for each in data.shape[:depth]],
-    )
+    reduction, sizes = node.attribute("reduction", "none"), [fixed(each) for each in data.shape[:depth]]
+    if reduction == "mean":
+        return _scatter_mean(node)
+    require(reduction in _SCATTER_REDUCTIONS, f"its reduction {reduction!r} is not supported")
+    kind = _SCATTER_REDUCTIONS[reduction]
     if not count or not data.elements:
         return data
     targets = node.compute([count], lambda each: position(flatten(target(unflatten(each, listed)), sizes)))
@@ -114,6 +120,16 @@ def _scatter(
         return choose([each for bounds in zip(at, low, high) for each in within(*bounds)], new, data[at])
 
     return node.compute(data.shape, element)
+
+
+def _scatter_mean(node: Node) -> Tensor:
+    """The data's own element counts as one of those averaged."""
+    require(node[0].dtype.kind == "f", "it can average only floating-point numbers; cast its data and updates")
+    settings, parts = node.attributes | {"reduction": "add"}, (node[0], node[2])
+    values = [converted(node.builder, each, FLOAT64) for each in parts]
+    ones = [node.compute(each.shape, lambda *_: literal(1, FLOAT64)) for each in parts]
+    total, count = (node.call(node.kind, data, node[1], updates, **settings) for data, updates in (values, ones))
+    return converted(node.builder, node.call("Div", total, count), node[0].dtype)
 
 
 def _known_sources(targets: np.ndarray, sizes: list[int], keeps_all: bool) -> tuple[list[int], list[int], Tensor]:
@@ -167,3 +183,52 @@ def scatter_slices(node: Node) -> Tensor:
     require(node[2].shape == listed + data.shape[depth:], f"its updates have the wrong shape, {list(node[2].shape)}")
     readers = _coordinates(node, data.shape)
     return _scatter(node, depth, listed, lambda at: [read(at) for read in readers])
+
+
+@operator("OneHot")
+def one_hot(node: Node) -> Tensor:
+    indices, depth, values, axis = node[0], int(node.known(1).item()), node[2], node.axis(node[0].rank + 1, -1)
+    require(values.shape == (2,), "its values must be a pair")
+
+    def element(*at: Index) -> Expression:
+        index = cast(indices[replaced(at, axis)], INT64)
+        is_hot = apply("equal", where_less(index, 0, index + depth, index), position(at[axis]))
+        return apply("where", is_hot, values[1], values[0])
+
+    return node.compute((*indices.shape[:axis], depth, *indices.shape[axis:]), element)
+
+
+@operator("ReverseSequence")
+def reverse_sequences(node: Node) -> Tensor:
+    data, batch, axis = node[0], node.attribute("batch_axis", 1), node.attribute("time_axis", 0)
+    require(node[1].shape == (data.shape[batch],), "it needs one length for each sequence")
+
+    def element(*at: Index) -> Expression:
+        here, length = position(at[axis]), node[1][at[batch]]
+        return data[replaced(at, axis, lookup(where_less(here, length, length - 1 - here, here), data.shape[axis]))]
+
+    return node.compute(data.shape, element)
+
+
+@operator("TensorScatter")
+def update_cache(node: Node) -> Tensor:
+    cache, update, axis = node[0], node[1], node.axis(node[0].rank, -2)
+    size, count, is_circular = (
+        fixed(cache.shape[axis]),
+        fixed(update.shape[axis]),
+        node.attribute("mode", "") == "circular",
+    )
+    require(axis and count <= size and replaced(update.shape, axis, size) == cache.shape, "its update does not fit")
+    starts = node.optional(2) or constant(np.zeros(fixed(cache.shape[0]), INT64))
+    require(starts.shape == cache.shape[:1], "it needs one index for each sequence")
+
+    def element(*at: Index) -> Expression:
+        start, room = starts[at[0]], size - count + 1
+        if is_circular:
+            offset = apply("modulo", position(at[axis]) - start, size)
+        else:  # a write outside the cache fails the run
+            offset = position(at[axis]) - position(lookup(where_less(start, 0, room, start), room))
+        new = update[replaced(at, axis, lookup(clamp(offset, 0, count - 1), count))]
+        return where_less(offset, 0, cache[at], where_less(offset, count, new, cache[at]))
+
+    return node.compute(cache.shape, element) if count else cache

@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ringlet.frontend.onnx.node import Node, operator, require
 from ringlet.frontend.onnx.operators.elementwise import same_type
+from ringlet.frontend.onnx.operators.reductions import position_of_extreme
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import Expression, Tensor, reduce_over
+from ringlet.kernels.expression import Expression, Tensor, apply, cast, literal, lookup, position, reduce_over
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Size
+from ringlet.kernels.length import Size, fixed
 
 
-def matrix_product(builder: Builder, left: Tensor, right: Tensor) -> Tensor:
-    """As numpy.matmul."""
-    same_type(left, right)
+def weight_reader(data: Tensor, weights: Tensor, offset: Tensor | None) -> Callable[[Sequence[Index]], Expression]:
+    """Quantised weights are widened, less their offset, as they are read, so that they are stored narrow."""
+    if offset is None:
+        same_type(data, weights)
+        return lambda at: arrays.broadcast_read(weights, at)
+    arrays.broadcast_shape(weights.shape, offset.shape)
+    zero = offset if offset.elements > 1 else None
+
+    def read(at: Sequence[Index]) -> Expression:
+        shift = arrays.broadcast_read(zero, at) if zero else offset[[0] * offset.rank]
+        return cast(arrays.broadcast_read(weights, at), data.dtype) - cast(shift, data.dtype)
+
+    return read
+
+
+def matrix_product(builder: Builder, left: Tensor, right: Tensor, offset: Tensor | None = None) -> Tensor:
+    """As numpy.matmul. With an offset, `right` holds quantised weights."""
+    read = weight_reader(left, right, offset)
     rows, columns = left.shape[-2:-1], right.shape[-1:] if right.rank > 1 else ()
     depth = left.shape[-1]
     require(depth == right.shape[-1 - len(columns)], f"it cannot multiply {list(left.shape)} by {list(right.shape)}")
@@ -28,7 +44,7 @@ def matrix_product(builder: Builder, left: Tensor, right: Tensor) -> Tensor:
             [depth],
             lambda k: (
                 arrays.broadcast_read(left, (*outer, *row, k)),
-                arrays.broadcast_read(right, (*outer, k, *column)),
+                read((*outer, k, *column)),
             ),
         )
 
@@ -40,10 +56,14 @@ def matmul(node: Node) -> Tensor:
     return matrix_product(node.builder, node[0], node[1])
 
 
+def transposed(builder: Builder, matrices: Tensor) -> Tensor:
+    return arrays.move_axis(builder, matrices, matrices.rank - 1, matrices.rank - 2) if matrices.rank > 1 else matrices
+
+
 @operator("Gemm")
 def general_matmul(node: Node) -> Tensor:
     left, right = (
-        arrays.transpose(node.builder, node[place], (1, 0)) if node.attribute(name, 0) else node[place]
+        transposed(node.builder, node[place]) if node.attribute(name, 0) else node[place]
         for place, name in enumerate(("transA", "transB"))
     )
     product, alpha, beta = (
@@ -95,3 +115,35 @@ def einsum(node: Node) -> Tensor:
         kept = [label for label in dict.fromkeys(terms[0][1] + terms[1][1]) if label in later]
         terms[:2] = [(_contract(node.builder, terms[:2], kept, sizes), kept)]
     return _contract(node.builder, terms, result, sizes)
+
+
+@operator("Det")
+def determinant(node: Node) -> Tensor:
+    """Gaussian elimination with partial pivoting. Each step takes one row and one column off the matrix."""
+    matrix, builder = node[0], node.builder
+    require(matrix.rank >= 2 and matrix.shape[-1] == matrix.shape[-2], "its matrices must be square")
+    batch = matrix.shape[:-2]
+    result = node.compute(batch, lambda *_: literal(1, matrix.dtype))
+    for size in range(fixed(matrix.shape[-1]), 0, -1):
+        node.scope.count_iteration()
+        column = node.compute((*batch, size), lambda *at: apply("abs", matrix[(*at, 0)]))
+        best = position_of_extreme(builder, "max", column, len(batch))
+
+        def swapped(*at: Index) -> Expression:
+            row, pivot = position(at[-2]), best[(*at[:-2], 0)]
+            source = apply("where", apply("equal", row, 0), pivot, apply("where", apply("equal", row, pivot), 0, row))
+            return matrix[(*at[:-2], lookup(source, size), at[-1])]
+
+        def product(*at: Index) -> Expression:
+            pivot = rows[(*at, 0, 0)]
+            return result[at] * apply("where", apply("equal", best[(*at, 0)], 0), pivot, -pivot)
+
+        def eliminated(*at: Index) -> Expression:
+            outer, row, place = at[:-2], at[-2] + 1, at[-1] + 1
+            pivot = rows[(*outer, 0, 0)]
+            factor = apply("where", apply("equal", pivot, 0), 0, rows[(*outer, row, 0)] / pivot)
+            return rows[(*outer, row, place)] - factor * rows[(*outer, 0, place)]
+
+        rows = node.compute(matrix.shape, swapped)
+        result, matrix = node.compute(batch, product), node.compute((*batch, size - 1, size - 1), eliminated)
+    return result

@@ -10,9 +10,23 @@ from typing import Any
 import numpy as np
 
 from ringlet.frontend.onnx.node import Node, Value, normal_axis, operator, require
-from ringlet.kernels import arrays, symbolic
+from ringlet.frontend.onnx.reading import element_type
+from ringlet.kernels import arrays, routines, symbolic
+from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import constant
-from ringlet.kernels.expression import BOOL, FLOAT32, INT64, Expression, Tensor, cast, literal, position
+from ringlet.kernels.expression import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    Expression,
+    Routine,
+    Tensor,
+    apply,
+    cast,
+    choose,
+    literal,
+    position,
+)
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Length, Size, fixed, larger, smaller
 
@@ -38,6 +52,43 @@ def constant_of_shape(node: Node) -> Tensor:
     return node.compute(node.setting("shape", 0), lambda *_: literal(value.flat[0], value.dtype))
 
 
+@operator("EyeLike")
+def eye(node: Node) -> Tensor:
+    dtype = element_type(node.attribute("dtype")) if "dtype" in node.attributes else node[0].dtype
+
+    def element(row: Index, column: Index) -> Expression:
+        above = column - row - node.attribute("k", 0)
+        return choose([above, -above], literal(1, dtype), 0)
+
+    return node.compute(node[0].shape, element)
+
+
+@operator("Trilu")
+def triangle(node: Node) -> Tensor:
+    data, shift = node[0], node.optional(1) or constant(0, INT64)
+
+    def element(*at: Index) -> Expression:
+        sides = shift[[0] * shift.rank], position(at[-1] - at[-2])
+        return apply("where", apply("less_equal", *sides[:: 1 if node.attribute("upper", 1) else -1]), data[at], 0)
+
+    return node.compute(data.shape, element)
+
+
+@operator("BitCast")
+def reinterpret(node: Node) -> Tensor:
+    data, dtype = node[0], element_type(node.attribute("to"))
+    require(dtype.itemsize == data.dtype.itemsize, f"{data.dtype} and {dtype} differ in width")
+    if data.value is not None:
+        return constant(data.value.view(dtype))
+    if (dtype.kind != "f" and data.dtype.kind != "f") or not data.elements:
+        return node.call("Cast", data, to=node.attribute("to"))
+    outer = 0 if data.time_axis is None else data.time_axis + 1
+    batch, count = data.shape[:outer], math.prod(map(fixed, data.shape[outer:]))
+    rows, memcpy = arrays.reshape(node.builder, data, (*batch, count)), Routine("copy_bytes")
+    (copy,) = routines.call(node.builder, memcpy, batch, [(rows, 1)], [(dtype, [count])], [count * dtype.itemsize])
+    return arrays.reshape(node.builder, copy, data.shape)
+
+
 @operator("Identity")
 def identity(node: Node) -> list[Value]:
     return [node.inputs[0]]
@@ -52,11 +103,17 @@ def dropout(node: Node) -> list[Value]:
 
 @operator("Shape")
 def shape(node: Node) -> Tensor:
-    return _sizes(node[0].shape[node.attribute("start", 0) : node.attribute("end", None)])
+    value, part = node.inputs[0], slice(node.attribute("start", 0), node.attribute("end", None))
+    if not isinstance(value, Bounded):
+        return _sizes(node[0].shape[part])
+    sizes = arrays.replaced([_sizes(each) for each in value.tensor.shape], value.axis, value.count)[part]
+    return arrays.stack(node.builder, sizes, 0) if sizes else _sizes([])
 
 
 @operator("Size")
 def size(node: Node) -> Tensor:
+    if isinstance(value := node.inputs[0], Bounded):
+        return node.call("Mul", value.count, _sizes(math.prod(arrays.replaced(value.tensor.shape, value.axis))))
     return _sizes(math.prod(node[0].shape))
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ringlet.frontend.onnx.node import Node, operator, require
-from ringlet.frontend.onnx.operators.reductions import mean, reduce
+from ringlet.frontend.onnx.operators.elementwise import where_less
+from ringlet.frontend.onnx.operators.reductions import mean, position_of_extreme, reduce
+from ringlet.frontend.onnx.precision import converted
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
-from ringlet.kernels.expression import Tensor, apply
+from ringlet.kernels.expression import Expression, Tensor, apply, cast, position, reduce_over
+from ringlet.kernels.index import Index
 
 
 @operator("Softmax", "LogSoftmax")
@@ -17,18 +20,27 @@ def softmax(node: Node) -> Tensor:
     axes = [node.axis(data.rank, -1)] if node.opset >= 13 else range(node.axis(data.rank, 1), data.rank)
     peak = reduce(builder, "max", data, axes)
     powers = elementwise(builder, lambda x, top: apply("exp", x - top), data, peak)
-    total = reduce(builder, "sum", powers, axes)
     if node.kind == "Softmax":
+        total = reduce(builder, "sum", powers, axes)
         return elementwise(builder, lambda x, scale: x * scale, powers, elementwise(builder, lambda x: 1 / x, total))
-    logarithm = elementwise(builder, lambda x: apply("log", x), total)
+    # The peak's own term, 1, is kept out of the sum, in which it would drown the small ones.
+    lesser = elementwise(builder, lambda x, top, power: where_less(x, top, power, power - 1), data, peak, powers)
+    ties = elementwise(builder, lambda x, top: cast(apply("equal", x, top), x.dtype), data, peak)
+    sums = (reduce(builder, "sum", each, axes) for each in (lesser, ties))
+    logarithm = elementwise(builder, lambda rest, peaks: apply("log1p", rest + (peaks - 1)), *sums)
     return elementwise(builder, lambda x, top, shift: x - top - shift, data, peak, logarithm)
+
+
+def _moments(node: Node, data: Tensor, axes: Collection[int]) -> tuple[Tensor, Tensor]:
+    centre = mean(node.builder, data, axes)
+    squares = elementwise(node.builder, lambda x, middle: (x - middle) * (x - middle), data, centre)
+    return centre, mean(node.builder, squares, axes)
 
 
 def standardise(node: Node, data: Tensor, axes: Collection[int]) -> tuple[Tensor, Tensor, Tensor]:
     """The data with zero mean and unit variance, its mean, and the reciprocal of its deviation."""
     builder, epsilon = node.builder, node.attribute("epsilon", 1e-5)
-    centre = mean(builder, data, axes)
-    variance = mean(builder, elementwise(builder, lambda x, middle: (x - middle) * (x - middle), data, centre), axes)
+    centre, variance = _moments(node, data, axes)
     scale = elementwise(builder, lambda x: 1 / apply("sqrt", x + epsilon), variance)
     return elementwise(builder, lambda x, middle, factor: (x - middle) * factor, data, centre, scale), centre, scale
 
@@ -39,12 +51,21 @@ def _per_channel(node: Node, data: Tensor, scale: Tensor, shift: Tensor) -> Tens
 
 
 @operator("BatchNormalization")
-def batch_normalisation(node: Node) -> Tensor:
-    require(not node.attribute("training_mode", 0), "it is in training mode; export the model for inference")
-    epsilon = node.attribute("epsilon", 1e-5)
-    scale = elementwise(node.builder, lambda gain, spread: gain / apply("sqrt", spread + epsilon), node[1], node[4])
-    shift = elementwise(node.builder, lambda bias, middle, factor: bias - middle * factor, node[2], node[3], scale)
-    return _per_channel(node, node[0], scale, shift)
+def batch_normalisation(node: Node) -> list[Tensor]:
+    data, builder, epsilon = node[0], node.builder, node.attribute("epsilon", 1e-5)
+    gains, biases, centre, variance = (converted(builder, node[place], data.dtype) for place in range(1, 5))
+    running = []
+    if node.attribute("training_mode", 0):
+        axes, momentum = [0, *range(2, data.rank)], node.attribute("momentum", 0.9)
+        seen = [arrays.reshape(builder, each, centre.shape) for each in _moments(node, data, axes)]
+        running = [
+            elementwise(builder, lambda old, new: old * momentum + cast(new, old.dtype) * (1 - momentum), *pair)
+            for pair in zip(node.inputs[3:], seen)
+        ]
+        centre, variance = seen
+    scale = elementwise(builder, lambda gain, spread: gain / apply("sqrt", spread + epsilon), gains, variance)
+    shift = elementwise(builder, lambda bias, middle, factor: bias - middle * factor, biases, centre, scale)
+    return [_per_channel(node, data, scale, shift), *running]
 
 
 @operator("InstanceNormalization")
@@ -69,3 +90,36 @@ def layer_normalisation(node: Node) -> list[Tensor]:
     if node.optional(2):
         result = elementwise(node.builder, lambda x, bias: x + bias, result, node[2])
     return [result, centre, scale]
+
+
+@operator("Hardmax")
+def hard_maximum(node: Node) -> Tensor:
+    data, axis = node[0], node.axis(node[0].rank, -1 if node.opset >= 13 else 1)
+    if node.opset < 13:
+        data, axis = node.call("Flatten", data, axis=axis), 1
+    best = position_of_extreme(node.builder, "max", data, axis)
+    marks = node.compute(data.shape, lambda *at: cast(apply("equal", best[at], position(at[axis])), data.dtype))
+    return arrays.reshape(node.builder, marks, node[0].shape)
+
+
+@operator("LpNormalization")
+def norm_normalisation(node: Node) -> Tensor:
+    require(node.attribute("p", 2) in (1, 2), "its p must be 1 or 2")
+    norm = node.call(f"ReduceL{node.attribute('p', 2)}", node[0], axes=[node.axis(node[0].rank, -1)])
+    return elementwise(
+        node.builder, lambda x, size: apply("where", apply("equal", size, 0), 0, x / size), node[0], norm
+    )
+
+
+@operator("LRN")
+def local_response_normalisation(node: Node) -> Tensor:
+    data, size = node[0], node.attribute("size")
+    widths = [((size - 1) // 2, size // 2)] + [(0, 0)] * (data.rank - 2)
+    squares = arrays.pad(node.builder, node.call("Mul", data, data), widths, 0)
+
+    def element(*at: Index) -> Expression:
+        total = reduce_over("sum", [size], lambda k: squares[arrays.replaced(at, 1, at[1] + k)])
+        base = total * (node.attribute("alpha", 1e-4) / size) + node.attribute("bias", 1.0)
+        return data[at] / apply("power", base, node.attribute("beta", 0.75))
+
+    return node.compute(data.shape, element)

@@ -16,6 +16,7 @@ from ringlet.kernels.length import Length, fixed
 from ringlet.kernels.scan import scan
 
 Activation = Callable[[Expression], Expression]
+Product = Callable[[Builder, Tensor, bool, int], Tensor]  # as `_project`, of all gates and without the bias
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class _Cell:
     node: Node
     direction: int
     activations: Sequence[Activation]
+    product: Product | None
 
     @property
     def width(self) -> int:
@@ -34,11 +36,13 @@ class _Cell:
         """[batch, gate * width]: some gates' share of the input's or the state's weights, with its bias."""
         weights, bias, first = self.node[1 + recurrent], self.node.optional(3), gates.start * self.width
         require(vector.shape[1] == weights.shape[2], f"its weights expect {weights.shape[2]} features")
+        given = self.product(builder, vector, recurrent, self.direction) if self.product else None
 
         def element(row: Index, gate: Index) -> Expression:
-            total = reduce_over(
-                "dot", vector.shape[1:], lambda k: (vector[row, k], weights[self.direction, gate + first, k])
-            )
+            def term(k: Index) -> tuple[Expression, Expression]:
+                return vector[row, k], weights[self.direction, gate + first, k]
+
+            total = given[row, gate + first] if given else reduce_over("dot", vector.shape[1:], term)
             return total + bias[self.direction, gate + first + weights.shape[1] * recurrent] if bias else total
 
         return builder.compute((vector.shape[0], len(gates) * self.width), element, "matmul")
@@ -141,7 +145,7 @@ def _run(cell: _Cell, frames: Tensor, initial: list[Tensor], backward: bool) -> 
 
 
 @operator(*_KINDS)
-def recurrent(node: Node) -> list[Tensor]:
+def recurrent(node: Node, product: Product | None = None) -> list[Tensor]:
     builder, (_, gates, defaults) = node.builder, _KINDS[node.kind]
     reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
         node.attribute("direction", "forward")
@@ -170,7 +174,7 @@ def recurrent(node: Node) -> list[Tensor]:
         require(
             all(each.shape == (frames.shape[1], width) for each in initial), "its initial state has the wrong shape"
         )
-        cell = _Cell(node, direction, activations[direction * len(defaults) :][: len(defaults)])
+        cell = _Cell(node, direction, activations[direction * len(defaults) :][: len(defaults)], product)
         results.append(_run(cell, frames, initial, backward))
     hidden = arrays.stack(builder, [each for _, each in results], 1)
     lasts = [arrays.stack(builder, states, batch_first) for states in zip(*(states for states, _ in results))]

@@ -41,7 +41,7 @@ class _Axis:
         """Where in the input each output lies."""
         at, mode, exact = np.arange(count), self.transformation, self.scale * size
         if mode == "align_corners":
-            return at * (size - 1) / (exact - 1) if exact != 1 else at * 0.0
+            return at * (size - 1) / max(count - 1, 1)
         if mode == "tf_crop_and_resize":
             start, stop = self.crop
             return (start + (stop - start) * (at / (exact - 1) if exact != 1 else at + 0.5)) * (size - 1)

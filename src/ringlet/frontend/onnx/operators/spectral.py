@@ -54,7 +54,21 @@ def cosine_window(node: Node) -> Tensor:
     size = node.known(0).item()
     check_shape([size])
     angles = 2 * np.pi * np.arange(size) / max(size - 1 + node.attribute("periodic", 1), 1)
-    window = sum(
-        (-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(_COSINE_WEIGHTS[node.kind])
-    )
+    weights = _COSINE_WEIGHTS[node.kind]
+    if node.kind == "HammingWindow" and node.opset >= 29:
+        weights = node.attribute("alpha", 0.54), node.attribute("beta", 0.46)
+    window = sum((-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(weights))
     return constant(window, element_type(node.attribute("output_datatype", 1)))
+
+
+@operator("MelWeightMatrix")
+def mel_weights(node: Node) -> Tensor:
+    bands, size, rate, *hertz = (node.known(place).item() for place in range(5))
+    check_shape([size // 2 + 1, bands])
+    low, high = 2595 * np.log10(1 + np.array(hertz) / 700)
+    mels = low + np.arange(bands + 2) * ((high - low) / (bands + 2))
+    edges = (size + 1) * 700 * (10 ** (mels / 2595) - 1) // rate
+    bins, left, centre, right = np.arange(size // 2 + 1)[:, None], edges[:-2], edges[1:-1], edges[2:]
+    rising, falling = (bins - left) / np.maximum(centre - left, 1), (right - bins) / np.maximum(right - centre, 1)
+    weights = np.where(bins == centre, 1, np.minimum(rising, falling).clip(0))
+    return constant(weights, element_type(node.attribute("output_datatype", 1)))
