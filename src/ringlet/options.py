@@ -16,6 +16,22 @@ from ringlet.native import targets
 
 Item = TypeVar("Item")
 MODES = ("per-call", "sequence")
+POLICIES = ("earliest-finish", "first-come")  # in the order of ringlet_policy
+CPU = "cpu"
+_MOST_THREADS, _MOST_DEVICES = 1024, 8
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Who shares the work."""
+
+    threads: int = 1
+    devices: tuple[str, ...] = (CPU,)
+    policy: str = POLICIES[0]
+
+    @property
+    def accelerators(self) -> tuple[str, ...]:
+        return tuple(name for name in self.devices if name != CPU)
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,7 @@ class Options:
     states: dict[str, str] | None
     mode: str | None
     target: str
+    execution: Execution
 
     @property
     def asks_for_stream(self) -> bool:
@@ -37,8 +54,12 @@ class Options:
 
     @property
     def digest(self) -> str:
-        """Of everything but the target."""
-        plain = [getattr(self, field.name) for field in fields(self) if field.name not in ("constants", "target")]
+        """Of what the program computes, and not of where it runs."""
+        plain = [
+            getattr(self, field.name)
+            for field in fields(self)
+            if field.name not in ("constants", "target", "execution")
+        ]
         return cache.key(repr(plain), arrays_digest(self.constants))
 
 
@@ -86,6 +107,16 @@ def _counts(value: Any) -> int | dict[str, int]:
     return _each(_count)(value) if isinstance(value, Mapping) else _count(value)
 
 
+def _threads(value: Any) -> int:
+    return range(_MOST_THREADS + 1).index(_count(value))
+
+
+def _devices(value: Any) -> tuple[str, ...]:
+    if not 0 < len({CPU, *_names(value)}) <= _MOST_DEVICES or not value:
+        raise ValueError
+    return _names(value)
+
+
 def _mode(value: Any) -> str:
     return MODES[MODES.index(value)]
 
@@ -101,6 +132,9 @@ _FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "window": (_counts, _FRAMES),
     "states": (_each(_name), "a dict from each state's input to the output fed back into it, such as {'h': 'hn'}"),
     "mode": (_mode, " or ".join(map(repr, MODES))),
+    "threads": (_threads, f"a number from 1 to {_MOST_THREADS}"),
+    "devices": (_devices, "a list of the names of devices, such as ['cpu', 'opencl']"),
+    "policy": (lambda value: POLICIES[POLICIES.index(value)], " or ".join(map(repr, POLICIES))),
 }
 
 
@@ -115,4 +149,6 @@ def checked_options(target: str = "native", **given: Any) -> Options:
         if values[name] is not None and not values[name]:
             raise RingletError(f"`{name}` is empty; name at least one, or leave it out")
     targets.named(target)
+    execution = {name: value for name in ("threads", "devices", "policy") if (value := values.pop(name)) is not None}
+    values["execution"] = Execution(**execution)
     return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

@@ -47,6 +47,14 @@ class Job:
 
         return Interface(self.origin.source, self.options)
 
+    @cached_property
+    def _execution_digest(self) -> str:
+        if not (execution := self.options.execution).accelerators:
+            return repr(execution)
+        from ringlet.devices import plugin
+
+        return cache.key(repr(execution), *(plugin.find(name).digest() for name in execution.accelerators))
+
     def plain_entry(
         self, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]
     ) -> Entry:
@@ -76,7 +84,7 @@ class Job:
     def _binary(self, purpose: str, entries: Callable[[], Sequence[Entry]]) -> Binary:
         """From the cache, unless the entry there is damaged or the model's external data has changed."""
         chosen = targets.named(self.options.target)
-        name = f"{cache.key(_compiler_digest(), self._digest, purpose, repr(chosen))}.ringlet"
+        name = f"{cache.key(_compiler_digest(), self._digest, purpose, repr(chosen), self._execution_digest)}.ringlet"
         with suppress(RingletError):
             if path := cache.find(name):
                 binary = Binary(path)

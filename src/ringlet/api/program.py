@@ -96,13 +96,15 @@ def compile(
     mode: str | None = None,
     threads: int = 1,
     devices: Sequence[str] = ("cpu",),
+    policy: str = "earliest-finish",
     target: str = "native",
 ) -> Program:
     """Compiles an ONNX file, an `onnx.ModelProto` or a `ringlet.Model`. docs/python.md describes the options."""
-    if threads != 1 or list([devices] if isinstance(devices, str) else devices) != ["cpu"]:
-        raise RingletError("programs run on one thread of the CPU; leave out `threads` and `devices`")
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
-    options = checked_options(target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming)
+    sharing = {"threads": threads, "devices": devices, "policy": policy}
+    options = checked_options(
+        target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming, **sharing
+    )
     job = Job(origin_of(model), options)
     if calls_python(job):
         return Program({MAIN: InterpretedFunction(job)})

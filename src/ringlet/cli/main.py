@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ringlet.cli import bench, check, compile, explain, installation, run, sparsr, terminal
+from ringlet.cli import bench, check, compile, explain, installation, oaax, run, sparsr, terminal
 from ringlet.errors import RingletError
 from ringlet.version import VERSION
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 _MODEL_COMMANDS = (run.run, compile.compile, check.check, explain.explain, bench.bench)
 for command in (*_MODEL_COMMANDS, installation.sdk, installation.devices, installation.cache):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+app.add_typer(oaax.app, name="oaax")
 app.add_typer(sparsr.app, name="sparsr")
 
 

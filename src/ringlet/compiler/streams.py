@@ -55,7 +55,7 @@ def _entry(interface: Interface, settings: Settings, signal: Signal, function: s
     hops = {name: hop * unit for name, unit in units.items()}
     settled = {"time": settings.time, "hop": hops, "window": settings.windows, "states": settings.states}
     origin = cache.key(digest, *interface.source.external_digests().values())
-    return StreamEntry(function, plan, settings.mode, origin, lowered.states, settled)
+    return StreamEntry(function, plan, interface.options.execution, settings.mode, origin, lowered.states, settled)
 
 
 def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:

@@ -20,10 +20,14 @@ def c_type(dtype: np.dtype, lanes: int = 1) -> str:
 def c_number(value: Any) -> str:
     kind = c_type(value.dtype)
     if value.dtype.kind != "f":
-        return f"({kind}){int(value) % (1 << 64)}ull" if abs(int(value)) >= 1 << 31 else f"({kind}){int(value)}"
+        return (
+            f"({kind})(((u64){int(value) >> 32 & 0xFFFFFFFF}u << 32) + {int(value) & 0xFFFFFFFF}u)"
+            if abs(int(value)) >= 1 << 31
+            else f"({kind}){int(value)}"
+        )
     if not np.isfinite(value):
         return f"({kind}){'NAN' if np.isnan(value) else 'INFINITY' if value > 0 else '-INFINITY'}"
-    return f"({kind}){float(value)!r}"
+    return f"({kind}){float(value)!r}{'f' * (value.dtype.itemsize < 8)}"
 
 
 def c_string(text: str) -> str:
@@ -40,14 +44,24 @@ def c_list(values: Iterable[object]) -> str:
     return "{" + (", ".join(map(str, values)) or "0") + "}"
 
 
+def c_array(kind: str, values: Iterable[object]) -> str:
+    listed = list(values)
+    return f"(const {kind}[]){c_list(listed)}" if listed else "NULL"
+
+
+def c_fields(**values: object) -> str:
+    return c_list(f".{name} = {value}" for name, value in values.items())
+
+
 def c_size(size: Size, length: str) -> str:
     if not isinstance(size, Length):
         return str(size)
     text = size.text(length, "floor_divide({}, {})".format)
     if not len(size.early):
         return text
-    table = f"({{ static const i64 early[] = {c_list(size.early)}; early[{length}]; }})"
-    return f"{text} + ({length} < {len(size.early)} ? {table} : 0)"
+    # The correction for short signals is a few straight lines: it bends wherever its second difference is not 0.
+    bends = np.diff(np.pad(size.early, (0, 2)), 2)
+    return " + ".join([text, *(f"{bends[at]} * shortfall({length}, {at + 1})" for at in np.flatnonzero(bends))])
 
 
 def c_index(index: Index, name: Callable[[Any], str]) -> str:

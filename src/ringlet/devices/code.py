@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringlet.kernels.expression import Tensor
+from ringlet.kernels.printer import Printer
 
 ALIGNMENT = 64
 
@@ -45,21 +46,34 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Task:
-    origin: str
-    statements: tuple[str, ...]  # in index notation
-    multiply_adds: int
-    weight_bytes: int
+class Memory:
+    """The ends of the parts of a context's memory. Only an accelerator's copy of it has room for the arguments."""
 
-
-@dataclass(frozen=True)
-class Code:
-    """The source defines `void NAME(ringlet_call *)` and `const ringlet_task NAME_tasks[]`."""
-
-    name: str
-    source: str
-    tasks: tuple[Task, ...]
     placements: dict[Tensor, Placement]
     input_bytes: int
     lasting_bytes: int
     memory_bytes: int
+    argument_bytes: int
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    origin: str
+    statements: tuple[str, ...]  # in index notation
+    multiply_adds: int
+    weight_bytes: int
+    places: tuple[str, ...]  # the devices that may run it
+    parts: int  # that CPU threads share it in
+
+
+@dataclass(frozen=True)
+class Code:
+    """The sources define `void NAME(ringlet_call *)`, `NAME_tasks` and perhaps `NAME_graph`, as module.h has them."""
+
+    name: str
+    sources: dict[str, str]
+    tasks: tuple[TaskReport, ...]
+    memory: Memory
+    runs_on_cpu: bool
+    has_graph: bool
+    printer: Printer  # has the names that the tasks' statements use

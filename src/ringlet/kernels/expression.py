@@ -222,6 +222,7 @@ class Routine:
     prototype: str = ""  # its parameters
     source: str = ""
     library: str = ""  # the path of one that defines it
+    device: str = "cpu"  # any other device has its own notation in `source`
 
 
 @dataclass(frozen=True)

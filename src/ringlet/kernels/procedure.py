@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 from ringlet.kernels.expression import Tensor
@@ -25,6 +25,7 @@ class Storage:
     axis: int | None = None
     history: int = 0
     frames: int = 0
+    is_result: bool = False  # whether the host reads it after every call
 
     @property
     def cycle(self) -> int:
@@ -37,9 +38,12 @@ class Procedure:
     nests: tuple[Nest, ...]
     storage: dict[Tensor, Storage]  # other tensors are scratch; arguments are listed in the caller's order
     step: Variable | None = None  # counts the steps of a stream, those of its warm-up included
+    phase: Variable = field(
+        default_factory=lambda: Variable(1 << 36)
+    )  # counts calls since the rings were at their start
 
 
 def plain_procedure(graph: Graph) -> Procedure:
     storage = dict.fromkeys([*graph.inputs.values(), *graph.outputs.values()], Storage(Home.ARGUMENT))
-    storage |= {count: Storage(Home.KEPT) for _, count in graph.counts.values()}
+    storage |= {count: Storage(Home.KEPT, is_result=True) for _, count in graph.counts.values()}
     return Procedure(tuple(map(whole, graph.kernels)), storage)

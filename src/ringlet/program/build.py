@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ringlet.devices import plugin
 from ringlet.devices.code import Code, Weights
 from ringlet.devices.cpu import generate as cpu
 from ringlet.native import toolchain
@@ -12,6 +13,7 @@ from ringlet.native.targets import Target
 from ringlet.program.description import description_source
 from ringlet.program.entries import Entry
 from ringlet.program.file import Parts, program_parts
+from ringlet.program.procedures import procedure_code
 from ringlet.program.report import entry_report
 from ringlet.program.routines import link_flags
 from ringlet.runtime import library
@@ -24,7 +26,7 @@ def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Gene
         (
             entry,
             [
-                cpu.generate(each, f"entry{number}_{kind}", target, weights)
+                procedure_code(each, f"entry{number}_{kind}", entry.execution, target, weights)
                 for kind, each in zip(("single", "batch"), entry.procedures)
             ],
         )
@@ -34,8 +36,8 @@ def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Gene
 
 def c_sources(generated: Generated) -> dict[str, str]:
     """Everything that the C compiler is given, by file name."""
-    units = {f"{code.name}.c": code.source for _, codes in generated for code in codes}
-    headers = {name: library.sources()[name] for name in ("ringlet.h", "module.h")} | cpu.headers()
+    units = {name: text for _, codes in generated for code in codes for name, text in code.sources.items()}
+    headers = {name: library.sources()[name] for name in ("ringlet.h", "device.h", "module.h")} | cpu.headers()
     return units | {"description.c": description_source(generated)} | headers
 
 
@@ -46,6 +48,9 @@ def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Ma
     for target in targets:
         generated = generate(entries, target, weights)
         flags = [*cpu.compiler_flags(target), *link_flags(entries, target)]
+        flags += [
+            flag for entry in entries for name in entry.execution.accelerators for flag in plugin.find(name).link_flags
+        ]
         libraries[target] = toolchain.shared_library(c_sources(generated), target, flags)
         for entry, codes in generated:
             functions[entry.function].setdefault(entry.kind.name, entry_report(entry, codes))

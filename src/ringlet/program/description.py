@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from ringlet.devices.c_text import c_list, c_size, c_string
+from ringlet.devices.c_text import c_array, c_fields, c_list, c_size, c_string
 from ringlet.devices.code import Code
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor
@@ -13,15 +13,6 @@ from ringlet.program.entries import Entry, PlainEntry, StreamEntry
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import TYPE_NUMBERS, Role
 from ringlet.stream.step import Step
-
-
-def _array(kind: str, values: Iterable[object]) -> str:
-    listed = list(values)
-    return f"(const {kind}[]){c_list(listed)}" if listed else "NULL"
-
-
-def _fields(**values: object) -> str:
-    return c_list(f".{name} = {value}" for name, value in values.items())
 
 
 def _argument(argument: Argument) -> str:
@@ -33,7 +24,7 @@ def _argument(argument: Argument) -> str:
 def _buffer(step: Step, code: Code, tensor: Tensor, is_history: bool) -> str:
     """A streamed tensor's history or its new frames."""
     own = step.tensors[tensor]
-    storage, placement = step.procedure.storage[own], code.placements[own]
+    storage, placement = step.procedure.storage[own], code.memory.placements[own]
     shape, strides = own.shape, [stride * own.dtype.itemsize for stride in placement.strides]
     offset, advance = placement.offset, 0
     if (axis := storage.axis) is not None:
@@ -42,7 +33,7 @@ def _buffer(step: Step, code: Code, tensor: Tensor, is_history: bool) -> str:
             offset + (0 if is_history else storage.history) * strides[axis],
             storage.frames * strides[axis],
         )
-    sizes = _array("int64_t", shape), _array("int64_t", strides)
+    sizes = c_array("int64_t", shape), c_array("int64_t", strides)
     return c_list([offset, storage.cycle, advance, TYPE_NUMBERS[own.dtype], own.rank, *sizes])
 
 
@@ -50,7 +41,7 @@ def _state_buffer(entry: StreamEntry, step: Step, code: Code, name: str) -> str:
     """A view of a state that is one ring whose axes are the state's own."""
     state, rings = entry.states[name], [ring for ring in entry.rings if ring.state is entry.states[name]]
     own = step.tensors[rings[0].tensor]
-    storage, placement, item = step.procedure.storage[own], code.placements[own], own.dtype.itemsize
+    storage, placement, item = step.procedure.storage[own], code.memory.placements[own], own.dtype.itemsize
     shape = (rings[0].history, *own.shape[1:])
     axes = {(stride, size): own_stride for stride, size, own_stride in zip(rings[0].strides, shape, placement.strides)}
     strides, dense = list[int | None](), 1
@@ -58,24 +49,26 @@ def _state_buffer(entry: StreamEntry, step: Step, code: Code, name: str) -> str:
         strides.insert(0, 0 if size == 1 else axes.get((dense, size)))
         dense *= fixed(size)
     if len(rings) > 1 or None in strides:
-        return _fields(rank=-1)
+        return c_fields(rank=-1)
     frame = placement.strides[0] * item
     place = placement.offset + (storage.history - rings[0].history) * frame, storage.cycle, storage.frames * frame
-    sizes = _array("int64_t", state.shape), _array("int64_t", ((stride or 0) * item for stride in strides))
+    sizes = c_array("int64_t", state.shape), c_array("int64_t", ((stride or 0) * item for stride in strides))
     return c_list([*place, TYPE_NUMBERS[own.dtype], state.rank, *sizes])
 
 
 def _procedure(code: Code, steps: int = 1, **buffers: str) -> str:
-    sizes = {"input_bytes": code.input_bytes, "lasting_bytes": code.lasting_bytes, "memory_bytes": code.memory_bytes}
-    return _fields(
-        run=code.name, tasks=f"{code.name}_tasks", task_count=len(code.tasks), steps=steps, **sizes, **buffers
-    )
+    sizes = {name: getattr(code.memory, name) for name in ("input_bytes", "lasting_bytes", "memory_bytes")}
+    running = {
+        "run": code.name if code.runs_on_cpu else "NULL",
+        "graph": f"&{code.name}_graph" if code.has_graph else "NULL",
+    }
+    return c_fields(**running, tasks=f"{code.name}_tasks", task_count=len(code.tasks), steps=steps, **sizes, **buffers)
 
 
 def _plain_procedure(entry: PlainEntry, code: Code) -> str:
-    offsets = {name: code.placements[count].offset for name, (_, count) in entry.graph.counts.items()}
-    counts = [_fields(offset=offsets.get(each.name, 0)) for each in entry.arguments] if offsets else []
-    return _procedure(code, arguments=_array("ringlet_buffer", counts))
+    offsets = {name: code.memory.placements[count].offset for name, (_, count) in entry.graph.counts.items()}
+    counts = [c_fields(offset=offsets.get(each.name, 0)) for each in entry.arguments] if offsets else []
+    return _procedure(code, arguments=c_array("ringlet_buffer", counts))
 
 
 def _step_procedure(entry: StreamEntry, step: Step, code: Code) -> str:
@@ -85,7 +78,7 @@ def _step_procedure(entry: StreamEntry, step: Step, code: Code) -> str:
     ]
     kept = [_buffer(step, code, tensor, is_history=True) for tensor in entry.kept]
     return _procedure(
-        code, step.batch, arguments=_array("ringlet_buffer", arguments), kept=_array("ringlet_buffer", kept)
+        code, step.batch, arguments=c_array("ringlet_buffer", arguments), kept=c_array("ringlet_buffer", kept)
     )
 
 
@@ -116,7 +109,7 @@ def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, objec
         c_list(
             [
                 *(positions[ring.state], entry.kept.index(ring.tensor), ring.history, plan.timings[ring.tensor].frames),
-                *(ring.offset, _array("int64_t", ring.strides)),
+                *(ring.offset, c_array("int64_t", ring.strides)),
             ]
         )
         for ring in entry.rings
@@ -131,14 +124,14 @@ def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, objec
         "warm_up_steps": plan.warm_up,
         "warm_up_needs_controls": int(plan.warm_up_needs_controls),
         "settled_step": entry.steps[0].settled,
-        "delays": _array(
+        "delays": c_array(
             "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
         ),
         "kept_count": len(entry.kept),
         "piece_count": len(pieces),
         "rehearsal_count": len(plan.rehearsals),
-        "pieces": _array("ringlet_piece", pieces),
-        "rehearsals": _array("int64_t", plan.rehearsals),
+        "pieces": c_array("ringlet_piece", pieces),
+        "rehearsals": c_array("int64_t", plan.rehearsals),
         "output_length": f"{codes[0].name}_output_length",
         "last_step": f"{codes[0].name}_last_step",
         "identity": c_list(entry.identity.encode()),
@@ -149,16 +142,18 @@ def description_source(entries: Sequence[tuple[Entry, Sequence[Code]]]) -> str:
     parts, described = ['#include "support.h"'], []
     for entry, codes in entries:
         parts += [
-            f"void {code.name}(ringlet_call *call);\nextern const ringlet_task {code.name}_tasks[];" for code in codes
+            f"void {code.name}(ringlet_call *call);\nextern const ringlet_task {code.name}_tasks[];\n"
+            f"extern const ringlet_graph {code.name}_graph;"
+            for code in codes
         ]
-        arguments = len(entry.arguments), _array("ringlet_argument", map(_argument, entry.arguments))
+        arguments = len(entry.arguments), c_array("ringlet_argument", map(_argument, entry.arguments))
         lengths = entry.lengths if isinstance(entry, StreamEntry) else (0, 0, 0)
         signature = c_list([c_string(entry.function), int(entry.kind), *arguments, *lengths])
         if isinstance(entry, StreamEntry):
             parts.append(_length_functions(entry, codes[0].name))
-            described.append(_fields(signature=signature, **_stream_fields(entry, codes)))
+            described.append(c_fields(signature=signature, **_stream_fields(entry, codes)))
         else:
-            described.append(_fields(signature=signature, single=_plain_procedure(entry, codes[0])))
-    module = c_list([len(described), _array("ringlet_entry", (f"\n    {each}" for each in described))])
+            described.append(c_fields(signature=signature, single=_plain_procedure(entry, codes[0])))
+    module = c_list([len(described), c_array("ringlet_entry", (f"\n    {each}" for each in described))])
     parts.append(f'__attribute__((visibility("default"))) const ringlet_module ringlet_generated_module = {module};')
     return "\n\n".join(parts) + "\n"

@@ -15,6 +15,7 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import fixed
 from ringlet.kernels.procedure import Home, Procedure, plain_procedure
 from ringlet.optimise.schedule import UnorderedError, schedule
+from ringlet.options import Execution
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Kind, Role
 from ringlet.stream.calls import StateRing
@@ -36,6 +37,7 @@ def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argumen
 class PlainEntry:
     function: str
     graph: Graph
+    execution: Execution
     kind = Kind.PLAIN
 
     @property
@@ -59,6 +61,7 @@ class PlainEntry:
 class StreamEntry:
     function: str
     plan: StreamPlan
+    execution: Execution
     mode: str
     origin: str  # a digest of the model and of the options that change what it computes
     states: Mapping[str, Tensor] = field(default_factory=dict)  # as the rings know them
@@ -113,6 +116,8 @@ class StreamEntry:
     def steps(self) -> list[Step]:
         """A single step, and where a loop can follow its recurrences a batch of steps."""
         single = Step(self.plan)
+        if self.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
+            return [single]
         timings = self.plan.timings
         largest = max(
             own.elements

@@ -15,20 +15,22 @@ from ringlet.stream.reads import rate
 def entry_report(entry: Entry, codes: Sequence[Code]) -> dict[str, Any]:
     code = codes[0]
     report = {
+        "threads": entry.execution.threads if code.has_graph else 1,
+        "devices": list(entry.execution.devices),
         "tasks": list(map(asdict, code.tasks)),
         "multiply_adds": sum(task.multiply_adds for task in code.tasks),
         "weight_bytes": sum(task.weight_bytes for task in code.tasks),
-        "state_bytes": code.lasting_bytes,
-        "arena_bytes": code.memory_bytes - code.lasting_bytes,
+        "state_bytes": code.memory.lasting_bytes,
+        "arena_bytes": code.memory.memory_bytes - code.memory.lasting_bytes,
     }
-    return report | _stream_report(entry) if isinstance(entry, StreamEntry) else report
+    return report | _stream_report(entry, code.printer) if isinstance(entry, StreamEntry) else report
 
 
-def _stream_report(entry: StreamEntry) -> dict[str, Any]:
-    plan, printer = entry.plan, Printer()
+def _stream_report(entry: StreamEntry, printer: Printer) -> dict[str, Any]:
+    plan, own = entry.plan, entry.steps[0].tensors
     states = {ring.tensor: ring.state.name for ring in plan.rings}
     tensors = [
-        {"name": printer.name(tensor), "shape": str(list(tensor.shape)), "rate": str(rate(tensor) / entry.unit)}
+        {"name": printer.name(own[tensor]), "shape": str(list(tensor.shape)), "rate": str(rate(tensor) / entry.unit)}
         | asdict(timing)
         | {"state": states.get(tensor)}
         for tensor, timing in plan.timings.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -74,30 +75,41 @@ class Binary:
             raise RingletError("the program is damaged: its report cannot be read; compile it again") from None
 
 
+# While this is a list, each new context records what its workers do and is added to it.
+TRACED: ContextVar[list[Context] | None] = ContextVar("traced", default=None)
+_TRACE_EVENTS = 1 << 20
+
+
 class Context:
     """A context of the runtime, with room to describe each of its arguments."""
 
     def __init__(self, binary: Binary, signature: Signature, states: Mapping[str, np.ndarray] | None = None) -> None:
         ffi, lib = self.ffi, self.lib = binary.ffi, binary.lib
         self.error, name = ffi.new("ringlet_error *"), signature.function.encode()
-        if signature.kind is Kind.PLAIN:
-            handle = lib.ringlet_plain_context(binary.handle, name, self.error)
-        else:
-            states = states or {}
-            names = [ffi.new("char[]", each.encode()) for each in states]
-            initial = ffi.new("ringlet_initial_state[]", [(each,) for each in names])
-            for state, array in zip(initial, states.values()):
-                describe(ffi, state.value, array)
-            handle = lib.ringlet_streaming_context(binary.handle, name, initial, len(names), self.error)
-        if not handle:
-            raise library.error_from(self.error)
+        names = [ffi.new("char[]", each.encode()) for each in states or ()]
+        initial = ffi.new("ringlet_initial_state[]", [(each,) for each in names])
+        for state, array in zip(initial, (states or {}).values()):
+            describe(ffi, state.value, array)
+        options = ffi.new("ringlet_options *", (ffi.sizeof("ringlet_options"), initial, len(names)))
+        self.report = binary.report["functions"][signature.function][signature.kind.name]
+        raised = self._raised = list[BaseException]()
+        if self.report["threads"] > 1 or self.report["devices"] != ["cpu"]:
+            # Python runs its signal handlers on the way into any function, so this is all that Ctrl-C needs.
+            self._poll = ffi.callback("int(void *)", lambda _: 0, 1, lambda _, failure, __: raised.append(failure))
+            options.should_stop = self._poll
+        if (traced := TRACED.get()) is not None:
+            options.trace_events = _TRACE_EVENTS
+        handle = lib.ringlet_make_context(binary.handle, name, signature.kind, options, self.error)
+        self.check(not handle)
+        if traced is not None:
+            traced.append(self)
         self.handle = ffi.gc(handle, lib.ringlet_destroy)
         self.tensors = ffi.new("ringlet_tensor[]", len(signature.arguments))
         self.pointers = ffi.new("ringlet_tensor *[]", [self.tensors + index for index in range(len(self.tensors))])
 
     def check(self, status: int) -> None:
         if status:
-            raise library.error_from(self.error)
+            raise self._raised.pop() if self._raised else library.error_from(self.error)
 
     def profile(self, count: int) -> list[int]:
         """The nanoseconds that each task takes in one run. A plain context's last arguments must still exist."""

@@ -24,7 +24,7 @@ def sources() -> dict[str, str]:
 
 def library_path(target: Target) -> Path:
     """The library runs on every processor of the target's family."""
-    flags = ["-Wall", "-Wextra", "-Wl,-soname,libringlet.so", "-ldl"]
+    flags = ["-Wall", "-Wextra", "-Wl,-soname,libringlet.so", "-ldl", "-pthread"]
     return toolchain.cached_library(sources(), targets.baseline(target), flags)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.runtime.ahead import pack_ahead, unpack_ahead
 from ringlet.runtime.binary import Binary, Context, Signature
-from ringlet.runtime.library import error_from
 from ringlet.runtime.tensors import Argument, as_array, check_names, describe, view
 from ringlet.runtime.types import Kind, Role
 
@@ -51,7 +50,7 @@ class Stream:
             raise self._unavailable()
         try:
             if self._execute(context.handle, self._null, context.error):
-                raise error_from(context.error)
+                context.check(True)
         finally:
             self._lock.release()
 

@@ -7,6 +7,7 @@ ends a patch follows each such kernel and overwrites the frames for which a guar
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import (
@@ -48,7 +49,7 @@ class Step:
                 own = Tensor(tensor.name, tensor.dtype, replaced(tensor.shape, axis, place.history + place.frames))
             self.tensors[tensor] = own
             if home is Home.INPUT or place.history or tensor in lasting:
-                storage[own] = place
+                storage[own] = replace(place, is_result=tensor in graph.outputs.values())
         nests = [
             nest for kernel in graph.kernels for nest in self._nests(kernel) if batch == 1 or nest.when is not When.EDGE
         ]

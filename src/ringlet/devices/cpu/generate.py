@@ -1,4 +1,4 @@
-"""Writes a procedure as one C file: its kernels, a task for each, and the straight-line function that runs them."""
+"""Writes the CPU's code for the tasks of a procedure."""
 
 from __future__ import annotations
 
@@ -6,20 +6,18 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ringlet.devices.c_text import c_index, c_list
-from ringlet.devices.code import Code, Task, Weights
+from ringlet.devices.c_text import c_index
+from ringlet.devices.code import Memory, Placement, Weights
 from ringlet.devices.cpu.kernel import KernelWriter
-from ringlet.devices.cpu.layout import choose_layouts, counted_nests
-from ringlet.devices.cpu.memory import plan_memory
+from ringlet.devices.cpu.layout import Layouts
+from ringlet.devices.tasks import Task
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import Variable
 from ringlet.kernels.nests import Nest, When
-from ringlet.kernels.printer import Printer
 from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.native import toolchain
 from ringlet.native.targets import Target
-from ringlet.optimise.schedule import Loop, schedule
+from ringlet.optimise.schedule import Loop
 
 _WHEN = {When.ALWAYS: [], When.EDGE: ["call->edge"], When.STEADY: ["!call->edge"]}
 
@@ -46,63 +44,41 @@ def compiler_flags(target: Target) -> list[str]:
     ]
 
 
-def generate(procedure: Procedure, name: str, target: Target, weights: Weights) -> Code:
-    return _ProcedureWriter(procedure, target, weights).code(name)
+class CpuWriter:
+    """Writes each task as `static void taskN(ringlet_call *call, intptr_t part, intptr_t parts)`."""
 
-
-class _ProcedureWriter:
-    def __init__(self, procedure: Procedure, target: Target, weights: Weights) -> None:
-        self._procedure, self._weights = procedure, weights
-        self._items = schedule(procedure.nests)
-        self._layouts = choose_layouts(procedure, self._items, target)
-        self._memory = plan_memory(procedure, self._items, self._layouts.inner_axes)
+    def __init__(self, procedure: Procedure, layouts: Layouts, memory: Memory, weights: Weights) -> None:
+        self._procedure, self._layouts, self._memory, self._weights = procedure, layouts, memory, weights
         self._arguments = {tensor: number for number, tensor in enumerate(procedure.storage)}
         self._functions: dict[tuple[str, str, str], str] = {}
+        self._tasks: list[str] = []
         self._weight_bytes: dict[Nest, int] = {}
-        self._printer = Printer()
 
-    def code(self, name: str) -> Code:
-        bodies = [list(self._statements(item, [])) for item in self._items]
-        tasks = list(map(self._task, self._items))
-        if rings := [
-            self._wrap(tensor, storage) for tensor, storage in self._procedure.storage.items() if storage.history
-        ]:
-            bodies.append(rings)
-            tasks.append(Task("wrapping the rings", (), 0, 0))
-        parts = ['#include "support.h"']
-        parts += [
+    def add(self, number: int, task: Task, is_split: bool) -> None:
+        if task.ring:
+            lines = [self._wrap(task.ring, self._procedure.storage[task.ring])]
+        else:
+            lines = [line for item in task.items for line in self._statements(item, [], is_split)]
+        self._tasks.append(
+            _function(f"static inline void task{number}(ringlet_call *call, intptr_t part, intptr_t parts)", lines)
+        )
+
+    def source(self) -> list[str]:
+        kernels = [
             f"{kind} void {own}({parameters}) {{\n{body}\n}}"
             for (kind, parameters, body), own in self._functions.items()
         ]
-        parts += [_function(f"static inline void task{number}", lines) for number, lines in enumerate(bodies)]
-        parts.append(
-            f"const ringlet_task {name}_tasks[] = {c_list(f'{{task{number}}}' for number in range(len(bodies)))};"
-        )
-        parts.append(_function(f"void {name}", [f"task{number}(call);" for number in range(len(bodies))]))
-        memory = self._memory
-        source = "\n\n".join(parts) + "\n"
-        return Code(
-            name, source, tuple(tasks), memory.placements, memory.input_bytes, memory.lasting_bytes, memory.total_bytes
-        )
+        return ['#include "support.h"', *kernels, *self._tasks]
 
-    def _task(self, item: Nest | Loop) -> Task:
-        nests = [(nest, runs) for nest, runs in counted_nests([item]) if nest.when is not When.EDGE]
-        return Task(
-            " + ".join(dict.fromkeys(nest.origin for nest, _ in counted_nests([item]))),
-            tuple(
-                f"{self._printer.statement(nest.output, nest.indices, nest.body)}  # {self._tile_text(nest)}"
-                for nest, _ in nests
-            ),
-            sum(multiply_adds(nest.variables, nest.body) * runs for nest, runs in nests),
-            sum(self._weight_bytes[nest] for nest, _ in nests),
-        )
+    def weight_bytes(self, task: Task) -> int:
+        return sum(self._weight_bytes.get(nest, 0) for nest in task.nests if nest.when is not When.EDGE)
 
-    def _tile_text(self, nest: Nest) -> str:
+    def tile_text(self, nest: Nest) -> str:
         tile = self._layouts.tiles[nest]
         along = f"{tile.vectors} x {tile.lanes} lanes of {tile.along.extent}" if tile.along else "scalar"
         return along + (f", {tile.rows} rows of {tile.across.extent}" if tile.across else "")
 
-    def _statements(self, item: Nest | Loop, outer: Sequence[Variable]) -> Iterator[str]:
+    def _statements(self, item: Nest | Loop, outer: Sequence[Variable], is_split: bool = False) -> Iterator[str]:
         if isinstance(item, Loop):
             counter = f"loop{len(outer)}"
             yield f"for (intptr_t {counter} = 0; {counter} < {item.variable.extent}; {counter}++) {{"
@@ -112,13 +88,14 @@ class _ProcedureWriter:
             yield "}"
             return
         tile, placements = self._layouts.tiles[item], self._memory.placements
-        function = KernelWriter(item, tile, placements, self._weights, outer, self._procedure.step).function()
+        function = KernelWriter(item, tile, placements, self._weights, outer, self._procedure).function(is_split)
         self._weight_bytes[item] = function.weight_bytes
         kind = "INLINE" if outer else "static __attribute__((noinline))"
         if item.when is When.EDGE:
             kind = "static __attribute__((noinline, cold))"
         name = self._functions.setdefault((kind, function.parameters, function.body), f"kernel{len(self._functions)}")
         arguments = ["call", *map(self._address, function.pointers), *(f"loop{number}" for number in range(len(outer)))]
+        arguments += ["part", "parts"] * is_split
         tests = _WHEN[item.when] + [
             f"{c_index(each, lambda variable: f'loop{outer.index(variable)}')} >= 0" for each in item.guards
         ]
@@ -130,11 +107,7 @@ class _ProcedureWriter:
         placement, storage = self._memory.placements[source], self._procedure.storage.get(source)
         if storage and storage.home is Home.ARGUMENT:
             return f"call->arguments[{self._arguments[source]}]"
-        moved = ""
-        if storage and storage.cycle > 1:
-            advance = storage.frames * placement.strides[storage.axis or 0] * source.dtype.itemsize
-            moved = f" + {_position(storage)} * {advance}"
-        return f"(void *)(call->memory + {placement.offset}{moved})"
+        return f"(void *)(call->memory + {offset_text(source, placement, self._procedure)})"
 
     def _wrap(self, tensor: Tensor, storage: Storage) -> str:
         placement, axis, item = self._memory.placements[tensor], storage.axis or 0, tensor.dtype.itemsize
@@ -155,9 +128,18 @@ class _ProcedureWriter:
         return f"wrap_ring(call->memory + {placement.offset}, {_position(storage)}, {', '.join(map(str, sizes))});"
 
 
+def offset_text(tensor: Tensor, placement: Placement, procedure: Procedure) -> str:
+    """C for where a tensor starts in this call, in bytes. A ring moves from call to call."""
+    storage = procedure.storage.get(tensor)
+    if not storage or storage.cycle == 1:
+        return str(placement.offset)
+    advance = storage.frames * placement.strides[storage.axis or 0] * tensor.dtype.itemsize
+    return f"{placement.offset} + {_position(storage)} * {advance}"
+
+
 def _position(storage: Storage) -> str:
     return f"(intptr_t)((u64)call->phase % {storage.cycle})"
 
 
 def _function(head: str, lines: Sequence[str]) -> str:
-    return "\n    ".join([f"{head}(ringlet_call *call) {{", *lines]) + "\n}"
+    return "\n    ".join([f"{head} {{", *lines]) + "\n}"

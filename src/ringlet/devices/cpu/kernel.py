@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import ChainMap
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,8 +32,10 @@ from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten
 from ringlet.kernels.length import fixed, sum_text
 from ringlet.kernels.nests import Nest
+from ringlet.kernels.procedure import Procedure
 
 _WIDEST = 32  # lanes, of the vectors that elementary.h has functions for
+_SHARED_ITERATIONS = 64
 _UNROLLED = 40  # multiply-adds in a loop body, up to which inner loops are unrolled
 
 
@@ -52,7 +54,7 @@ class Function:
 
     parameters: str
     body: str
-    pointers: tuple[Tensor | int, ...]  # what to pass: a tensor, or an offset into the weights
+    pointers: dict[Tensor | int, np.dtype]  # p0, p1 and so on: a tensor, or an offset into the weights
     weight_bytes: int
 
 
@@ -70,6 +72,8 @@ def loop_order(nest: Nest, tile: Tile, strides: Sequence[int]) -> list[Variable]
 
 
 class KernelWriter:
+    address_space = ""
+
     def __init__(
         self,
         nest: Nest,
@@ -77,7 +81,7 @@ class KernelWriter:
         placements: Mapping[Tensor, Placement],
         weights: Weights,
         outer: Sequence[Variable],
-        step: Variable | None,
+        procedure: Procedure,
     ) -> None:
         self._nest, self._tile, self._placements, self._weights, self._outer = nest, tile, placements, weights, outer
         self._lines: list[str] = []
@@ -87,8 +91,9 @@ class KernelWriter:
         self._loops = list(outer)
         self._names = {variable: f"loop{number}" for number, variable in enumerate(outer)}
         self._counters = dict(self._names)  # differs from the name for a tiled loop, whose name is the tile's start
-        if step:
-            self._names[step] = "call->step"
+        self._names[procedure.phase] = "call->phase"
+        if procedure.step:
+            self._names[procedure.step] = "call->step"
         self._pointers: dict[Tensor | int, tuple[str, np.dtype]] = {}
         self._packed: dict[Load, tuple[Packed, str] | None] = {}
         self._weight_bytes = 0
@@ -98,12 +103,15 @@ class KernelWriter:
         if tile.rows < tile.vectors:
             self._points.sort(key=lambda point: point.vector)
 
-    def function(self) -> Function:
+    def function(self, is_split: bool = False) -> Function:
+        """A split function takes two more parameters, and does one of so many parts of its work."""
         nest = self._nest
         self._pointer(nest.output, nest.output.dtype)
         written_at_once = frozenset().union(*(index.variables for index in _core(nest)))
         loops = loop_order(nest, self._tile, self._placements[nest.output].strides)
-        with self._nested([variable for variable in loops if variable not in written_at_once]):
+        loops = [variable for variable in loops if variable not in written_at_once]
+        shared = self._shared_loops(loops) if is_split else 0
+        with self._joint(loops[:shared]) if is_split else nullcontext(), self._nested(loops[shared:]):
             for reduce in dict.fromkeys(node for node in _unconditional(nest.body) if isinstance(node, Reduce)):
                 self._reduce(reduce, self._points)
             for start in range(0, len(self._points), SIDE_BY_SIDE):
@@ -117,7 +125,13 @@ class KernelWriter:
             for source, (name, dtype) in self._pointers.items()
         ]
         parameters = ["ringlet_call *call", *pointers, *(f"intptr_t {self._names[each]}" for each in self._outer)]
-        return Function(", ".join(parameters), "\n".join(self._lines), tuple(self._pointers), self._weight_bytes)
+        parameters += ["intptr_t part", "intptr_t parts"] * is_split
+        return Function(
+            ", ".join(parameters),
+            "\n".join(self._lines),
+            {source: dtype for source, (_, dtype) in self._pointers.items()},
+            self._weight_bytes,
+        )
 
     def _line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
@@ -141,27 +155,60 @@ class KernelWriter:
             yield
             return
         variable, tile = variables[0], self._tile
-        count, width, counter = tile.count(variable), tile.width(variable), self._fresh("i")
-        inner_work = work * math.prod(map(tile.count, variables[1:]))
-        if work and inner_work * count <= _UNROLLED:
-            self._line("#pragma clang loop unroll(full)")
-        elif (
-            work
-            and len(variables) == 1
-            and (times := next((each for each in (4, 2) if work * each <= 16 and count % each == 0), 0))
-        ):
-            self._line(f"#pragma clang loop unroll_count({times})")
+        count, counter = tile.count(variable), self._fresh("i")
+        if work:
+            self._unrolling(count, work * math.prod(map(tile.count, variables[1:])), is_innermost=len(variables) == 1)
         with self._block(f"for (intptr_t {counter} = 0; {counter} < {count}; {counter}++)"):
-            self._counters[variable] = self._names[variable] = counter
-            if width > 1:
-                self._names[variable], start = self._fresh("start"), f"{counter} * {width}"
-                if count * width > fixed(variable.extent):
-                    start = f"{counter} < {count - 1} ? {start} : {variable.extent - width}"
-                self._line(f"const intptr_t {self._names[variable]} = {start};")
-            self._loops.append(variable)
+            self._enter(variable, counter)
             with self._nested(variables[1:], work):
                 yield
             self._loops.pop()
+
+    def _unrolling(self, count: int, work: int, is_innermost: bool) -> None:
+        times = next((each for each in (4, 2) if work * each <= 16 and count % each == 0), 0)
+        if work * count <= _UNROLLED:
+            self._line("#pragma clang loop unroll(full)")
+        elif is_innermost and times:
+            self._line(f"#pragma clang loop unroll_count({times})")
+
+    def _enter(self, variable: Variable, counter: str) -> None:
+        count, width = self._tile.count(variable), self._tile.width(variable)
+        self._counters[variable] = self._names[variable] = counter
+        if width > 1:
+            self._names[variable], start = self._fresh("start"), f"{counter} * {width}"
+            if count * width > fixed(variable.extent):
+                start = f"{counter} < {count - 1} ? {start} : {variable.extent - width}"
+            self._line(f"const intptr_t {self._names[variable]} = {start};")
+        self._loops.append(variable)
+
+    def _shared_loops(self, loops: Sequence[Variable]) -> int:
+        """How many of the outer loops it takes to give all parts about the same work."""
+        counts = [self._tile.count(variable) for variable in loops]
+        return next(
+            (number for number in range(len(loops)) if math.prod(counts[:number]) >= _SHARED_ITERATIONS), len(loops)
+        )
+
+    def _joint_head(self, counter: str, total: int) -> str:
+        start, stop = (f"(intptr_t)((i64){total} * {part} / parts)" for part in ("part", "(part + 1)"))
+        return f"for (intptr_t {counter} = {start}, stop = {stop}; {counter} < stop; {counter}++)"
+
+    @contextmanager
+    def _joint(self, variables: Sequence[Variable]) -> Iterator[None]:
+        """One loop over this part's share of all the tiles of some variables."""
+        joint, inner = self._fresh("i"), math.prod(map(self._tile.count, variables))
+        with self._block(self._joint_head(joint, inner)):
+            self._enter_all(variables, joint)
+            yield
+
+    def _enter_all(self, variables: Sequence[Variable], joint: str) -> None:
+        inner = math.prod(map(self._tile.count, variables))
+        for variable in variables:
+            counter, inner = self._fresh("i"), inner // self._tile.count(variable)
+            self._line(f"const intptr_t {counter} = (u32){joint} / {inner} % {self._tile.count(variable)};")
+            self._enter(variable, counter)
+
+    def _applied(self, function: str, arguments: Sequence[Value], dtype: np.dtype) -> str:
+        return apply_text(function, arguments, dtype)
 
     def _named(self, text: str, dtype: np.dtype, lanes: int) -> Value:
         if (text, lanes) not in self._known:
@@ -171,7 +218,7 @@ class KernelWriter:
 
     def _pointer(self, source: Tensor | int, dtype: np.dtype) -> str:
         name, known = self._pointers.setdefault(source, (f"p{len(self._pointers)}", dtype))
-        return name if known == dtype else f"((const {c_type(dtype)} *){name})"
+        return name if known == dtype else f"(({self.address_space}const {c_type(dtype)} *){name})"
 
     def _lanes(self, variables: frozenset[Variable], point: Point) -> int:
         return self._tile.lanes if point.lane is None and self._tile.along in variables else 1
@@ -216,10 +263,12 @@ class KernelWriter:
             return self._named(self._load(node, point, lanes), node.dtype, lanes)
         if isinstance(node, Apply):
             arguments = [self._value(argument, point) for argument in node.arguments]
-            return self._named(apply_text(node.function, arguments, node.dtype), node.dtype, lanes)
+            return self._named(self._applied(node.function, arguments, node.dtype), node.dtype, lanes)
         if isinstance(node, Position):
             parts = [self._index(node.index, each) for each in (self._each_lane(point) if lanes > 1 else [point])]
-            return self._named(f"({c_type(node.dtype, lanes)}){{{', '.join(parts)}}}", node.dtype, lanes)
+            return self._named(
+                f"({c_type(node.dtype, lanes)})" + (c_list(parts) if lanes > 1 else f"({parts[0]})"), node.dtype, lanes
+            )
         if isinstance(node, Reduce):
             whole = self._known.get((node, replace(point, lane=None)))
             return whole.lane(point.lane) if whole else self._reduce(node, [point])[0]
@@ -260,15 +309,18 @@ class KernelWriter:
             )
         with self._nested(node.over, len(totals) * (node.size - len(node.operands))):
             for point, total in totals.items():
-                terms = [self._value(operand, point) for operand in node.operands]
-                if node.kind != "dot":
-                    text = apply_text(REDUCTIONS[node.kind], [total, *terms], node.dtype)
-                else:
-                    form = "multiply_add({}, {}, {})" if node.dtype.kind == "f" else "{} * {} + {}"
-                    text = form.format(*(each.spread(total.lanes) for each in (*terms, total)))
-                self._line(f"{total.text} = {text};")
+                self._accumulate(node, total, point)
         self._known.update(((node, point), total) for point, total in totals.items())
         return list(totals.values())
+
+    def _accumulate(self, node: Reduce, total: Value, point: Point) -> None:
+        terms = [self._value(operand, point) for operand in node.operands]
+        if node.kind != "dot":
+            text = self._applied(REDUCTIONS[node.kind], [total, *terms], node.dtype)
+        else:
+            form = "multiply_add({}, {}, {})" if node.dtype.kind == "f" else "{} * {} + {}"
+            text = form.format(*(each.spread(total.lanes) for each in (*terms, total)))
+        self._line(f"{total.text} = {text};")
 
     def _constant(self, array: np.ndarray) -> str:
         offset = self._weights.add(array)
@@ -348,7 +400,7 @@ class KernelWriter:
             return
         nest, tile, value = self._nest, self._tile, self._value(body, point)
         flat = combine(zip(nest.indices, self._placements[nest.output].strides))
-        if tile.along is None:
+        if tile.along is None or tile.lanes == 1:
             self._line(f"p0[{self._index(flat, point)}] = {value.text};")
         elif flat.stride(tile.along) == 1:
             self._line(

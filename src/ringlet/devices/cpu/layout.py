@@ -36,7 +36,9 @@ def counted_nests(items: Sequence[Nest | Loop], runs: int = 1) -> Iterator[tuple
         )
 
 
-def choose_layouts(procedure: Procedure, items: Sequence[Nest | Loop], target: Target) -> Layouts:
+def choose_layouts(
+    procedure: Procedure, items: Sequence[Nest | Loop], target: Target, is_dense: bool = False
+) -> Layouts:
     problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
     dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.KEPT}
     for nest in (nest for nest in procedure.nests if nest.call):
@@ -51,7 +53,7 @@ def choose_layouts(procedure: Procedure, items: Sequence[Nest | Loop], target: T
             tensor, storage = access.tensor, procedure.storage.get(access.tensor)
             if tensor not in options:
                 axes = [axis for axis, size in enumerate(tensor.shape) if size != 1][::-1] or [0]
-                options[tensor] = axes[:1] if tensor in dense else axes
+                options[tensor] = axes[:1] if is_dense or tensor in dense else axes
                 problem.add_choice(tensor, [_wrapping_cost(tensor, storage, axis) for axis in options[tensor]])
             costs = [
                 [_access_cost(nest, tile, access, reduced, axis, access is store) for axis in options[tensor]]

@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from ringlet.devices.code import Placement, aligned
+from ringlet.devices.code import Memory, Placement, aligned
+from ringlet.devices.tasks import Order, Task
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import fixed
-from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Home, Procedure, Storage
-from ringlet.optimise.schedule import Loop, nests_in
 
 _VECTOR_BYTES = 32
 _CACHE_ALIAS_BYTES = 1024  # rows this far apart compete for the same few places in the first-level cache
-
-
-@dataclass(frozen=True)
-class Memory:
-    placements: dict[Tensor, Placement]
-    input_bytes: int
-    lasting_bytes: int
-    total_bytes: int
 
 
 def _strides(tensor: Tensor, storage: Storage | None, inner: int | None) -> tuple[tuple[int, ...], int]:
@@ -42,9 +32,13 @@ def _strides(tensor: Tensor, storage: Storage | None, inner: int | None) -> tupl
     return tuple(strides), stride * item
 
 
-def plan_memory(procedure: Procedure, items: Sequence[Nest | Loop], inner_axes: dict[Tensor, int]) -> Memory:
-    placements, ends, end = {}, [], 0
-    for home in (Home.ARGUMENT, Home.INPUT, Home.KEPT):
+def plan_memory(
+    procedure: Procedure, tasks: Sequence[Task], inner_axes: dict[Tensor, int], order: Order | None
+) -> Memory:
+    """Without an order the tasks run one after another."""
+    placements: dict[Tensor, Placement] = {}
+
+    def place_all(home: Home, end: int) -> int:
         for tensor, storage in procedure.storage.items():
             if storage.home is home:
                 strides, size = _strides(tensor, storage, inner_axes.get(tensor))
@@ -53,23 +47,30 @@ def plan_memory(procedure: Procedure, items: Sequence[Nest | Loop], inner_axes: 
                     -storage.history * strides[storage.axis or 0] * tensor.dtype.itemsize % 64 if storage.history else 0
                 )
                 placements[tensor] = Placement(end + lead, strides, size)
-                end += aligned(lead + size) * (home is not Home.ARGUMENT)
-        ends.append(end)
+                end += aligned(lead + size)
+        return end
 
-    lives: dict[Tensor, tuple[int, int]] = {}
-    for moment, item in enumerate(items):
-        for nest in nests_in([item]):
-            for tensor in (nest.output, *(load.tensor for load in nest.body.loads)):
-                if tensor not in placements and tensor.value is None:
-                    lives[tensor] = (lives.get(tensor, (moment,))[0], moment)
-    live: list[tuple[int, int, int]] = []  # start, stop and last moment
-    for tensor, (first, last) in lives.items():
+    inputs = place_all(Home.INPUT, 0)
+    end = lasting = place_all(Home.KEPT, inputs)
+    users: dict[Tensor, int] = {}  # a bit for each task
+    for number, task in enumerate(tasks):
+        for tensor in task.written + task.read:
+            if tensor not in procedure.storage:
+                users[tensor] = users.get(tensor, 0) | 1 << number
+    blocks: list[tuple[int, int, int]] = []  # start, stop and users
+    for tensor, own in users.items():
+        first = (own & -own).bit_length() - 1
+        done = order.ancestors[first] if order else (1 << first) - 1
         strides, size = _strides(tensor, None, inner_axes.get(tensor))
-        live, offset = sorted(block for block in live if block[2] >= first), ends[-1]
-        for start, stop, _ in live:
+        busy, offset = sorted(block for block in blocks if block[2] & ~done), lasting
+        for start, stop, _ in busy:
             if start - offset >= size:
                 break
-            offset = stop
-        live.append((offset, offset + aligned(size), last))
-        placements[tensor], end = Placement(offset, strides, size), max(end, offset + aligned(size))
-    return Memory(placements, ends[1], ends[2], end)
+            offset = max(offset, stop)
+        stop = offset + aligned(size)
+        # Whoever waits for this tensor's users has waited for those of the blocks that it covers.
+        blocks = [block for block in (blocks if order else busy) if block[0] < offset or block[1] > stop] + [
+            (offset, stop, own)
+        ]
+        placements[tensor], end = Placement(offset, strides, size), max(end, stop)
+    return Memory(placements, inputs, lasting, end, place_all(Home.ARGUMENT, end))

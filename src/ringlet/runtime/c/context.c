@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #include "internal.h"
+
+#define MOST_THREADS 1024
 
 /* Zeroed and aligned. Pages cost nothing until they are touched. */
 static char *map_memory(const ringlet_procedure *procedure) {
@@ -17,6 +18,9 @@ static char *map_memory(const ringlet_procedure *procedure) {
 void ringlet_destroy(ringlet_context *context) {
     if (!context) return;
     const ringlet_entry *entry = context->entry;
+    destroy_pool(context->single_pool);
+    destroy_pool(context->batch_pool);
+    free(context->trace.events);
     if (entry->signature.kind == RINGLET_STREAMING && context->pointers)
         for (int32_t index = 0; index < entry->signature.argument_count; index++) free(context->pointers[index]);
     if (context->single.memory) munmap(context->single.memory, (size_t)entry->single.memory_bytes + 1);
@@ -60,10 +64,6 @@ static ringlet_context *new_context(ringlet_program *program, const char *functi
     return context;
 }
 
-ringlet_context *ringlet_plain_context(ringlet_program *program, const char *function, ringlet_error *error) {
-    return new_context(program, function, RINGLET_PLAIN, error);
-}
-
 /* What a stream that cannot start at once needs to hold its first inputs, and then to show all their outputs. */
 static bool allocate_backlog(ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
@@ -77,15 +77,8 @@ static bool allocate_backlog(ringlet_context *context) {
     return !steps || (context->backlog = calloc((size_t)steps, (size_t)entry->single.input_bytes));
 }
 
-ringlet_context *ringlet_streaming_context(ringlet_program *program, const char *function,
-                                           const ringlet_initial_state *states, size_t state_count,
-                                           ringlet_error *error) {
-    if (state_count && !states) {
-        fail(error, RINGLET_BAD_ARGUMENT, "`states` is NULL; pass the initial states, or a count of 0");
-        return NULL;
-    }
-    ringlet_context *context = new_context(program, function, RINGLET_STREAMING, error);
-    if (!context) return NULL;
+static ringlet_context *start_stream(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
+                                     ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
     for (size_t number = 0; number < state_count; number++) {
         int32_t index = find_state(entry, states[number].name, &states[number].value, error);
@@ -101,13 +94,51 @@ ringlet_context *ringlet_streaming_context(ringlet_program *program, const char 
     }
     context->pending = calloc((size_t)entry->single.input_bytes + 1, 1);
     if (!context->pending || !allocate_backlog(context)) return out_of_memory(context, error);
+    rewind_stream(context); /* trial runs leave junk behind */
     if (entry->warm_up_steps && !entry->warm_up_needs_controls && !entry->rehearsal_count) {
         warm_up(context);
         if (!(context->warm_image = malloc(kept_bytes(entry) + 1))) return out_of_memory(context, error);
         pack_kept(context, context->warm_image);
     }
+    if (context->single.fault == RINGLET_FAULT_DEVICE) {
+        report_fault(context, RINGLET_FAULT_DEVICE, error);
+        ringlet_destroy(context);
+        return NULL;
+    }
     rewind_stream(context);
     return context;
+}
+
+ringlet_context *ringlet_make_context(ringlet_program *program, const char *function, ringlet_kind kind,
+                                      const ringlet_options *given, ringlet_error *error) {
+    ringlet_options options = {0};
+    if (given) memcpy(&options, given, given->size < sizeof options ? given->size : sizeof options);
+    const char *problem =
+        given && !given->size                          ? "set `size` to sizeof(ringlet_options)"
+        : options.state_count && !options.states       ? "`states` is NULL; pass the initial states, or a count of 0"
+        : options.state_count && kind == RINGLET_PLAIN ? "a plain context takes its states as arguments"
+        : options.threads < 0 || options.threads > MOST_THREADS     ? "`threads` must be from 0 to 1024"
+        : options.policy < 0 || options.policy > RINGLET_FIRST_COME ? "`policy` must be 0 or a ringlet_policy"
+                                                                    : NULL;
+    if (problem) return fail(error, RINGLET_BAD_ARGUMENT, "%s", problem), NULL;
+    ringlet_context *context = new_context(program, function, kind, error);
+    if (context && !start_pools(context, &options, error)) {
+        ringlet_destroy(context);
+        return NULL;
+    }
+    return context && kind == RINGLET_STREAMING ? start_stream(context, options.states, options.state_count, error)
+                                                : context;
+}
+
+ringlet_context *ringlet_plain_context(ringlet_program *program, const char *function, ringlet_error *error) {
+    return ringlet_make_context(program, function, RINGLET_PLAIN, NULL, error);
+}
+
+ringlet_context *ringlet_streaming_context(ringlet_program *program, const char *function,
+                                           const ringlet_initial_state *states, size_t state_count,
+                                           ringlet_error *error) {
+    ringlet_options options = {.size = sizeof options, .states = states, .state_count = state_count};
+    return ringlet_make_context(program, function, RINGLET_STREAMING, &options, error);
 }
 
 ringlet_status enter(ringlet_context *context, ringlet_kind kind, ringlet_error *error) {
@@ -135,8 +166,8 @@ static ringlet_status execute_plain(ringlet_context *context, ringlet_tensor *co
         context->pointers[index] = arguments[index]->data;
     }
     context->single.fault = 0;
-    run_code(context->entry->single.run, &context->single);
-    if (context->single.fault) return report_fault(context->single.fault, error);
+    run_code(context, &context->entry->single, &context->single);
+    if (context->single.fault) return report_fault(context, context->single.fault, error);
     for (int32_t index = 0; index < signature->argument_count; index++) {
         int32_t axis = signature->arguments[index].varying_axis;
         if (axis < 0) continue;
@@ -151,25 +182,4 @@ ringlet_status ringlet_execute(ringlet_context *context, ringlet_tensor *const *
     ringlet_status status = enter(context, kind, error);
     if (status) return status;
     return leave(context, (kind == RINGLET_PLAIN ? execute_plain : execute_stream)(context, arguments, error));
-}
-
-static int64_t nanoseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-void ringlet_tool_profile(ringlet_context *context, int64_t *nanoseconds, int64_t count) {
-    const ringlet_procedure *procedure = &context->entry->single;
-    float_mode mode = enter_float_mode();
-    context->single.edge = 0;
-    int64_t before = nanoseconds_now(), last = nanoseconds_now(), overhead = last - before;
-    for (int64_t task = 0; task < procedure->task_count; task++) {
-        procedure->tasks[task].run(&context->single);
-        int64_t now = nanoseconds_now();
-        if (task < count) nanoseconds[task] = now - last - overhead;
-        last = now;
-    }
-    context->single.phase++;
-    set_float_mode(mode);
 }

@@ -65,7 +65,9 @@ ringlet_status check_dense(const char *name, const ringlet_tensor *tensor, ringl
     return fail(error, RINGLET_BAD_ARGUMENT, "'%s' must be dense and aligned; describe it with ringlet_dense", name);
 }
 
-ringlet_status report_fault(int32_t fault, ringlet_error *error) {
+ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringlet_error *error) {
+    if (fault == RINGLET_FAULT_DEVICE) return fail(error, RINGLET_DEVICE_FAILED, "%s", context->device_error.message);
+    if (fault == RINGLET_FAULT_STOPPED) return fail(error, RINGLET_STOPPED, "the caller stopped the run");
     const char *cause = fault == RINGLET_FAULT_INDEX     ? "an index is out of range"
                         : fault == RINGLET_FAULT_ROUTINE ? "a C function returned an error"
                                                          : "an integer is divided by zero";

@@ -20,7 +20,8 @@ struct ringlet_program {
     char *file;
     size_t file_size;
     const char *weights, *report;
-    size_t report_size;
+    size_t weight_bytes, report_size;
+    _Atomic(uint8_t *) *placements; /* per entry: where its streams run each task, once that is settled */
     void *library;
     const ringlet_module *module;
 };
@@ -33,11 +34,23 @@ typedef struct {
     int64_t is_warm, is_flushed;
 } progress;
 
+typedef struct pool pool;
+
+typedef struct {
+    ringlet_event *events;
+    int64_t capacity;
+    _Atomic int64_t count;
+} tracer;
+
 struct ringlet_context {
     ringlet_program *program;
     const ringlet_entry *entry;
     atomic_flag busy;
     ringlet_call single, batch;
+    bool is_slow; /* whether there is a pool or a trace */
+    pool *single_pool, *batch_pool;
+    tracer trace;
+    ringlet_error device_error;
     void **pointers; /* per argument: a plain call's data, a state's initial value, or an output's catch-up frames */
     progress now;
     int64_t *filled; /* per argument: an input's frames of the next hop, or whether a control was ever set */
@@ -57,7 +70,7 @@ ringlet_status fail(ringlet_error *error, ringlet_status status, const char *for
     __attribute__((format(printf, 3, 4)));
 ringlet_status check_tensor(const ringlet_argument *argument, const ringlet_tensor *tensor, ringlet_error *error);
 ringlet_status check_dense(const char *name, const ringlet_tensor *tensor, ringlet_error *error);
-ringlet_status report_fault(int32_t fault, ringlet_error *error);
+ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringlet_error *error);
 
 /* checksum.c */
 uint32_t checksum(const void *bytes, size_t size);
@@ -81,9 +94,26 @@ static inline ringlet_status leave(ringlet_context *context, ringlet_status stat
     return status;
 }
 
+/* running.c */
+int64_t nanoseconds_now(void);
+void record(tracer *trace, ringlet_event event);
+bool start_pools(ringlet_context *context, const ringlet_options *options, ringlet_error *error);
+void run_slowly(ringlet_context *context, const ringlet_procedure *procedure, ringlet_call *call);
+/* Makes the host's copy of the kept tensors the only one, and unless it is about to be overwritten brings it up to
+ * date. */
+bool gather(ringlet_context *context, bool is_needed);
+
+/* pool.c, workers.c and residence.c */
+pool *make_pool(const ringlet_procedure *procedure, const ringlet_options *options, const char *weights,
+                size_t weight_bytes, tracer *trace, ringlet_error *error);
+bool try_out_pool(pool *pool, ringlet_call call, _Atomic(uint8_t *) *placement, ringlet_error *error);
+void run_pool(pool *pool, ringlet_call *call, ringlet_error *error);
+bool gather_pool(pool *pool, char *memory, bool is_needed, ringlet_error *error);
+void destroy_pool(pool *pool);
+
 /* states.c */
 size_t kept_bytes(const ringlet_entry *entry);
-void pack_kept(const ringlet_context *context, char *bytes);
+void pack_kept(ringlet_context *context, char *bytes);
 void unpack_kept(ringlet_context *context, const char *bytes);
 void move_kept(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_call *to_call,
                const ringlet_procedure *from, const ringlet_call *from_call);
@@ -137,9 +167,12 @@ static inline float_mode enter_float_mode(void) {
     return mode;
 }
 
-static inline void run_code(void (*run)(ringlet_call *), ringlet_call *call) {
+static inline void run_code(ringlet_context *context, const ringlet_procedure *procedure, ringlet_call *call) {
     float_mode mode = enter_float_mode();
-    run(call);
+    if (context->is_slow)
+        run_slowly(context, procedure, call);
+    else
+        procedure->run(call);
     set_float_mode(mode);
 }
 

@@ -2,11 +2,17 @@
 #ifndef RINGLET_MODULE_H
 #define RINGLET_MODULE_H
 
-#include "ringlet.h"
+#include "device.h"
 
 #define RINGLET_UNKNOWN_LENGTH ((int64_t)1 << 46)
 
-enum { RINGLET_FAULT_INDEX = 1, RINGLET_FAULT_DIVISION = 2, RINGLET_FAULT_ROUTINE = 3 };
+enum {
+    RINGLET_FAULT_INDEX = 1,
+    RINGLET_FAULT_DIVISION = 2,
+    RINGLET_FAULT_ROUTINE,
+    RINGLET_FAULT_DEVICE,
+    RINGLET_FAULT_STOPPED
+};
 
 typedef struct ringlet_call {
     char *memory;
@@ -26,13 +32,49 @@ typedef struct ringlet_buffer {
     const int64_t *shape, *strides;
 } ringlet_buffer;
 
+enum { RINGLET_WHEN_ALWAYS, RINGLET_WHEN_EDGE, RINGLET_WHEN_STEADY };
+enum { RINGLET_BLOCK_GIVEN = 1, RINGLET_BLOCK_KEPT = 2, RINGLET_BLOCK_RESULT = 4 };
+
+/* A tensor's memory, which moves between places as a whole. An argument has its offset only on accelerators. */
+typedef struct ringlet_block {
+    int64_t offset, bytes;
+    int32_t argument, flags; /* the argument is -1 for a block in the context's memory */
+} ringlet_block;
+
+typedef struct ringlet_access {
+    int32_t block, is_written;
+} ringlet_access;
+
+/* Only `run` and `when` matter in a procedure without a graph. */
 typedef struct ringlet_task {
-    void (*run)(ringlet_call *call);
+    void (*run)(ringlet_call *call, intptr_t part, intptr_t parts); /* the parts are independent */
+    int32_t when, parts;
+    uint32_t places; /* bit 0 for the CPU, and one for each of the graph's devices */
+    int32_t predecessor_count, successor_count, access_count;
+    const int32_t *successors;
+    const ringlet_access *accesses;
 } ringlet_task;
+
+typedef struct ringlet_attachment {
+    const char *name;
+    const ringlet_device *table;
+    const void *code;
+} ringlet_attachment;
+
+typedef struct ringlet_graph {
+    int32_t threads, policy;
+    int64_t device_count, block_count;
+    const ringlet_attachment *devices;
+    const ringlet_block *blocks;
+    int64_t device_bytes;
+    int64_t fault_offset,
+        can_fail; /* of the int32 in which an accelerator's kernels note a fault, and whether any can */
+} ringlet_graph;
 
 /* Memory holds the inputs, then what is kept between steps, then the arena. */
 typedef struct ringlet_procedure {
-    void (*run)(ringlet_call *call); /* does what the tasks do, in order */
+    void (*run)(ringlet_call *call); /* does what the tasks do, in order; NULL if the CPU cannot run them all */
+    const ringlet_graph *graph;      /* NULL unless threads or devices share the tasks */
     const ringlet_task *tasks;
     int64_t task_count;
     int64_t steps; /* per call; 0 if the procedure is absent */

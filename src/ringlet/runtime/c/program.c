@@ -61,6 +61,9 @@ static ringlet_program *new_program(size_t size, ringlet_error *error) {
 
 void ringlet_close(ringlet_program *program) {
     if (!program || atomic_fetch_sub(&program->users, 1) > 1) return;
+    for (int64_t entry = 0; program->placements && entry < program->module->entry_count; entry++)
+        free(program->placements[entry]);
+    free(program->placements);
     if (program->library) dlclose(program->library);
     munmap(program->file, mapped_size(program->file_size));
     free(program);
@@ -117,6 +120,8 @@ static ringlet_status load_code(ringlet_program *program, const section *code, c
         return fail(error, RINGLET_BAD_FILE,
                     "cannot load the code of %s; check that /proc is mounted, or compile it again (%s)", name,
                     dlerror());
+    if (!(program->placements = calloc((size_t)program->module->entry_count + 1, sizeof *program->placements)))
+        return fail(error, RINGLET_NO_MEMORY, "there is not enough memory to open %s", name);
     return RINGLET_OK;
 }
 
@@ -134,6 +139,7 @@ static ringlet_status load(ringlet_program *program, const char *name, ringlet_e
             each->offset % ALIGNMENT)
             return fail(error, RINGLET_BAD_FILE, "%s is damaged: a section lies outside it; compile it again", name);
         if (each->kind == SECTION_WEIGHTS) program->weights = program->file + each->offset;
+        if (each->kind == SECTION_WEIGHTS) program->weight_bytes = (size_t)each->size;
         if (each->kind == SECTION_REPORT) program->report = program->file + each->offset;
         if (each->kind == SECTION_REPORT) program->report_size = (size_t)each->size;
         if (each->kind == SECTION_CODE) plainest = each->target;

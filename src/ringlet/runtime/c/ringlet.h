@@ -25,7 +25,9 @@ typedef enum ringlet_status {
     RINGLET_BAD_ORDER = 3,    /* the call is not allowed now; nothing was changed */
     RINGLET_BAD_DATA = 4,     /* an index was out of range or an integer was divided by zero; reset a stream */
     RINGLET_NO_MEMORY = 5,
-    RINGLET_BUSY = 6
+    RINGLET_BUSY = 6,
+    RINGLET_DEVICE_FAILED = 7, /* an accelerator is missing or was lost */
+    RINGLET_STOPPED = 8        /* by `should_stop`; reset a stream */
 } ringlet_status;
 
 typedef struct ringlet_error {
@@ -100,6 +102,26 @@ typedef struct ringlet_initial_state {
     ringlet_tensor value;
 } ringlet_initial_state;
 
+/* Who takes a task that either the CPU or an accelerator can run. */
+typedef enum ringlet_policy {
+    RINGLET_EARLIEST_FINISH = 1, /* going by measured times, transfers included */
+    RINGLET_FIRST_COME = 2
+} ringlet_policy;
+
+/* Set `size` to sizeof(ringlet_options). Any other field may be 0, for what the program was compiled with. */
+typedef struct ringlet_options {
+    size_t size;
+    const ringlet_initial_state *states; /* of a stream */
+    size_t state_count;
+    int32_t threads;  /* on the CPU; more than one helps only a program that was compiled for several */
+    int32_t cpu_only; /* leaves the program's accelerators alone */
+    int32_t policy;
+    int32_t trace_events; /* for Ringlet's own tools */
+    /* Asked about every 50 ms during a run on threads or devices, on the calling thread. Not 0 ends the run. */
+    int (*should_stop)(void *stop_argument);
+    void *stop_argument;
+} ringlet_options;
+
 typedef struct ringlet_program ringlet_program;
 typedef struct ringlet_context ringlet_context;
 
@@ -114,6 +136,8 @@ const ringlet_signature *ringlet_signature_at(const ringlet_program *program, in
 /* A NULL function names the only one. */
 const ringlet_signature *ringlet_describe(const ringlet_program *program, const char *function, ringlet_kind kind,
                                           ringlet_error *error);
+/* The name of each accelerator that a function uses. NULL past the last one. */
+const char *ringlet_device_at(const ringlet_signature *signature, int32_t index);
 /* The position of an argument, or -1. Inputs come first, so a name that is both finds the input. */
 int32_t ringlet_argument_index(const ringlet_signature *signature, const char *name);
 /* Describes a dense array for an argument, with so many frames along its time axis if it has one. */
@@ -125,6 +149,9 @@ ringlet_context *ringlet_plain_context(ringlet_program *program, const char *fun
 ringlet_context *ringlet_streaming_context(ringlet_program *program, const char *function,
                                            const ringlet_initial_state *states, size_t state_count,
                                            ringlet_error *error);
+/* Either kind, with options. Starts the threads and accelerators; one that does not answer is an error. */
+ringlet_context *ringlet_make_context(ringlet_program *program, const char *function, ringlet_kind kind,
+                                      const ringlet_options *options, ringlet_error *error);
 void ringlet_destroy(ringlet_context *context);
 
 /* `arguments` has one pointer for each argument of the signature.

@@ -44,6 +44,7 @@ ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, 
         return leave(context, fail(error, RINGLET_BAD_ARGUMENT, "saving this stream takes %zu bytes", at.end));
     if (context->has_failed)
         return leave(context, fail(error, RINGLET_BAD_ORDER, "the stream has failed; reset or restore it"));
+    if (!gather(context, true)) return leave(context, report_fault(context, RINGLET_FAULT_DEVICE, error));
     char *saved = bytes;
     saved_header header = {.version = SAVED_VERSION, .now = context->now};
     memcpy(header.magic, MAGIC, sizeof MAGIC);

@@ -24,7 +24,10 @@ static void transfer_kept(const ringlet_context *context, char *bytes, bool is_p
     }
 }
 
-void pack_kept(const ringlet_context *context, char *bytes) { transfer_kept(context, bytes, true); }
+void pack_kept(ringlet_context *context, char *bytes) {
+    gather(context, true);
+    transfer_kept(context, bytes, true);
+}
 
 void unpack_kept(ringlet_context *context, const char *bytes) {
     context->single.phase = 0;
@@ -65,6 +68,7 @@ static void transfer_piece(ringlet_context *context, const ringlet_piece *piece,
 }
 
 static void transfer_state(ringlet_context *context, int32_t argument, char *dense, bool is_writing) {
+    gather(context, true);
     for (int64_t index = 0; index < context->entry->piece_count; index++)
         if (context->entry->pieces[index].argument == argument)
             transfer_piece(context, &context->entry->pieces[index], dense, is_writing);
@@ -93,6 +97,7 @@ static ringlet_status access_state(ringlet_context *context, const char *name, c
     if (is_writing && (!context->now.is_warm || context->now.step < backlog_steps(context->entry)))
         return leave(context, fail(error, RINGLET_BAD_ORDER,
                                    "this stream has not started; give '%s' as an initial state", name));
+    if (!gather(context, true)) return leave(context, report_fault(context, RINGLET_FAULT_DEVICE, error));
     transfer_state(context, index, value->data, is_writing);
     return leave(context, RINGLET_OK);
 }

@@ -41,7 +41,8 @@ static void run_step(ringlet_context *context, int64_t step) {
     ringlet_call *call = &context->single;
     call->step = step + entry->warm_up_steps;
     call->edge = call->step < entry->settled_step || call->length != RINGLET_UNKNOWN_LENGTH;
-    run_code(entry->single.run, call);
+    if (call->fault >= RINGLET_FAULT_DEVICE) return;
+    run_code(context, &entry->single, call);
     call->phase++;
 }
 
@@ -55,6 +56,7 @@ static void write_initial_states(ringlet_context *context) {
 /* Empties the rings, then computes the frames that lie before the first step, such as padding. */
 void warm_up(ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
+    gather(context, true);
     context->single.phase = 0;
     for (int64_t index = 0; index < entry->kept_count; index++) {
         ringlet_tensor history = buffer_tensor(&entry->single.kept[index], &context->single, 0);
@@ -67,6 +69,7 @@ void warm_up(ringlet_context *context) {
 
 void rewind_stream(ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
+    gather(context, false);
     context->now = (progress){.is_warm = context->warm_image || !entry->warm_up_steps};
     context->single.length = RINGLET_UNKNOWN_LENGTH;
     context->single.fault = context->batch.fault = 0;
@@ -110,7 +113,7 @@ static void emit(const ringlet_context *context, const ringlet_procedure *proced
 
 static void replay(ringlet_context *context, int64_t last_step, bool is_real, ringlet_tensor *const *outputs) {
     const ringlet_procedure *single = &context->entry->single;
-    context->single.fault = 0;                                                     /* a rehearsal computes with junk */
+    if (context->single.fault < RINGLET_FAULT_DEVICE) context->single.fault = 0;   /* a rehearsal computes with junk */
     memcpy(context->single.memory, context->backlog, (size_t)single->input_bytes); /* the first step's controls */
     warm_up(context);
     for (int64_t step = 0; step <= last_step; step++) {
@@ -144,7 +147,7 @@ void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_
     const ringlet_entry *entry = context->entry;
     ringlet_call *call = &context->batch;
     call->step = context->now.step + entry->warm_up_steps;
-    run_code(entry->batch.run, call);
+    if (!call->fault) run_code(context, &entry->batch, call);
     call->phase++;
     context->now.step += entry->batch.steps;
     emit(context, &entry->batch, call, outputs, first_step);

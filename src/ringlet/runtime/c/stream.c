@@ -39,7 +39,7 @@ static ringlet_status finish(ringlet_context *context, ringlet_error *error) {
     if (!fault) return RINGLET_OK;
     context->has_failed = true;
     context->is_ready = false;
-    return report_fault(fault, error);
+    return report_fault(context, fault, error);
 }
 
 static ringlet_tensor shown_output(ringlet_context *context, int32_t index) {
@@ -64,6 +64,7 @@ static void locate(ringlet_context *context, ringlet_tensor *const *arguments) {
     for (int32_t index = 0; arguments && index < context->entry->signature.argument_count; index++) {
         const ringlet_argument *argument = argument_at(context, index);
         if (!arguments[index]) continue;
+        if (argument->role == RINGLET_STATE) gather(context, true);
         if (argument->role == RINGLET_OUTPUT)
             *arguments[index] = shown_output(context, index);
         else if (context->entry->single.arguments[index].rank < 0)

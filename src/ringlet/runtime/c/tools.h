@@ -6,6 +6,13 @@
 
 #pragma GCC visibility push(default)
 
+/* A task, or a copy of so many bytes to a place (negative: from it). Times are in nanoseconds. */
+typedef struct ringlet_event {
+    int32_t task, worker, place;
+    int64_t bytes, start, duration;
+} ringlet_event;
+
+const ringlet_event *ringlet_tool_events(const ringlet_context *context, int64_t *count);
 /* The whole file, and the JSON report inside it. */
 const char *ringlet_tool_file(const ringlet_program *program, size_t *size);
 const char *ringlet_tool_report(const ringlet_program *program, size_t *size);

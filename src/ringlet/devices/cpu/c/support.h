@@ -33,41 +33,7 @@ NUMBER_TYPE(f64, double)
 #define multiply_add(a, b, c) ((a) * (b) + (c))
 #endif
 
-INLINE i64 floor_divide(i64 value, i64 divisor) { return value / divisor - (value % divisor < 0); }
-INLINE i64 floor_modulo(i64 value, i64 divisor) { return value - floor_divide(value, divisor) * divisor; }
-
-INLINE intptr_t checked_index(ringlet_call *call, i64 index, i64 extent) {
-    if (index >= -extent && index < extent) return (intptr_t)(index < 0 ? index + extent : index);
-    call->fault = RINGLET_FAULT_INDEX;
-    return 0;
-}
-
-INLINE i64 division_fault(ringlet_call *call) {
-    call->fault = RINGLET_FAULT_DIVISION;
-    return 0;
-}
-
-INLINE i64 signed_divide(ringlet_call *call, i64 a, i64 b) { return !b ? division_fault(call) : b == -1 ? -a : a / b; }
-INLINE i64 signed_remainder(ringlet_call *call, i64 a, i64 b) {
-    return !b ? division_fault(call) : b == -1 ? 0 : a % b;
-}
-INLINE i64 signed_modulo(ringlet_call *call, i64 a, i64 b) {
-    i64 left = signed_remainder(call, a, b);
-    return left && (left < 0) != (b < 0) ? left + b : left;
-}
-INLINE u64 unsigned_divide(ringlet_call *call, u64 a, u64 b) { return b ? a / b : (u64)division_fault(call); }
-INLINE u64 unsigned_remainder(ringlet_call *call, u64 a, u64 b) { return b ? a % b : (u64)division_fault(call); }
-INLINE u64 unsigned_modulo(ringlet_call *call, u64 a, u64 b) { return unsigned_remainder(call, a, b); }
-
-INLINE u64 unsigned_power(u64 base, u64 exponent) {
-    u64 result = 1;
-    for (; exponent; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;
-    return result;
-}
-INLINE i64 signed_power(i64 base, i64 exponent) {
-    if (exponent < 0 && base != 1 && base != -1) return 0;
-    return (i64)unsigned_power((u64)base, (u64)exponent);
-}
+#include "integers.h"
 
 INLINE f64 float_modulo(f64 a, f64 b) {
     f64 left = fmod(a, b);
@@ -93,6 +59,8 @@ INLINE void wrap_ring(char *ring, intptr_t position, intptr_t history, intptr_t 
             memcpy(ring, ring + period * frame_bytes, (size_t)(history % frames * frame_bytes));
     }
 }
+
+#include "selection.h"
 
 #define PASTE(a, b) a##b
 #define WITH_WIDTH(name, width) PASTE(name, width)

@@ -1,0 +1,42 @@
+"""Decides whether threads are worth waking for a procedure, and in how many parts each task is shared. Costs are cycles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ringlet.devices.cpu.layout import Layouts, counted_nests
+from ringlet.devices.tasks import Order, Task
+from ringlet.kernels.nests import Nest, When
+
+_SMALLEST_PROCEDURE = 500_000  # several times what it takes to wake a thread
+_SMALLEST_PART = 15_000
+_TASK_OVERHEAD = 600
+_BYTES_PER_CYCLE = 20  # of weights that do not fit in a core's own cache
+_PARTS_PER_THREAD = 4  # so that a thread which is held up does not hold up the others
+
+
+def _cost(task: Task, layouts: Layouts) -> float:
+    if task.ring or task.when is When.EDGE:
+        return 0
+    weights = {load.tensor for nest in task.nests for load in nest.body.loads if load.tensor.value is not None}
+    arithmetic = sum(
+        max(layouts.tiles[nest].cost, nest.output.elements * bool(nest.call)) * runs
+        for nest, runs in counted_nests(task.items)
+    )
+    return max(arithmetic, sum(tensor.elements * tensor.dtype.itemsize for tensor in weights) / _BYTES_PER_CYCLE)
+
+
+def share_out(tasks: Sequence[Task], order: Order, layouts: Layouts, threads: int) -> list[int] | None:
+    """None if one thread would do about as well."""
+    costs, parts, finishes = [_cost(task, layouts) for task in tasks], [], list[float]()
+    for task, cost, earlier in zip(tasks, costs, order.predecessors):
+        is_divisible = all(isinstance(item, Nest) and not item.call for item in task.items) and not task.ring
+        count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads) if is_divisible else 1
+        parts.append(max(count // threads * threads or count, 1))
+        finishes.append(
+            max((finishes[each] for each in earlier), default=0) + cost / min(parts[-1], threads) + _TASK_OVERHEAD
+        )
+    has_unknown_work = sum(any(nest.call and nest.call.routine.prototype for nest in task.nests) for task in tasks) > 1
+    shared = max(*finishes, sum(costs) / threads) if tasks else 0
+    is_worthwhile = has_unknown_work or (sum(costs) > _SMALLEST_PROCEDURE and shared < 0.85 * sum(costs))
+    return parts if threads > 1 and is_worthwhile else None

@@ -1,0 +1,90 @@
+"""What a device plugin is, and how plugins are found."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ringlet import cache
+from ringlet.devices.code import Placement, Weights
+from ringlet.devices.tasks import Task
+from ringlet.errors import RingletError
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.procedure import Procedure
+from ringlet.native import toolchain
+
+ENTRY_POINTS = "ringlet.devices"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The tasks of one procedure that a device has accepted, by the numbers that the runtime will launch them with."""
+
+    name: str  # a C identifier, unique in the program
+    procedure: Procedure
+    tasks: Mapping[int, Task]
+    placements: Mapping[Tensor, Placement]  # in the device's `memory`
+    weights: Weights  # `add` gives an array's offset in the device's `weights`
+    fault_offset: int  # of an int32 in `memory`, which a kernel sets to a RINGLET_FAULT number to fail the run
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    source: str  # C that defines an object named as the unit is. Its address is passed to the table's `start`.
+    listings: Mapping[str, str] = field(default_factory=dict)  # other text for `ringlet explain --c`, by file name
+
+
+class Device:
+    """An accelerator. Its package has a folder `c` whose files define a `const ringlet_device` named as `table` says."""
+
+    name = ""
+    summary = ""
+    table = ""
+    link_flags: Sequence[str] = ("-ldl",)
+    wants_dense = False  # whether tensors must keep their axes in order, with no padding
+
+    def accepts(self, task: Task) -> bool:
+        raise NotImplementedError
+
+    def generate(self, unit: Unit) -> DeviceCode:
+        raise NotImplementedError
+
+    @property
+    def folder(self) -> Path:
+        return Path(inspect.getfile(type(self))).parent
+
+    def sources(self) -> dict[str, str]:
+        """The C files of its context, by name. They are compiled into each program that uses the device."""
+        return toolchain.sources_in(self.folder / "c")
+
+    def digest(self) -> str:
+        """Changes whenever the generated code could, so that cached programs are made again."""
+        return cache.key(*self.sources().values(), *(path.read_bytes() for path in sorted(self.folder.glob("*.py"))))
+
+
+@functools.cache
+def _entry_points() -> dict[str, importlib.metadata.EntryPoint]:
+    return {entry.name: entry for entry in importlib.metadata.entry_points(group=ENTRY_POINTS)}
+
+
+def installed() -> list[str]:
+    return sorted(_entry_points())
+
+
+def find(name: str) -> Device:
+    if name not in _entry_points():
+        raise RingletError(f"there is no device {name!r}; choose from {', '.join(['cpu', *installed()])}")
+    try:
+        device = _entry_points()[name].load()()
+    except RingletError:
+        raise
+    except Exception as failure:
+        raise RingletError(
+            f"the plugin for the device {name!r} does not load: {failure!r}; install it again"
+        ) from failure
+    device.name = name
+    return device
