@@ -1,0 +1,47 @@
+/* The last failure. A thread sees its own first, so that threads do not read each other's messages. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "shim.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static oaax_message latest;
+static _Thread_local oaax_message own, shown;
+
+RuntimeStatus oaax_fail(RuntimeStatus status, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vsnprintf(own.text, sizeof own.text, format, values);
+    va_end(values);
+    pthread_mutex_lock(&lock);
+    latest = own;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+RuntimeStatus oaax_out_of_memory(void) {
+    return oaax_fail(RUNTIME_STATUS_OUT_OF_MEMORY, "there is not enough memory; free some, or send less at a time");
+}
+
+RuntimeStatus oaax_status(int32_t status, RuntimeStatus otherwise) {
+    return status == RINGLET_OK              ? OAAX_OK
+           : status == RINGLET_NO_MEMORY     ? RUNTIME_STATUS_OUT_OF_MEMORY
+           : status == RINGLET_DEVICE_FAILED ? RUNTIME_STATUS_DEVICE_ERROR
+                                             : otherwise;
+}
+
+void oaax_clear_failure(void) {
+    pthread_mutex_lock(&lock);
+    latest.text[0] = own.text[0] = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+const char *oaax_last_failure(void) {
+    pthread_mutex_lock(&lock);
+    shown = own.text[0] && latest.text[0] ? own : latest;
+    pthread_mutex_unlock(&lock);
+    own.text[0] = 0;
+    return shown.text[0] ? shown.text : NULL;
+}
