@@ -30,7 +30,7 @@ from ringlet.kernels.length import Length, Size, assume_nonnegative, slope
 from ringlet.kernels.tables import as_formula
 from ringlet.limits import MAXIMUM_ELEMENTS, MAXIMUM_RANK
 
-_LARGEST_FOLD = 1 << 24  # evaluations; more than this and than the constants read is left for run time
+_LARGEST_FOLD = 1 << 24  # evaluations; more than this and than the largest constant read is left for run time
 
 
 class NeedsConstantError(RingletError):
@@ -148,7 +148,7 @@ def _length_as_number(load: Load, _: Place) -> Expression:
 def _can_fold(kernel: Kernel) -> bool:
     if kernel.output.time_axis is not None or any(tensor.value is None for tensor in kernel.inputs):
         return False
-    limit = max(_LARGEST_FOLD, 2 * sum(tensor.elements for tensor in kernel.inputs))
+    limit = max([_LARGEST_FOLD, *(tensor.elements for tensor in kernel.inputs)])
     return all(
         evaluations(kernel.variables, place) <= limit and not any(index.uses_length for index in node.own_indices)
         for node, place in placed(kernel.body)

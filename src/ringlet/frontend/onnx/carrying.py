@@ -188,6 +188,7 @@ RULES: dict[str, Callable[[_Passage], int | None]] = {
     **dict.fromkeys(ELEMENTWISE, _broadcast),
     **dict.fromkeys((*_JOINS, "ReduceMean"), _reduce),
     **dict.fromkeys(("ArgMax", "ArgMin", "LogSoftmax", "Softmax", "Split"), _along_another_axis),
+    "CastLike": lambda passage: passage.axes.get(0),
     "Concat": _concatenate,
     "Gather": _gather,
     "GatherND": _gather_slices,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequenc
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ringlet.errors import RingletError, blaming
@@ -19,7 +20,7 @@ from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, ops
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
+from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_FOLDED_GROWTH, MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
 from ringlet.model.operation import Operation
 from ringlet.plan.planner import Plan, plan
 
@@ -44,16 +45,24 @@ class _Work:
     iterations: int = 0
     folded_bytes: int = 0
 
-    def count_node(self, results: Sequence[Value]) -> None:
-        values = [each.value for each in results if isinstance(each, Tensor) and each.value is not None]
+    def count_node(self, inputs: Sequence[Value], results: Sequence[Value], file_bytes: int) -> None:
+        old, new = (
+            [each.value for each in side if isinstance(each, Tensor) and each.value is not None]
+            for side in (inputs, results)
+        )
         self.nodes += 1
-        self.folded_bytes += sum(each.nbytes for each in values if 0 not in each.strides)
+        self.folded_bytes += sum(
+            each.nbytes
+            for each in new
+            if 0 not in each.strides and not any(np.may_share_memory(each, other) for other in old)
+        )
         require(
             self.nodes <= MAXIMUM_NODES, f"the model unrolls to more than {MAXIMUM_NODES} nodes, which is the limit"
         )
+        limit = MAXIMUM_FOLDED_BYTES + MAXIMUM_FOLDED_GROWTH * file_bytes
         require(
-            self.folded_bytes <= MAXIMUM_FOLDED_BYTES,
-            f"the model computes more than {MAXIMUM_FOLDED_BYTES} bytes of constants, which is the limit",
+            self.folded_bytes <= limit,
+            f"the model computes more than {limit} bytes of constants, which is the limit for its size",
         )
 
 
@@ -127,7 +136,7 @@ class _Scope:
         attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in self._attributes(node)}
         lowering = functools.partial(in_single_precision, OPERATORS[name])
         results = carry(lowering, Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
-        self.work.count_node(results)
+        self.work.count_node(inputs, results, self.file.size)
         return results
 
     def _call(
@@ -195,7 +204,7 @@ def _refuse_oversized(file: OnnxFile, operations: Sequence[Operation]) -> None:
 
 
 def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> Plan:
-    found = plan(file.operations, [*given, *file.initializers], wanted)
+    found = plan(file.operations, [*given, *file.weights], wanted)
     _refuse_oversized(file, found.operations)
     _refuse_unsupported(file, found.operations)
     return found
@@ -205,7 +214,7 @@ def lower(
     file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]
 ) -> dict[str, Tensor | Bounded]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
-    scope = _Scope(file, file.opsets, _functions(file), {**file.initializers, **given})
+    scope = _Scope(file, file.opsets, _functions(file), {**file.weights, **given})
     scope.run(plan_nodes(file, list(given), wanted).operations, builder)
     outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor | Bounded)}
     if sequences := [name for name in wanted if name not in outputs]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import onnx
@@ -21,10 +21,11 @@ Lowering: TypeAlias = "Callable[[Node], Tensor | Sequence[Value]]"  # several ou
 
 OPERATORS: dict[str, Lowering] = {}
 _REQUIRED: Any = object()
+_Function = TypeVar("_Function", bound=Lowering)
 
 
-def operator(*names: str) -> Callable[[Lowering], Lowering]:
-    def register(lowering: Lowering) -> Lowering:
+def operator(*names: str) -> Callable[[_Function], _Function]:
+    def register(lowering: _Function) -> _Function:
         OPERATORS.update(dict.fromkeys(names, lowering))
         return lowering
 

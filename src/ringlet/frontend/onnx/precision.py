@@ -17,7 +17,12 @@ from ringlet.kernels.expression import FLOAT32, Tensor, cast
 FLOAT16 = np.dtype(np.float16)
 
 # Operators that do no arithmetic, or that take the type of their result from an input.
-_KEEP_TYPES = ["BitCast", "Cast", "CastLike", "Concat", "ConcatFromSequence", "DequantizeLinear", "Expand", "EyeLike", "Flatten", "Gather", "Identity", "If", "Loop", "Optional", "OptionalGetElement", "QuantizeLinear", "Reshape", "Scan", "SequenceConstruct", "SequenceInsert", "Shape", "Size", "Slice", "Split", "SplitToSequence", "Squeeze", "Tile", "Transpose", "Unsqueeze"]
+_KEEP_TYPES = {
+    *("BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike", "QuantizeLinear", "Shape", "Size"),
+    *("Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose"),
+    *("Identity", "If", "Loop", "Optional", "OptionalGetElement", "Scan", "Unsqueeze"),
+    *("ConcatFromSequence", "SequenceConstruct", "SequenceInsert", "SplitToSequence"),
+}
 
 
 def converted(builder: Builder, tensor: Tensor, dtype: np.dtype) -> Tensor:

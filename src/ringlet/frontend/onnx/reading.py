@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 
 from ringlet.errors import RingletError
 from ringlet.frontend.onnx.standard import schema_of
+from ringlet.frontend.onnx.wire import split_weights
 from ringlet.kernels.builder import check_shape
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model.operation import Declaration, Operation
@@ -68,22 +69,33 @@ class OnnxFile:
 
     def __init__(self, data: bytes, label: str, folder: Path | None) -> None:
         self.label, self.folder = label, folder
-        self.external_files: set[Path] = set()  # those read so far
-        self.proto = _parse(data, label)
+        self.external_files: dict[Path, int] = {}  # the size of each one read so far
+        self._data = data
+        self.proto, self._large = _parse(data, label)
         self.opsets = opsets_of(self.proto)
         graph = self.proto.graph
         if len(graph.node) > MAXIMUM_NODES:
             raise RingletError(f"{label} has {len(graph.node)} nodes; the limit is {MAXIMUM_NODES}")
-        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
-        self.inputs = [value.name for value in graph.input if value.name not in self.initializers]
+        self.weights = {tensor.name: tensor for tensor in graph.initializer}  # read these with `array`
+        self.inputs = [value.name for value in graph.input if value.name not in self.weights]
         self.outputs = list(dict.fromkeys(value.name for value in graph.output))
         self.operations = operations_of(list(graph.node))
-        self.names = {*self.inputs, *self.initializers}
+        self.names = {*self.inputs, *self.weights}
         for operation in self.operations:
             for name in operation.outputs:
                 if name in self.names:
                     raise RingletError(f"{label}: {name!r} is defined twice, last by {operation.name}; export it again")
                 self.names.add(name)
+
+    @cached_property
+    def initializers(self) -> dict[str, onnx.TensorProto]:
+        """The weights with their data inside, for making another model of. This copies them."""
+        return {tensor.name: tensor for tensor in onnx.ModelProto.FromString(self._data).graph.initializer}
+
+    @property
+    def size(self) -> int:
+        """In bytes, with the external files that have been read."""
+        return len(self._data) + sum(self.external_files.values())
 
     @cached_property
     def _inferred(self) -> dict[str, onnx.ValueInfoProto]:
@@ -99,8 +111,8 @@ class OnnxFile:
             return {}
 
     def declaration(self, name: str) -> Declaration:
-        if name in self.initializers:
-            return Declaration(element_type(self.initializers[name].data_type), tuple(self.initializers[name].dims))
+        if name in self.weights:
+            return Declaration(element_type(self.weights[name].data_type), tuple(self.weights[name].dims))
         value = next((value for value in self.proto.graph.input if value.name == name), None) or self._inferred.get(
             name
         )
@@ -119,13 +131,15 @@ class OnnxFile:
         try:
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 return self._external(tensor, dtype, math.prod(shape)).reshape(shape)
+            if self.weights.get(tensor.name) is tensor and tensor.name in self._large:
+                return np.frombuffer(self._large[tensor.name], dtype).reshape(shape)
             return onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError, OverflowError):
             raise RingletError(f"the data of {tensor.name!r} does not fill its shape {list(shape)}") from None
 
     def read_external_data(self) -> None:
         """Finds the external files before anything is lowered."""
-        for tensor in self.initializers.values():
+        for tensor in self.weights.values():
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 self._external(tensor, np.dtype(np.uint8), 0)
 
@@ -139,7 +153,7 @@ class OnnxFile:
                 f"the external data of {tensor.name!r} is at {fields.get('location')!r}, outside the model's folder; "
                 "put the file beside the model"
             )
-        self.external_files.add(path)
+        self.external_files[path] = path.stat().st_size if path.is_file() else 0
         if not path.is_file():
             raise RingletError(f"the external data of {tensor.name!r} is missing; put {path.name} beside the model")
         try:
@@ -155,15 +169,16 @@ def _is_unchanged(model: onnx.ModelProto, version: int) -> bool:
     return is_flat and all(schema and schema.since_version <= version for schema in schemas)
 
 
-def _parse(data: bytes, label: str) -> onnx.ModelProto:
+def _parse(data: bytes, label: str) -> tuple[onnx.ModelProto, dict[str, memoryview]]:
     if not data:
         raise RingletError(f"{label} is empty; download or export the model again")
     if data.startswith(b"version https://git-lfs"):
         raise RingletError(f"{label} is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
     try:
-        model = onnx.ModelProto.FromString(data)
-    except (DecodeError, UnicodeDecodeError):
-        model = onnx.ModelProto()
+        rest, large = split_weights(data)
+        model = onnx.ModelProto.FromString(rest)
+    except (DecodeError, ValueError):
+        model, large = onnx.ModelProto(), {}
     if not model.graph.output or not model.opset_import:
         raise RingletError(f"{label} is not an ONNX model, or is cut short; download or export it again")
     version, newest = opsets_of(model).get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
@@ -172,4 +187,4 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
             f"{label} uses opset {version}, and Ringlet reads {OLDEST_OPSET} to {newest}; "
             "export it with one of those, or convert it with onnx.version_converter"
         )
-    return model
+    return model, large

@@ -38,7 +38,7 @@ from ringlet.kernels.length import Length, Size
 from ringlet.kernels.scan import scan
 from ringlet.limits import MAXIMUM_ITERATIONS
 
-_ALWAYS_UNROLLED = 4  # iterations
+_ALWAYS_UNROLLED, _CONSTANTS_UNROLLED = 4, 64  # iterations
 _ENDLESS = 2**31 - 1  # exporters give a while loop at least this trip count
 
 
@@ -182,11 +182,11 @@ def loop(node: Node) -> list[Value]:
         require(node.optional(1), "it never ends; give it a smaller trip count or a condition")
         return _Loop(node, body, start).unrolled(None)
     require(count <= MAXIMUM_ITERATIONS, f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}")
-    # Constants are unrolled so that they stay constants, since they may go on to decide a shape.
+    # Unrolling keeps integers constant, as they may decide a shape, and gives each pass over a signal its delay.
     carried = node.inputs[2:]
-    is_plain = all(isinstance(each, Tensor) for each in carried)
+    is_plain = all(isinstance(each, Tensor) and each.time_axis is None for each in carried)
     is_constant = is_plain and all(each.value is not None and each.dtype.kind == "i" for each in carried)
-    if count > _ALWAYS_UNROLLED and is_plain and not (carried and is_constant and count <= 64):
+    if count > _ALWAYS_UNROLLED and is_plain and not (carried and is_constant and count <= _CONSTANTS_UNROLLED):
         stamp = node.builder.origin, node.builder.name
         try:
             return _Loop(node, body, start).scanned(count)
