@@ -8,7 +8,7 @@ from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from ringlet import backend, signal
-    from ringlet.api.codes import c_function, fragment
+    from ringlet.api.codes import c_function, device_function, fragment
     from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
     from ringlet.runtime.stream import Stream
@@ -24,6 +24,7 @@ __all__ = [
     "bundle",
     "c_function",
     "compile",
+    "device_function",
     "fragment",
     "load",
     "signal",
@@ -32,7 +33,7 @@ __all__ = [
 # These are imported on first use, so that `ringlet --help` does not wait for NumPy.
 _HOMES = {
     **dict.fromkeys(("Program", "bundle", "compile", "load"), "api.program"),
-    **dict.fromkeys(("c_function", "fragment"), "api.codes"),
+    **dict.fromkeys(("c_function", "device_function", "fragment"), "api.codes"),
     "Model": "api.model",
     "Stream": "runtime.stream",
 }

@@ -42,32 +42,33 @@ class Case:
         return model
 
 
-CASES = {
-    "elementwise": Case("""(float[5, 37] x, float[37] y) => (float z) {
-        a = Mul(x, y)  b = Tanh(a)  c = Sigmoid(x)  d = Sub(b, c)  e = Exp(d)  f = Relu(x)  g = Div(f, e)  z = Add(g, y) }"""),
-    "matmul": Case("""(float[2, 33, 50] x, float[2, 21, 7] y, float[50, 21] w, float[21] wb) => (float z) {
-        a = MatMul(x, w)  b = Add(a, wb)  c = Relu(b)  z = MatMul(c, y) }"""),
-    "convolution": Case("""(float[1, 3, 13, 17] x, float[8, 3, 3, 3] w, float[8] wb, float[8, 1, 3, 3] wd, float[8, 5, 3, 3] wt) => (float z) {
-        a = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w, wb)  b = Relu(a)  c = Conv<group = 8, pads = [1, 1, 1, 1]>(b, wd)
-        d = MaxPool<kernel_shape = [2, 2]>(c)  z = ConvTranspose<strides = [2, 2]>(d, wt) }"""),
-    "reductions": Case("""(float[3, 3000] x) => (float total, float shares, int64 best) {
-        one = Constant<value_ints = [1]>()  total = ReduceMean(x, one)  shares = Softmax(x)  best = ArgMax<axis = 1>(x) }"""),
-    "recurrence": Case("""(float[9, 2, 5] x, float[1, 24, 5] w, float[1, 24, 6] wr, float[1, 48] wb) => (float y) {
-        y = LSTM<hidden_size = 6>(x, w, wr, wb) }"""),
-    "indices": Case("""(float[10, 4] x, int64[6] rows) => (float y, int64 z) {
-        a = Gather(x, rows)  b = Abs(a)  y = Sqrt(b)  three = Constant<value = int64 {3}>()  z = Mod(rows, three) }"""),
-    "stream": Case(
-        """(float[1, 4, T] x, float[6, 4, 3] w, float[6] wb, float[4, 6, 3] wl) => (float y) {
-        pads = Constant<value_ints = [0, 0, 2, 0, 0, 1]>()  a = Pad<mode = "reflect">(x, pads)  b = Conv(a, w, wb)  c = Tanh(b)
-        y = Conv<dilations = [7], pads = [10, 4]>(c, wl) }""",
-        {"time": {"x": 2}, "hop": 4},
-    ),
-    "stream with a recurrence": Case(
-        """(float[T, 1, 5] x, float[1, 18, 5] w, float[1, 18, 6] wr, float[1, 36] wb) => (float y) {
-        y = GRU<hidden_size = 6, linear_before_reset = 1>(x, w, wr, wb) }""",
-        {"time": {"x": 0}, "hop": 2},
-    ),
+_STREAMED = {"stream": {"time": {"x": 2}, "hop": 4}, "stream with a recurrence": {"time": {"x": 0}, "hop": 2}}
+_GRAPHS = {
+    "elementwise": """(float[5, 37] x, float[37] y) => (float z) {
+        a = Mul(x, y)  b = Tanh(a)  c = Sigmoid(x)  d = Sub(b, c)  e = Exp(d)  f = Relu(x)  g = Div(f, e)
+        z = Add(g, y) }""",
+    "same shapes": "(float[6, 9] x, float[6, 9] y) => (float z) { a = Mul(x, y)  z = Add(a, x) }",
+    "matmul": """(float[2, 133, 50] x, float[2, 21, 7] y, float[50, 21] w, float[21] wb) => (float z) {
+        a = MatMul(x, w)  b = Add(a, wb)  c = Relu(b)  z = MatMul(c, y) }""",
+    "convolution": """(float[1, 3, 45, 47] x, float[8, 3, 3, 3] w, float[8] wb, float[8, 1, 3, 3] wd,
+        float[8, 2, 3, 3] wt) => (float z) {
+        a = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w, wb)  b = Relu(a)
+        c = Conv<group = 8, pads = [1, 1, 1, 1]>(b, wd)  d = MaxPool<kernel_shape = [2, 2], strides = [4, 4]>(c)
+        z = ConvTranspose<strides = [2, 2]>(d, wt) }""",
+    "reductions": """(float[3, 3000] x, float[3000, 9] w) => (float total, float shares, int64 best, float mixed) {
+        one = Constant<value_ints = [1]>()  total = ReduceMean(x, one)  shares = Softmax(x)
+        best = ArgMax<axis = 1>(x)  mixed = MatMul(x, w) }""",
+    "recurrence": """(float[9, 2, 5] x, float[1, 24, 5] w, float[1, 24, 6] wr, float[1, 48] wb) => (float y) {
+        y = LSTM<hidden_size = 6>(x, w, wr, wb) }""",
+    "indices": """(float[10, 4] x, int64[6] rows) => (float y, int64 z) {
+        a = Gather(x, rows)  b = Abs(a)  y = Sqrt(b)  three = Constant<value = int64 {3}>()  z = Mod(rows, three) }""",
+    "stream": """(float[1, 4, T] x, float[6, 4, 3] w, float[6] wb, float[4, 6, 3] wl) => (float y) {
+        pads = Constant<value_ints = [0, 0, 2, 0, 0, 1]>()  a = Pad<mode = "reflect">(x, pads)  b = Conv(a, w, wb)
+        c = Tanh(b)  y = Conv<dilations = [7], pads = [10, 4]>(c, wl) }""",
+    "stream with a recurrence": """(float[T, 1, 5] x, float[1, 18, 5] w, float[1, 18, 6] wr, float[1, 36] wb)
+        => (float y) { y = GRU<hidden_size = 6, linear_before_reset = 1>(x, w, wr, wb) }""",
 }
+CASES = {name: Case(graph, _STREAMED.get(name, {})) for name, graph in _GRAPHS.items()}
 
 
 def _random(value: onnx.ValueInfoProto, seed: int) -> np.ndarray:

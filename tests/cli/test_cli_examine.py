@@ -163,6 +163,8 @@ def test_cache(ringlet, monkeypatch, tmp_path):
 
 
 def test_devices(ringlet):
-    (device,) = json.loads(ringlet("devices --json").out)
+    device, *others = json.loads(ringlet("devices --json").out)
+    assert {each["name"] for each in others} >= {"ascend", "cuda", "opencl"}
+    assert all(each["detail"] for each in others)
     assert device["name"] == "cpu" and device["target"] in device["runs"]
     assert device["target"] in ringlet("devices").out

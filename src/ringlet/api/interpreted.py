@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,31 +14,31 @@ from ringlet.api.functions import CompiledFunction
 from ringlet.api.job import Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.errors import RingletError, blaming
-from ringlet.model.code import CALLS_PYTHON, PythonCode, numbers
+from ringlet.model.code import CALLS_PYTHON, PythonCode, code_for, numbers
 from ringlet.model.operation import Operation
 from ringlet.runtime.tensors import check_names, require_names
 
 
-def _calls_python(operation: Operation) -> bool:
-    return isinstance(operation.code["cpu"], PythonCode)
+def _calls_python(job: Job, operation: Operation) -> bool:
+    return isinstance(code_for(operation, job.options.execution.accelerators), PythonCode)
 
 
 def calls_python(job: Job) -> bool:
     if not isinstance(job.origin, ModelOrigin):
         return False
-    return any(map(_calls_python, job.interface.plan(job.interface.outputs).operations))
+    return any(map(functools.partial(_calls_python, job), job.interface.plan(job.interface.outputs).operations))
 
 
 class InterpretedFunction:
     def __init__(self, job: Job) -> None:
-        self.job, interface = job, job.interface
+        self.job, interface, is_in_python = job, job.interface, functools.partial(_calls_python, job)
         operations = interface.plan(interface.outputs).operations
-        self.first_in_python = next(filter(_calls_python, operations))
+        self.first_in_python = next(filter(is_in_python, operations))
         last_reads = {name: number for number, operation in enumerate(operations) for name in operation.inputs}
         last_reads |= dict.fromkeys(interface.outputs, len(operations))
         self._stages: list[Operation | CompiledFunction] = []
         known, done = {*interface.offered, *job.options.constants}, 0
-        for is_python, run in itertools.groupby(operations, _calls_python):
+        for is_python, run in itertools.groupby(operations, is_in_python):
             group = list(run)
             done += len(group)
             made = [name for operation in group for name in operation.outputs if name not in known]
@@ -66,7 +67,8 @@ class InterpretedFunction:
                 results = stage.run({name: values[name] for name in stage.job.options.inputs or ()})
             else:
                 with blaming(f"operation {stage.name!r}"):
-                    returned = stage.code["cpu"].call([values[name] for name in stage.inputs], stage.outputs)
+                    code: Any = code_for(stage, self.job.options.execution.accelerators)
+                    returned = code.call([values[name] for name in stage.inputs], stage.outputs)
                 results = dict(zip(stage.outputs, returned))
             for name, value in results.items():
                 values.setdefault(name, value)

@@ -45,7 +45,7 @@ class Job:
     def interface(self) -> Interface:
         from ringlet.compiler.interface import Interface
 
-        return Interface(self.origin.source, self.options)
+        return Interface(self.origin.source_for(self.options.execution.accelerators), self.options)
 
     @cached_property
     def _execution_digest(self) -> str:

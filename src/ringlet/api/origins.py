@@ -38,6 +38,9 @@ class OnnxOrigin:
 
         return OnnxSource(self._data, self._label, self.folder if self._is_file else None)
 
+    def source_for(self, accelerators: Sequence[str]) -> OnnxSource:
+        return self.source
+
 
 class ModelOrigin:
     """The operations that a computational model had when it was compiled."""
@@ -57,8 +60,7 @@ class ModelOrigin:
             )
         )
 
-    @cached_property
-    def source(self) -> ModelSource:
+    def source_for(self, accelerators: Sequence[str]) -> ModelSource:
         from ringlet.compiler.model_source import ModelSource
 
-        return ModelSource(self.operations)
+        return ModelSource(self.operations, accelerators)

@@ -84,6 +84,9 @@ class ModelOptions:
     function: Annotated[str | None, option("--function", "NAME", "The function of a program file.")] = None
     threads: Annotated[int | None, option("--threads", "N", "Threads to run on.", min=1)] = None
     device: Annotated[Texts, option("--device", "NAME", "A device to run on; `ringlet devices` lists them.")] = None
+    policy: Annotated[str | None, one_of("--policy", ("earliest-finish", "first-come"), "Who takes a shared task.")] = (
+        None
+    )
     target: Annotated[str | None, option("--target", "TARGET", TARGET_HELP)] = None
 
     def request(self, model: str) -> "Request":
@@ -103,6 +106,7 @@ class ModelOptions:
             "mode": self.mode,
             "threads": self.threads,
             "devices": self.device or None,
+            "policy": self.policy,
             "target": self.target,
         }
         from ringlet.tools.opening import Request

@@ -76,7 +76,9 @@ def _lines(facts: Facts) -> Iterator[str]:
     yield from ("", "Kernels")
     for number, task in enumerate(facts["tasks"]):
         work = f"{task['multiply_adds']:,} multiply-adds, {terminal.size_text(task['weight_bytes'])} of weights"
-        yield f"  {number}. {task['origin']}: {work}"
+        parts = f", in {task['parts']} parts" * (task["parts"] > 1)
+        place = f"; on {' or '.join(task['places'])}{parts}" * (facts["devices"] != ["cpu"] or facts["threads"] > 1)
+        yield f"  {number}. {task['origin']}: {work}{place}"
         yield from (f"      {statement}" for statement in task["statements"])
 
 

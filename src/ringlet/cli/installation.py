@@ -50,7 +50,7 @@ def cache(
 
 
 def devices(as_json: AsJson = False) -> None:
-    """List the devices that programs can run on here.
+    """List the devices, and for one that is unavailable say why.
 
     \b
     Example: ringlet devices --json
@@ -61,5 +61,5 @@ def devices(as_json: AsJson = False) -> None:
     if as_json:
         terminal.say_json(found)
         return
-    rows = ([each["name"], each["target"], each["cores"], ", ".join(each["runs"])] for each in found)
-    terminal.say_all(terminal.table(["device", "target", ">cores", "runs code for"], rows))
+    rows = ([each["name"], "available" if each["available"] else "unavailable", each["detail"]] for each in found)
+    terminal.say_all(terminal.table(["device", "state", "detail"], rows))

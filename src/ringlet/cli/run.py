@@ -24,6 +24,7 @@ def run(
     files: FileOptions,
     destination: Annotated[str | None, option("-o", "OUTPUT", _DESTINATION_HELP)] = None,
     plot: Annotated[str | None, option("--plot", "FILE.png", "Draw the results under the input; or DIR/.")] = None,
+    trace: Annotated[Path | None, option("--trace", "FILE.json", "Write each worker's timeline, for Perfetto.")] = None,
     sample_format: Annotated[
         str | None, one_of("--sample-format", SAMPLE_FORMATS, "Written samples. Default: int16 in .wav, float32 for -.")
     ] = None,
@@ -44,6 +45,7 @@ def run(
     from ringlet.tools.running import Run
     from ringlet.tools.sources import match_inputs, require_inputs
     from ringlet.tools.summaries import summary_lines
+    from ringlet.tools.tracing import traced
 
     subject = opened(request, inputs)
     matches = match_inputs(subject, inputs)
@@ -55,7 +57,7 @@ def run(
     results = [] if destination is None else destinations.paths_for(destination, labels, ".npz")
     plots = [] if plot is None else destinations.paths_for(plot, labels, ".png")
     read = [str(subject.path), *(file for _, sources in matches for file in sources.values())]
-    destinations.refuse_overwriting([*results, *plots], read)
+    destinations.refuse_overwriting([*results, *plots, *[str(trace)] * bool(trace)], read)
 
     def run_one(index: int, label: str) -> None:
         recording = Run(subject, matches[index][1], reading, terminal.notify)
@@ -76,14 +78,15 @@ def run(
                 recording.plot.save()
 
     failures = 0
-    for index, label in enumerate(labels):
-        try:
-            run_one(index, label)
-        except RingletError as failure:
-            if len(matches) == 1:
-                raise
-            failures += 1
-            terminal.report_failure(str(failure) if label in str(failure) else f"{label}: {failure}")
+    with traced(trace):
+        for index, label in enumerate(labels):
+            try:
+                run_one(index, label)
+            except RingletError as failure:
+                if len(matches) == 1:
+                    raise
+                failures += 1
+                terminal.report_failure(str(failure) if label in str(failure) else f"{label}: {failure}")
     if failures:
         terminal.notify(f"{failures} of {len(matches)} recordings failed")
         raise typer.Exit(1)

@@ -49,14 +49,15 @@ class FragmentCode(_Declared):
 class CFunctionCode(_Declared):
     """Arguments with more axes than declared are a batch: the function is called for each index of the extra ones."""
 
-    def __init__(self, signature: Fragment, sizes: Mapping[str, int], source: str, library: str) -> None:
+    def __init__(
+        self, signature: Fragment, sizes: Mapping[str, int], source: str, library: str, device: str = "cpu"
+    ) -> None:
         super().__init__(signature, sizes)
         inputs = [f"const {c_type(each.dtype)} *" for each in signature.parameters]
         outputs = [f"{c_type(each.dtype)} *" for each in signature.results]
-        self._routine = Routine(
-            signature.name, ", ".join(inputs + outputs + ["i64"] * len(signature.sizes)), source, library
-        )
-        self.digest = cache.key(self.digest, source, library, files.digest(Path(library)) if library else "")
+        prototype = ", ".join(inputs + outputs + ["i64"] * len(signature.sizes))
+        self._routine = Routine(signature.name, prototype * (device == "cpu"), source, library, device)
+        self.digest = cache.key(self.digest, device, source, library, files.digest(Path(library)) if library else "")
         shapes = [map(self._size, each.shape) for each in (*signature.parameters, *signature.results)]
         self.cost = float(
             sum(math.prod(size if isinstance(size, int) else NOMINAL_SIZE for size in shape) for shape in shapes)

@@ -11,12 +11,10 @@ from ringlet.errors import NoPlanError, RingletError, blaming
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import FLOAT32, Tensor
-from ringlet.model.code import CALLS_PYTHON, NativeCode
+from ringlet.model.code import CALLS_PYTHON, NativeCode, code_for
 from ringlet.model.operation import Declaration, Operation
 from ringlet.plan.planner import Plan, plan
 from ringlet.stream.calls import StateRing
-
-DEVICE = "cpu"
 
 
 def _of_fixed_size(name: str, value: Tensor | Bounded) -> Tensor:
@@ -28,8 +26,9 @@ def _of_fixed_size(name: str, value: Tensor | Bounded) -> Tensor:
 class ModelSource:
     label = "the model"
 
-    def __init__(self, operations: Sequence[Operation]) -> None:
+    def __init__(self, operations: Sequence[Operation], accelerators: Sequence[str] = ()) -> None:
         self.operations = list(operations)
+        self.codes = {each: code for each in operations if (code := code_for(each, accelerators))}
         self._readers: dict[str, list[tuple[Operation, int]]] = defaultdict(list)
         for operation in operations:
             for position, name in enumerate(operation.inputs):
@@ -44,7 +43,7 @@ class ModelSource:
     def declaration(self, name: str) -> Declaration:
         """What the planned operations that read a variable say of it."""
         readers = [pair for pair in self._readers.get(name, ()) if pair[0] in self._planned]
-        found = [each for operation, position in readers if (each := operation.code[DEVICE].parameter(position))]
+        found = [each for operation, position in readers if (each := self.codes[operation].parameter(position))]
         return max(
             found, key=lambda each: (each.shape is not None, not each.is_hint), default=Declaration(FLOAT32, None)
         )
@@ -54,13 +53,13 @@ class ModelSource:
             raise RingletError("every variable is an input of some operation; name the ones wanted in `outputs`")
         if (key := (frozenset(given), tuple(wanted))) not in self._plans:
             try:
-                self._plans[key] = plan([each for each in self.operations if DEVICE in each.code], given, wanted)
+                self._plans[key] = plan(list(self.codes), given, wanted)
             except NoPlanError:
                 lacking = next(
-                    each for each in plan(self.operations, given, wanted).operations if DEVICE not in each.code
+                    each for each in plan(self.operations, given, wanted).operations if each not in self.codes
                 )
                 raise NoPlanError(
-                    f"{lacking.name!r} is needed and has no code for the CPU; add some under 'cpu'"
+                    f"{lacking.name!r} is needed and has no code for the CPU; add some, or name its device in `devices`"
                 ) from None
             self._planned.update(self._plans[key].operations)
         return self._plans[key]
@@ -68,7 +67,7 @@ class ModelSource:
     def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
         values, states, rings = dict[str, Tensor | Bounded](given), dict[str, Tensor](), list[StateRing]()
         for operation in self.plan(list(given), wanted).operations:
-            code = operation.code[DEVICE]
+            code = self.codes[operation]
             builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
             with blaming(builder.origin):
                 arguments = [_of_fixed_size(name, values[name]) for name in operation.inputs]

@@ -39,7 +39,7 @@ class DeviceCode:
 
 
 class Device:
-    """An accelerator. Its package has a folder `c` whose files define a `const ringlet_device` named as `table` says."""
+    """An accelerator. The files in its package's folder `c` define a `const ringlet_device` named by `table`."""
 
     name = ""
     summary = ""

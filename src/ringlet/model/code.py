@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.model.operation import Declaration
+from ringlet.model.operation import Declaration, Operation
 
 if TYPE_CHECKING:
     from ringlet.kernels.builder import Builder
@@ -29,6 +29,11 @@ class Code:
     def parameter(self, position: int) -> Declaration | None:
         """What the code needs of an input, if it says."""
         return None
+
+
+def code_for(operation: Operation, devices: Sequence[str]) -> Code | None:
+    """That of the first of the accelerators that has any, else the CPU's."""
+    return next((operation.code[name] for name in (*devices, "cpu") if name in operation.code), None)
 
 
 class NativeCode(Code):

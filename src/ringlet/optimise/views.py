@@ -10,6 +10,7 @@ from ringlet.kernels.expression import (
     Place,
     Reduce,
     Tensor,
+    conditions_in,
     literal,
     reduction,
     rewrite,
@@ -45,7 +46,9 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
         view = views[load.tensor]
         seen = view.at(load.indices, place)
         if isinstance(seen, Choice):
-            is_stored = place.reduced or view.has_time_guard or _closes_recurrence(view, graph)
+            # Shuffles of shuffles would be cut into as many nests as they have channels.
+            is_shuffled = sum(not condition.is_affine for condition in conditions_in(seen)) > 1
+            is_stored = place.reduced or is_shuffled or view.has_time_guard or _closes_recurrence(view, graph)
             return load if is_stored or (seen.size > _LARGEST_VIEW and not kernel.is_view) else seen
         return load if place.reduced and not all(map(_is_regular, seen.own_indices)) else seen
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ringlet import cache, files
+from ringlet.errors import RingletError
 from ringlet.native import targets
 from ringlet.runtime import library
 from ringlet.tools.destinations import make_folder
@@ -40,5 +41,34 @@ def cache_usage() -> dict[str, Any]:
 
 
 def devices() -> list[dict[str, Any]]:
+    from ringlet.devices import plugin
+
     runnable = [name for name, target in targets.TARGETS.items() if targets.runs_here(target)]
-    return [{"name": "cpu", "target": targets.native().name, "runs": runnable, "cores": len(os.sched_getaffinity(0))}]
+    name, cores = targets.native().name, len(os.sched_getaffinity(0))
+    cpu = {
+        "name": "cpu",
+        "available": True,
+        "detail": f"{name}, {cores} cores",
+        "target": name,
+        "runs": runnable,
+        "cores": cores,
+    }
+    return [cpu, *map(_accelerator, plugin.installed())]
+
+
+def _accelerator(name: str) -> dict[str, Any]:
+    """A device is available if a program that uses it runs."""
+    import ringlet
+    from ringlet.devices import plugin
+
+    model = ringlet.Model()
+    model.add(ringlet.fragment("fragment probe(x: f32[4]) -> (y: f32[4]) { y[i] = x[i] + x[i] }"), ["x"], ["y"])
+    try:
+        is_right = ringlet.compile(model, devices=[name]).run({"x": [0.0, 1, 2, 3]})["y"].tolist() == [0, 2, 4, 6]
+        return {
+            "name": name,
+            "available": is_right,
+            "detail": plugin.find(name).summary if is_right else "it adds wrongly",
+        }
+    except RingletError as failure:
+        return {"name": name, "available": False, "detail": str(failure).removeprefix(f"device {name!r}: ")}

@@ -1,4 +1,4 @@
-"""Decides whether threads are worth waking for a procedure, and in how many parts each task is shared. Costs are cycles."""
+"""Decides whether threads are worth waking, and in how many parts each task is shared. Costs are in cycles."""
 
 from __future__ import annotations
 

@@ -70,7 +70,7 @@ def plan_for(nest: Nest, is_in_loop: bool) -> Plan:
 
 
 class GridWriter(KernelWriter):
-    """The body expects `call`, its pointers, the counters of the loops around it, and `partial` for a shared reduction."""
+    """The body expects `call`, its pointers, the counters of outer loops, and `partial` for a shared reduction."""
 
     plan: Plan
     address_space = "GLOBAL "

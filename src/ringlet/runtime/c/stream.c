@@ -204,7 +204,8 @@ static void feed(ringlet_context *context, const ringlet_procedure *procedure, c
 
 static bool can_batch(const ringlet_context *context, int64_t step, int64_t steps) {
     const ringlet_entry *entry = context->entry;
-    if (!entry->batch.steps || steps - step < entry->batch.steps || !context->now.is_warm) return false;
+    if (!entry->batch.steps || context->trace.events || steps - step < entry->batch.steps || !context->now.is_warm)
+        return false;
     EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         if (step == 0 && context->filled[index]) return false;
     }
