@@ -1,0 +1,76 @@
+"""Writes the steps of a unit's tasks as C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ringlet.devices.ascend.calls import Calls, OperatorCall
+from ringlet.devices.ascend.steps import CAN_CONVOLVE, Branch, Repeat, Step, steps_of
+from ringlet.devices.ascend.views import Operand, Temporary
+from ringlet.devices.c_text import c_array, c_fields, c_index, c_list, c_string
+from ringlet.devices.cpu.generate import offset_text
+from ringlet.devices.plugin import Unit
+from ringlet.kernels.index import Index
+
+_PARAMETERS = "ascend_queue *queue, const ringlet_launch *call, ringlet_error *error"
+
+
+class SourceWriter:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._names = {unit.procedure.phase: "call->phase", unit.procedure.step: "call->step"}
+        self._pool_bytes = 0
+        self._convolves = False
+
+    def source(self) -> str:
+        parts = ['#include "ascend.h"\n#include "support.h"']
+        for number, task in self._unit.tasks.items():
+            lines = [*self._block(steps_of(task, self._unit.placements)), "    return true;"]
+            parts.append("\n".join([f"static bool task{number}({_PARAMETERS}) {{", *lines, "}"]))
+        tasks = [
+            f"\n    [{number}] = {{task{number}, {c_string(task.origin)}}}" for number, task in self._unit.tasks.items()
+        ]
+        code = c_fields(
+            pool_bytes=self._pool_bytes, convolves=int(self._convolves), tasks=c_array("ascend_task", tasks)
+        )
+        return "\n\n".join([*parts, f"const ascend_code {self._unit.name} = {code};\n"])
+
+    def _block(self, steps: Sequence[Step]) -> list[str]:
+        return [f"    {line}" for step in steps for line in self._lines(step)]
+
+    def _lines(self, step: Step) -> Iterator[str]:
+        if isinstance(step, Calls):
+            self._pool_bytes = max(self._pool_bytes, step.pool_bytes)
+            for call in step.made:
+                yield from self._call_lines(call)
+        elif isinstance(step, Repeat):
+            name = self._names.setdefault(step.variable, f"loop{len(self._names)}")
+            yield f"for (i64 {name} = 0; {name} < {step.variable.extent}; {name}++) {{"
+            yield from (*self._block(step.steps), "}")
+        elif isinstance(step, Branch):
+            self._convolves |= CAN_CONVOLVE in step.tests
+            tests = [test if isinstance(test, str) else f"{self._index(test)} >= 0" for test in step.tests]
+            yield from (f"if ({' && '.join(tests)}) {{", *self._block(step.inside))
+            yield from ("} else {", *self._block(step.outside), "}") if step.outside else ("}",)
+
+    def _index(self, index: Index) -> str:
+        return c_index(index, self._names.__getitem__)
+
+    def _call_lines(self, call: OperatorCall) -> Iterator[str]:
+        yield f"ASCEND_RUN({call.operator},"
+        yield from (f"    .inputs[{number}] = {self._view(each)}," for number, each in enumerate(call.inputs))
+        yield from (f"    .{name} = {value}," for name, value in call.settings.items())
+        yield f"    .output = {self._view(call.output)});"
+
+    def _view(self, operand: Operand) -> str:
+        source, unit = operand.view.source, self._unit
+        if isinstance(source, Temporary):
+            base, start = "ascend_pool(queue)", str(source.offset)
+        elif isinstance(source, np.ndarray):
+            base, start = "call->weights", str(unit.weights.add(source))
+        else:
+            base, start = "call->memory", offset_text(source, unit.placements[source], unit.procedure)
+        offset = self._index(operand.view.offset)
+        return c_list([base, start, offset, len(operand.axes), c_list(operand.shape), c_list(operand.strides)])
