@@ -21,11 +21,17 @@ _FIRST_RADIX, _RADIX = 20, 10
 def _radices(size: int) -> list[int]:
     radices: list[int] = []
     while size > 1:
-        limit = _RADIX if radices else size if size <= _DIRECT else _FIRST_RADIX
+        is_last = size <= (_FIRST_RADIX if radices else _DIRECT)
+        limit = size if is_last else _RADIX if radices else _FIRST_RADIX
         divisors = [divisor for divisor in range(2, size + 1) if size % divisor == 0]
         radices.append(max((each for each in divisors if each <= limit), default=divisors[0]))
         size //= radices[-1]
     return radices or [1]
+
+
+def is_fast(size: int) -> bool:
+    """Whether the size has no large prime factor."""
+    return max(_radices(size)) <= _FIRST_RADIX
 
 
 def _rotations(rows: int, columns: int, size: int, sign: int, dtype: np.dtype) -> Tensor:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 
 from ringlet.kernels.builder import define
-from ringlet.kernels.expression import Expression, Reduce, apply, placed, reduce_over, reduction, rewrite
+from ringlet.kernels.expression import Apply, Expression, Reduce, apply, placed, reduce_over, reduction, rewrite
 from ringlet.kernels.functions import REDUCTIONS
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable
@@ -28,6 +28,10 @@ def _lanes(reduce: Reduce, results: float) -> int:
     last, count = fixed(reduce.over[-1].extent), math.prod(fixed(variable.extent) for variable in reduce.over)
     if last < 8 or not (count >= 32 if results < _FEW_RESULTS else reduce.kind != "dot" and last >= 64):
         return 0
+    if reduce.dtype.kind in "iu" and any(
+        isinstance(node, Apply) and node.function == "popcount" for node in reduce.walk()
+    ):
+        return 0  # a device counts the bits of a whole vector at once
     if last < count and last <= 64:
         return last
     return 8 if last < 64 else 16 if last < 256 else 32 * max(1, math.isqrt(count) // 64 if last > count // 8 else 1)

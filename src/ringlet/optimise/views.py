@@ -46,9 +46,10 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
         view = views[load.tensor]
         seen = view.at(load.indices, place)
         if isinstance(seen, Choice):
-            # Shuffles of shuffles would be cut into as many nests as they have channels.
-            is_shuffled = sum(not condition.is_affine for condition in conditions_in(seen)) > 1
-            is_stored = place.reduced or is_shuffled or view.has_time_guard or _closes_recurrence(view, graph)
+            # Shuffles of shuffles would be cut into a nest for each channel, and a slanted edge cannot be cut along.
+            is_ragged = sum(not condition.is_affine for condition in conditions_in(seen)) > 1
+            is_ragged |= not kernel.is_view and any(len(each.variables) > 1 for each in conditions_in(seen))
+            is_stored = place.reduced or is_ragged or view.has_time_guard or _closes_recurrence(view, graph)
             return load if is_stored or (seen.size > _LARGEST_VIEW and not kernel.is_view) else seen
         return load if place.reduced and not all(map(_is_regular, seen.own_indices)) else seen
 

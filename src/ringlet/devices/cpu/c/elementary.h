@@ -70,6 +70,7 @@ FUNCTION vector_power(F base, F exponent) {
     I is_fraction = is_small & (__builtin_convertvector(whole, F) != exponent);
     result = (F)((I)result | ((I)base & whole << 31 & ~is_fraction));
     result = ((base < 0.0f) & (base > -INFINITY) & is_fraction) ? (F)NAN : result;
+    result = ((exponent != exponent) & (base != 1.0f)) ? exponent : result;
     return exponent == 0.0f ? (F)1.0f : result;
 }
 
