@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -53,11 +54,15 @@ static inline double now(void) {
 
 static inline void *copy_of(const void *data, size_t size) { return memcpy(malloc(size ? size : 1), data, size); }
 
-/* The sanitizer keeps freed memory for a while, so there the bytes in use take the place of the resident ones. */
+/* Resident bytes, or else those in use: the sanitizer keeps freed memory, and qemu grows with each thread. */
 static inline long memory_in_use(void) {
 #ifdef __SANITIZE_ADDRESS__
     size_t __sanitizer_get_current_allocated_bytes(void);
     return (long)__sanitizer_get_current_allocated_bytes();
+#elif defined(EMULATED)
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* glibc 2.17 has no mallinfo2 */
+    struct mallinfo heap = mallinfo();
+    return (long)heap.uordblks + heap.hblkhd;
 #else
     long pages = 0;
     FILE *file = fopen("/proc/self/statm", "r");

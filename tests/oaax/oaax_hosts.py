@@ -57,7 +57,7 @@ def _sanitized(source):
     sources = _host_sources(source) if source else runtime.sources()
     for name, text in sources.items():
         (folder / name).write_text(text)
-    flags = ["-std=c11", "-O1", "-g", *WARNINGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    flags = ["-std=c11", "-O0", "-g", *WARNINGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     flags += ["-pthread", "-ldl"] if source else ["-shared", "-fPIC", *runtime.FLAGS]
     built = "host" if source else runtime.LIBRARY_NAME
     units = [name for name in sources if name.endswith(".c")]
@@ -68,7 +68,7 @@ def _sanitized(source):
 @functools.cache
 def _host(source, target):
     chosen, sources = targets.baseline(targets.named(target)[0]), _host_sources(source)
-    flags = ["-std=c11", "-O1", "-g0", *WARNINGS, "-pthread", "-ldl"]
+    flags = ["-std=c11", "-O1", "-g0", *WARNINGS, "-pthread", "-ldl", *(["-DEMULATED"] if target != "native" else [])]
     name = cache.key(repr((sources, chosen, flags)))
     path = Path(shutil.copy(cache.checked(name, lambda: toolchain.build(sources, chosen, flags)), new_path()))
     path.chmod(0o700)
@@ -81,27 +81,27 @@ class Place:
     emulator: tuple = ()
     is_sanitized: bool = False
 
-    def command(self, source, generation=None):
+    def command(self, source):
         if self.is_sanitized:
             return [_sanitized(source), _sanitized(None)]
         emulator = [shutil.which(self.emulator[0]), *self.emulator[1:]] if self.emulator else []
         assert None not in emulator, "install qemu-user, libc6-arm64-cross and libc6-armhf-cross"
-        return [*emulator, _host(source, self.target), runtime.library_path(generation, self.target)]
+        return [*emulator, _host(source, self.target), runtime.library_path(target=self.target)]
 
 
 NATIVE = Place()
 _EMULATED = [pytest.mark.slow, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64 libraries")]
-every_place = pytest.mark.parametrize(
-    "place",
-    [
-        pytest.param(NATIVE, id="native"),
-        pytest.param(Place(is_sanitized=True), id="sanitized", marks=pytest.mark.slow),
-        *(
-            pytest.param(Place(MACHINES[name][0], MACHINES[name][1:]), id=name, marks=_EMULATED)
-            for name in ("arm64", "arm32", "portable without AVX")
-        ),
-    ],
-)
+
+
+def places(*machines):
+    """Native, sanitized, and on these emulated machines."""
+    emulated = (
+        pytest.param(Place(MACHINES[each][0], MACHINES[each][1:]), id=each, marks=_EMULATED) for each in machines
+    )
+    sanitized = pytest.param(Place(is_sanitized=True), id="sanitized", marks=pytest.mark.slow)
+    return pytest.mark.parametrize("place", [pytest.param(NATIVE, id="native"), sanitized, *emulated])
+
+
 every_generation = pytest.mark.parametrize("generation", GENERATIONS)
 
 
@@ -135,10 +135,11 @@ def _unpacked(data):
     return {name: np.frombuffer(values, DTYPES[kind]).reshape(shape) for (name, values), kind, shape in parts}
 
 
-def relay(program, generation, requests, place=NATIVE, acceleration=1):
+def relay(program, generation, requests, place=NATIVE, acceleration=1, environment=()):
     """A dict of arrays or an error message for each request; or just the message if the program is not loaded."""
     data = b"".join(_encoded(each, generation) for each in requests)
-    output = io.BytesIO(run(*place.command("relay.c"), program, generation, str(acceleration), data=data).stdout)
+    command = [shutil.which("env"), *environment, *place.command("relay.c"), program, generation, str(acceleration)]
+    output = io.BytesIO(run(*command, data=data).stdout)
 
     def number():
         return struct.unpack("<q", output.read(8))[0]

@@ -86,18 +86,19 @@ static void put_reply(bool is_v2) {
 }
 
 /* As many requests as can be are pending at once, with several executors on offer, so that order is put to the test. */
-static void queued(const char *path, bool is_v2) {
-    const char *key = "n_duplicates", *text = "3";
-    if (!put_status(is_v2 ? CALL(runtime_init, (Config){1, &key, &text}) ||
-                                CALL(runtime_load_models, 1, &(ModelConfig){.file_path = path})
-                          : CALL(runtime_initialization_with_args, 1, &key, (const void *[]){&(int){3}}) ||
-                                CALL(runtime_model_loading, path)))
-        return;
+static void queued(const char *path, bool is_v2, int acceleration) {
+    const char *keys[] = {"n_duplicates", "device_type"}, *texts[] = {"3", acceleration ? "GPU" : "CPU"};
+    int status = is_v2 ? (int)CALL(runtime_init, (Config){2, keys, texts})
+                       : CALL(runtime_initialization_with_args, 2, keys, (const void *[]){&(int){3}, texts[1]});
+    if (!status)
+        status = is_v2 ? (int)CALL(runtime_load_models, 1, &(ModelConfig){.file_path = path})
+                       : CALL(runtime_model_loading, path);
+    if (!put_status(status)) return;
     int pending = 0;
     for (int64_t count; (count = get_number()) >= 0;) {
         Tensors *tensors = get_tensors((int)count);
         tensors_struct *arrays = is_v2 ? NULL : as_arrays(tensors);
-        int status = is_v2 ? (int)CALL(runtime_enqueue_input, 0, tensors) : CALL(send_input, arrays);
+        status = is_v2 ? (int)CALL(runtime_enqueue_input, 0, tensors) : CALL(send_input, arrays);
         if (!status && ++pending) continue;
         char *message = strdup(last_message());
         for (; pending; pending--) put_reply(is_v2);
@@ -115,6 +116,6 @@ int main(int count, char **arguments) {
     else if (!strcmp(arguments[3], "sync"))
         synchronous(arguments[2]);
     else
-        queued(arguments[2], !strcmp(arguments[3], "v2"));
+        queued(arguments[2], !strcmp(arguments[3], "v2"), atoi(arguments[4]));
     return 0;
 }

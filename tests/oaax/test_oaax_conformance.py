@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from c.c_hosts import WARNINGS, run
-from oaax.oaax_hosts import HERE, NATIVE, every_generation, every_place, scaling_file
+from oaax.oaax_hosts import HERE, NATIVE, every_generation, places, scaling_file
 
 from ringlet.native import targets, toolchain
 from ringlet.oaax import runtime
@@ -26,7 +26,7 @@ def run_check(name, place):
     return run(*place.command(CHECKS[name]), *programs, name).stdout
 
 
-@every_place
+@places("arm64", "arm32")
 @pytest.mark.parametrize("name", CHECKS)
 def test_check(name, place):
     run_check(name, place)

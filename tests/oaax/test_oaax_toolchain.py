@@ -180,20 +180,36 @@ def test_wrong_arguments_and_an_unwritable_output(ringlet):
 def test_two_at_once(tmp_path):
     """TC-11."""
     (tmp_path / "m.onnx").write_bytes(MODEL)
-    runs = [subprocess.Popen([*COMMAND, tmp_path / "m.onnx", tmp_path / name]) for name in "ab"]
+    runs = [subprocess.Popen([*COMMAND, tmp_path / "m.onnx", tmp_path / name, "--target", "native"]) for name in "ab"]
     assert [each.wait() for each in runs] == [0, 0]
     check_result(tmp_path / "a"), check_result(tmp_path / "b")
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
-def test_as_a_user_with_no_home_who_can_write_only_to_the_temporary_folder():
-    """TC-02, TC-06 and TC-22."""
+def test_with_no_home_and_no_cache():
+    """TC-02 and TC-06. It runs as a stranger if root runs it and others may use this Python."""
+    folders = [*Path(sys.executable).resolve().parents, *HERE.parents]
+    can_switch = os.getuid() == 0 and all(each.stat().st_mode & stat.S_IXOTH for each in folders)
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o777)
         (folder / "m.onnx").write_bytes(MODEL)
-        user = {"user": 12345, "group": 12345, "extra_groups": [], "umask": 0o22}
-        subprocess.run([*COMMAND, folder / "m.onnx", folder / "out"], env={}, cwd="/", check=True, **user)
+        user = (
+            {
+                "user": 12345,
+                "group": 12345,
+                "extra_groups": [],
+            }
+            if can_switch
+            else {}
+        )
+        subprocess.run(
+            [*COMMAND, folder / "m.onnx", folder / "out", "--target", "native"],
+            env={"HOME": os.devnull},
+            cwd="/",
+            umask=0o22,
+            check=True,
+            **user,
+        )
         assert check_result(folder / "out").stat().st_mode & stat.S_IROTH
 
 

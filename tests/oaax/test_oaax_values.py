@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+import os
 import struct
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 from api.stream_cases import REFLECTED, STATEFUL, TWO_RATES
 from c.c_hosts import bundle_file, program_file, saved
 from networks import Network, assert_close, noise, reference
-from oaax.oaax_hosts import END, every_generation, every_place, message, relay, scaling_file, scaling_model
+from oaax.oaax_hosts import END, every_generation, message, places, relay, scaling_file, scaling_model
 
 import ringlet
 
@@ -26,7 +28,7 @@ def joined(case, replies):
     return {name: np.concatenate([each[name] for each in replies if name in each], n) for name, n in case.axes.items()}
 
 
-@every_place
+@places("arm64", "arm32", "portable without AVX")
 @every_generation
 @pytest.mark.parametrize("case", [STATEFUL, REFLECTED], ids=["per call", "sequence"])
 def test_a_stream_keeps_its_state_in_order_until_it_is_ended(case, generation, place):
@@ -121,3 +123,22 @@ def test_a_program_is_known_by_its_contents(generation, tmp_path):
     onnx.save(scaling_model(2), tmp_path / "model.ringlet")
     assert "ringlet oaax convert" in relay(tmp_path / "model.ringlet", generation, [])
     assert "several functions" in relay(bundle_file(), generation, [])
+
+
+@functools.cache
+def accelerated_file():
+    return saved(ringlet.compile(scaling_model(2), devices=["opencl"]))
+
+
+needs_opencl = pytest.mark.skipif(not any(Path("/etc/OpenCL/vendors").glob("*.icd")), reason="needs an OpenCL driver")
+
+
+@pytest.mark.slow
+@needs_opencl
+@pytest.mark.parametrize("generation", ["original", "v1", "v2"])
+def test_an_accelerator_is_used_or_left_alone_as_asked(generation):
+    absent, present = ["RINGLET_OPENCL_DEVICE=999"], [f"{name}={os.environ.get(name, '')}" for name in ("PATH", "HOME")]
+    assert "opencl" in relay(accelerated_file(), generation, [], acceleration=1, environment=absent).lower()
+    for acceleration, environment in ((0, absent), (1, present)):
+        (reply,) = relay(accelerated_file(), generation, [SCALING], acceleration=acceleration, environment=environment)
+        assert_close(reply, reference(scaling_model(2), SCALING))

@@ -18,6 +18,7 @@ from ringlet.api.job import MAIN
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.oaax import archives, manifest
+from ringlet.program.entries import StreamEntry
 from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
@@ -104,6 +105,7 @@ def _manifest(name: str, model: OpenModel, target: str) -> dict:
     interface, extra = job.interface, dict[str, Any](target=target, streaming=model.streams)
     if model.streams:
         stream = job.stream_entry(MAIN)
+        assert isinstance(stream, StreamEntry)
         extra |= {"mode": stream.mode, **dict(zip(("latency", "startup_latency", "min_length"), stream.lengths))}
         return manifest.describe(name, stream.arguments, False, extra | {"rate": model.rate})
     arguments = job.plain_entry(MAIN, interface.required_shapes(), {}).arguments
