@@ -26,15 +26,24 @@ def split_reductions(graph: Graph, hop: int = 1) -> Graph:
 def _lanes(reduce: Reduce, results: float) -> int:
     """How many partial results to keep along the last reduced variable; 0 for none."""
     last, count = fixed(reduce.over[-1].extent), math.prod(fixed(variable.extent) for variable in reduce.over)
-    if last < 8 or not (count >= 32 if results < _FEW_RESULTS else reduce.kind != "dot" and last >= 64):
+    if last < 8 or not (count >= 32 if results < _FEW_RESULTS else not _is_product(reduce) and last >= 64):
         return 0
-    if reduce.dtype.kind in "iu" and any(
-        isinstance(node, Apply) and node.function == "popcount" for node in reduce.walk()
-    ):
-        return 0  # a device counts the bits of a whole vector at once
+    if _counts_bits(reduce):
+        return 0
     if last < count and last <= 64:
         return last
     return 8 if last < 64 else 16 if last < 256 else 32 * max(1, math.isqrt(count) // 64 if last > count // 8 else 1)
+
+
+def _counts_bits(reduce: Reduce) -> bool:
+    """Such a sum stays whole, so that a device for packed bits can take a vector at a time."""
+    functions = {node.function for node in reduce.walk() if isinstance(node, Apply)}
+    is_over_bits = "popcount" in functions or {"shift_right", "and"} <= functions
+    return reduce.kind == "sum" and reduce.dtype.kind in "iu" and is_over_bits
+
+
+def _is_product(reduce: Reduce) -> bool:
+    return reduce.kind == "dot" or any(isinstance(each, Apply) and each.function == "pair_product" for each in reduce.operands)
 
 
 def _split(kernel: Kernel, hop: int) -> Iterator[Kernel]:

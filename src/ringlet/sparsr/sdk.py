@@ -52,6 +52,14 @@ def write_sdk(folder: str | os.PathLike[str]) -> Path:
     return root / HOST_LIBRARY
 
 
+def cached_host_library() -> Path:
+    """The host library of an SDK in the cache, where it outlasts this process. Its path changes with its sources."""
+    sources = sorted(path for path in SOURCES.rglob("*") if path.suffix in (".c", ".h", ".S", ".ld", ".py"))
+    key = cache.key(targets.baseline(targets.native()).name, *(path.read_bytes() for path in sources))
+    root = cache.folder().absolute() / "sparsr" / key
+    return root / HOST_LIBRARY if all((root / name).is_file() for name in _BINARIES) else write_sdk(root)
+
+
 def _binary(name: str, units: Sequence[str]) -> bytes:
     """For any processor of this machine's family: the VM chooses its vector instructions when it runs."""
     target = targets.baseline(targets.native())

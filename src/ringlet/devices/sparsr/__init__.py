@@ -1,0 +1,1 @@
+"""The Sparsr device: work on packed bits, through the public host API."""
