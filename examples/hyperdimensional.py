@@ -15,16 +15,21 @@ encode = ringlet.fragment("""
     fragment encode(values: u32[N, F, W], keys: u32[F, W]) -> (records: u32[N, W]) {
         records[n, w] = sum(j < 32, u32(2 * sum(f < F, (values[n, f, w] ^ keys[f, w]) >> u32(j) & 1) > F) << u32(j))
     }""")
-train = ringlet.fragment("""
-    fragment train(examples: u32[C, E, W]) -> (classes: u32[C, W]) {
-        classes[c, w] = sum(j < 32, u32(2 * sum(e < E, examples[c, e, w] >> u32(j) & 1) > E) << u32(j))
-    }""")
+train = ringlet.fragment(
+    """
+    fragment train(examples: u32[N, W]) -> (classes: u32[C, W]) {
+        E = N // C
+        classes[c, w] = sum(j < 32, u32(2 * sum(e < E, examples[c * E + e, w] >> u32(j) & 1) > E) << u32(j))
+    }""",
+    sizes={"C": CLASSES},
+)
 compare = ringlet.fragment("""
     fragment compare(records: u32[N, W], classes: u32[C, W]) -> (distances: i32[N, C]) {
         distances[n, c] = sum(w < W, i32(popcount(records[n, w] ^ classes[c, w])))
     }""")
 model = ringlet.Model()
-model.add(encode, inputs=["values", "keys"], outputs=["records"])
+model.add(encode, inputs=["known", "keys"], outputs=["examples"], name="encode known")
+model.add(encode, inputs=["unknown", "keys"], outputs=["records"], name="encode unknown")
 model.add(train, inputs=["examples"], outputs=["classes"])
 model.add(compare, inputs=["records", "classes"], outputs=["distances"])
 
@@ -36,13 +41,12 @@ def classify(devices: list[str]) -> tuple[np.ndarray, np.ndarray]:
     patterns = random.integers(LEVELS, size=(CLASSES, FEATURES))
     labels = np.repeat(np.arange(CLASSES), 9)
 
-    def samples() -> dict[str, np.ndarray]:
+    def samples() -> np.ndarray:
         noise = random.integers(LEVELS, size=(len(labels), FEATURES))
-        return {"values": levels[np.where(random.random(noise.shape) < 0.3, noise, patterns[labels])], "keys": keys}
+        return levels[np.where(random.random(noise.shape) < 0.3, noise, patterns[labels])]
 
-    records = ringlet.compile(model, ["values", "keys"], ["records"], devices=devices).run(samples())["records"]
-    examples = {"examples": records.reshape(CLASSES, -1, WORDS)}
-    return ringlet.compile(model, devices=devices).run(samples() | examples)["distances"], labels
+    program = ringlet.compile(model, devices=devices)
+    return program.run({"known": samples(), "unknown": samples(), "keys": keys})["distances"], labels
 
 
 if __name__ == "__main__":

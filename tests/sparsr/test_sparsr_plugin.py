@@ -124,7 +124,7 @@ def test_a_stream_with_history_and_constants(tmp_path, use):
 
 
 def test_programs_take_turns(use):
-    use("vm")
+    use("vmproc")  # its calls wait, which lets the threads interleave
     a, b = bits(150, 130), bits(130)
     cases = [
         (compiled(HAMMING, "ab"), {"a": a, "b": b}, ones(a ^ b)),
