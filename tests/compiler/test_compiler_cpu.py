@@ -139,3 +139,13 @@ def test_a_windowed_fourier_basis_becomes_a_fast_transform(order):
 def test_zeros_around_a_band_are_skipped():
     rows, columns = np.indices((100, 256))
     assert multiply_adds_of(Network(), noise(100, 256) * (abs(columns - rows**2 / 40) < 5) * (rows < 90)) < 0.4
+
+
+@pytest.mark.parametrize("target", RUNNABLE)
+def test_eight_bit_products_are_exact_at_the_ends_of_their_range(target):
+    net, random = Network(), np.random.default_rng(0)
+    weights, x = random.choice(np.int8([-128, 127, 3]), (70, 37)), random.choice(np.uint8([0, 255, 9]), (5, 70))
+    product = net.MatMulInteger(net.input("x", x.shape, np.uint8), weights, net.input("zero", [], np.uint8))
+    program = ringlet.compile(net.model(y=product), target=target)
+    for zero in (0, 255):
+        assert_same_bits(program.run({"x": x, "zero": np.uint8(zero)}), {"y": (x.astype(np.int32) - zero) @ weights})

@@ -19,6 +19,7 @@ from ringlet.kernels.length import Length, Signal, larger_for_any_length
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.reductions import split_reductions
+from ringlet.optimise.share import share
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
 
@@ -64,7 +65,7 @@ def test_lengths_equal_the_same_arithmetic_on_numbers(seed):
             assert (got[start:] >= 0).all() and (start == 0 or got[start - 1] < 0)
 
 
-PASSES = inline_views, trim, lambda graph: embed(graph, True), inline_views, split_reductions, fuse
+PASSES = inline_views, trim, share, lambda graph: embed(graph, True), inline_views, split_reductions, fuse
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])

@@ -193,3 +193,14 @@ def test_an_unclear_time_axis_lists_the_candidates():
     net = Network()
     with pytest.raises(ringlet.RingletError, match=r"'x' \[1, height, width\] along axis 1 or 2"):
         ringlet.compile(net.model(y=net.Relu(net.input("x", [1, "height", "width"]))), hop=1)
+
+
+def test_the_rates_of_several_inputs_are_found_where_they_meet():
+    net = Network()
+    slow, fast, middle = (net.input(name, [1, 4, f"{name}_frames"]) for name in ("slow", "fast", "middle"))
+    joined = net.Concat(slow, convolve(net, fast, 6, strides=[6]), axis=1)
+    model = net.model(y=net.Add(net.ReduceMax(joined, [1]), net.MaxPool(middle, kernel_shape=[2], strides=[2])))
+    program, rates = ringlet.compile(model, mode="sequence"), {"slow": 1, "fast": 6, "middle": 2}
+    assert stream_report(program)["settings"]["hop"] == rates
+    inputs = {name: noise(1, 4, 9 * rate) for name, rate in rates.items()}
+    assert_close(program.stream().push(inputs), reference(model, inputs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -22,20 +23,54 @@ from ringlet.program.entries import StreamEntry
 from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.plan import StreamPlan, choose_hop
 
+_MOST_GUESSES = 24
+
 
 def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntry:
     """The digest is of the model and its options."""
     settings = settle(interface)
+    hop = math.gcd(*settings.hops.values()) if settings.hops else None
+    units = (
+        {name: each // hop for name, each in settings.hops.items()}
+        if settings.hops and hop
+        else _rates(interface, settings)
+    )
     try:
-        return _entry(interface, settings, Signal(follows_short_signals=True), function, digest)
+        return _entry(interface, settings, Signal(follows_short_signals=True), hop, units, function, digest)
     except RingletError:
         # The model may treat short signals in a way that cannot stream. Then those are refused, and not the model.
-        return _entry(interface, settings, Signal(), function, digest)
+        return _entry(interface, settings, Signal(), hop, units, function, digest)
 
 
-def _entry(interface: Interface, settings: Settings, signal: Signal, function: str, digest: str) -> StreamEntry:
-    hop = math.gcd(*settings.hops.values()) if settings.hops else None
-    units = {name: settings.hops[name] // hop if settings.hops and hop else 1 for name in settings.time}
+def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
+    """Where inputs meet at different rates, tries making each one faster by that ratio until they all fit."""
+    guesses = [dict.fromkeys(settings.time, 1)]
+    for units in itertools.islice(guesses, _MOST_GUESSES if len(settings.time) > 1 else 0):
+        signal = Signal()
+        given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
+        try:
+            interface.graph(given | zero_states(interface, settings), settings.results)
+            return {name: unit // math.gcd(*units.values()) for name, unit in units.items()}
+        except arrays.RateError as mismatch:
+            up, down = mismatch.ratio.as_integer_ratio()
+            guesses += [
+                {name: unit * (up if name == faster else down) for name, unit in units.items()} for faster in units
+            ]
+        except RingletError:
+            continue
+    return guesses[0]
+
+
+def _entry(
+    interface: Interface,
+    settings: Settings,
+    signal: Signal,
+    hop: int | None,
+    units: Mapping[str, int],
+    function: str,
+    digest: str,
+) -> StreamEntry:
+    """Each streamed input has so many `units` of frames for each frame of the signal, which the hop counts."""
     given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
     given = {name: tensor for name, tensor in given.items() if name not in settings.states}
     if settings.mode == "sequence":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,13 +25,28 @@ def replaced(items: Sequence[Item], axis: int, *new: Item) -> tuple[Item, ...]:
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
+class RateError(RingletError):
+    """Two streamed tensors meet, and one has `ratio` times the frames of the other."""
+
+    ratio = Fraction(1)
+
+
+def _mismatch(problem: str, sizes: Iterable[Size]) -> RingletError:
+    if not (rates := {slope(size) for size in sizes} - {0}):
+        return RingletError(problem)
+    if len(rates) == 1:
+        return RingletError(f"{problem}; T is the signal's length")
+    error = RateError(f"{problem}; T is the signal's length. Inputs of different rates need a `hop` each")
+    error.ratio = max(rates) / min(rates)
+    return error
+
+
 def broadcast_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
     result = []
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
         distinct = set(sizes) - {1}
         if len(distinct) > 1:
-            hint = "; T is the signal's length" if any(isinstance(size, Length) for size in distinct) else ""
-            raise RingletError(f"the shapes {' and '.join(str(list(each)) for each in shapes)} do not match{hint}")
+            raise _mismatch(f"the shapes {' and '.join(str(list(each)) for each in shapes)} do not match", distinct)
         result.append(distinct.pop() if distinct else 1)
     return tuple(reversed(result))
 
@@ -102,7 +118,8 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
 def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
     first = tensors[0]
     if any(replaced(each.shape, axis) != replaced(first.shape, axis) or each.dtype != first.dtype for each in tensors):
-        raise RingletError(f"it cannot join {', '.join(f'{each.dtype}{list(each.shape)}' for each in tensors)}")
+        listed = ", ".join(f"{each.dtype}{list(each.shape)}" for each in tensors)
+        raise _mismatch(f"it cannot join {listed}", (size for each in tensors for size in each.shape))
     tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
     starts: list[Any] = list(itertools.accumulate((each.shape[axis] for each in tensors), initial=0))
 

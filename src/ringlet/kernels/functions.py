@@ -66,6 +66,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "shift_left": np.left_shift,
     "shift_right": np.right_shift,
     "popcount": lambda value: np.bitwise_count(value.view(f"u{value.itemsize}")),
+    # The dot product of the two halves of an int32 with the two bytes of an int16.
+    "pair_product": lambda wide, narrow: (wide << 16 >> 16) * (narrow << 8 >> 8) + (wide >> 16) * (narrow >> 8),
     "where": np.where,
     "cast": lambda value: value,
 }

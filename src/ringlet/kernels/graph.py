@@ -10,6 +10,7 @@ from functools import cached_property
 
 from ringlet.kernels.expression import (
     EVERYWHERE,
+    Apply,
     Call,
     Expression,
     Literal,
@@ -151,4 +152,6 @@ def evaluations(variables: Iterable[Variable], place: Place) -> int:
 
 def multiply_adds(variables: Sequence[Variable], body: Expression) -> int:
     dots = {node: place for node, place in placed(body) if isinstance(node, Reduce) and node.kind == "dot"}
-    return sum(evaluations(variables, place.under(node)) for node, place in dots.items())
+    pairs = {node: place for node, place in placed(body) if isinstance(node, Apply) and node.function == "pair_product"}
+    singles = sum(evaluations(variables, place.under(node)) for node, place in dots.items())
+    return singles + 2 * sum(evaluations(variables, place) for place in pairs.values())

@@ -6,7 +6,9 @@ from ringlet.kernels.graph import Graph
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.matrices import use_structure
+from ringlet.optimise.pairs import pair_products
 from ringlet.optimise.reductions import split_reductions
+from ringlet.optimise.share import share
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
 
@@ -18,6 +20,6 @@ def simplify(graph: Graph) -> Graph:
 
 def optimise(graph: Graph, hop: int | None = None) -> Graph:
     """`hop` is given for a stream, whose outputs may have any layout."""
-    graph = simplify(use_structure(simplify(graph)))
+    graph = share(simplify(use_structure(simplify(graph))))
     graph = inline_views(embed(graph, into_outputs=hop is not None))
-    return fuse(split_reductions(graph, hop or 1))
+    return fuse(split_reductions(pair_products(graph), hop or 1))

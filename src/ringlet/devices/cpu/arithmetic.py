@@ -96,6 +96,8 @@ def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, la
         test = f"{last} {'>' if function == 'maximum' else '<'} {first}"
         needs_check = is_float and not (arguments[0].is_number or arguments[1].is_number)
         return f"(({test}) | ({last} != {last})) ? {last} : {first}" if needs_check else f"{test} ? {last} : {first}"
+    if function == "pair_product":
+        return f"pair_product{'s' * (lanes > 1)}({first}, {last})"
     if function == "where":
         return f"{_mask(first, dtype, lanes)} ? {texts[1]} : {last}"
     if function == "cast":

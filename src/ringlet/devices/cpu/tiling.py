@@ -77,7 +77,7 @@ class _Work:
         if self.reduce:
             copies = [tile.copies(load) for load in self.inner_loads]
             reused = sorted(count for count in copies if count < points)
-            registers = points + (sum(reused[:-1]) + 1 if reused else 0) + (self.inner_instructions > 1) * 3
+            registers: float = points + (sum(reused[:-1]) + 1 if reused else 0) + min(self.inner_instructions - 1, 3)
             # The C compiler uses every register well only if it is whole vectors that stay in them.
             registers += (
                 (not self.target.has_fused_multiply_add) + (1 < tile.rows < tile.vectors) + 2 * (tile.vectors == 1)
@@ -103,7 +103,7 @@ class _Work:
             most = _MOST_ACCUMULATORS if self.reduce else SIDE_BY_SIDE
             for vectors in _even_sizes(-(-fixed(along.extent) // lanes) if along else 1, most):
                 yield Tile(along, lanes, vectors)
-                for across in (each for each in free if each is not along):
+                for across in (each for each in reversed(free) if each is not along):  # ties go to near rows
                     for rows in _even_sizes(fixed(across.extent), most // vectors)[1:]:
                         yield Tile(along, lanes, vectors, across, rows)
 

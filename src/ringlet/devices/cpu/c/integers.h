@@ -27,6 +27,8 @@ INLINE u64 unsigned_divide(ringlet_call *call, u64 a, u64 b) { return b ? a / b 
 INLINE u64 unsigned_remainder(ringlet_call *call, u64 a, u64 b) { return b ? a % b : (u64)division_fault(call); }
 INLINE u64 unsigned_modulo(ringlet_call *call, u64 a, u64 b) { return unsigned_remainder(call, a, b); }
 
+INLINE i32 pair_product(i32 wide, i16 narrow) { return (i16)wide * (i8)narrow + (wide >> 16) * (narrow >> 8); }
+
 INLINE u64 unsigned_power(u64 base, u64 exponent) {
     u64 result = 1;
     for (; exponent; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;

@@ -35,6 +35,26 @@ NUMBER_TYPE(f64, double)
 
 #include "integers.h"
 
+/* pair_product on each lane. `multiply_pairs` takes the operands as vectors of twice as many 16-bit numbers. */
+#define PAIR_PRODUCTS(lanes, twice, multiply_pairs)                                                                   \
+    INLINE __attribute__((overloadable)) i32x##lanes pair_products(i32x##lanes wide, i16x##lanes narrow) {            \
+        i32x##lanes extended = __builtin_convertvector(narrow, i32x##lanes);                                          \
+        return (void)extended, (i32x##lanes)multiply_pairs((i16x##twice)wide,                                         \
+                                                           __builtin_convertvector((i8x##twice)narrow, i16x##twice)); \
+    }
+#define PORTABLE_PAIRS(...) ((wide << 16 >> 16) * (extended << 24 >> 24) + (wide >> 16) * (extended >> 8))
+#if defined(__SSE2__)
+PAIR_PRODUCTS(4, 8, __builtin_ia32_pmaddwd128)
+#else
+PAIR_PRODUCTS(4, 8, PORTABLE_PAIRS)
+#endif
+#if defined(__AVX2__)
+PAIR_PRODUCTS(8, 16, __builtin_ia32_pmaddwd256)
+#endif
+#if defined(__AVX512BW__)
+PAIR_PRODUCTS(16, 32, __builtin_ia32_pmaddwd512)
+#endif
+
 INLINE f64 float_modulo(f64 a, f64 b) {
     f64 left = fmod(a, b);
     return left == 0 ? copysign(0, b) : (left < 0) != (b < 0) ? left + b : left;

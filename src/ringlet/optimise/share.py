@@ -1,0 +1,35 @@
+"""Computes equal kernels once, such as the same padding for two convolutions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
+from ringlet.kernels.graph import Graph
+from ringlet.kernels.index import Variable
+from ringlet.kernels.length import Size
+
+
+def share(graph: Graph) -> Graph:
+    """Reductions are left alone: their variables make them differ, and exporters rarely repeat them."""
+    variables: dict[tuple[Size, ...], list[Variable]] = {}
+    first: dict[Hashable, Tensor] = {}
+    twins: dict[Tensor, Tensor] = {}
+
+    def redirected(load: Load, _: Place) -> Expression:
+        return twins[load.tensor][load.indices] if load.tensor in twins else load
+
+    kernels = []
+    for kernel in graph.kernels:
+        if any(tensor in twins for tensor in kernel.inputs):
+            kernel = kernel.with_body(rewrite(kernel.body, replace=redirected))
+        kernels.append(kernel)
+        output = kernel.output
+        has_rival = any(len(graph.readers.get(tensor, ())) > 1 or tensor in twins.values() for tensor in kernel.inputs)
+        if has_rival and not kernel.body.has_reduction and output not in graph.kept and output not in graph.recurrences:
+            common = variables.setdefault(output.shape, [Variable(size) for size in output.shape])
+            if (
+                twin := first.setdefault((output.shape, kernel.at([each.index for each in common])), output)
+            ) is not output:
+                twins[output] = twin
+    return graph.with_kernels(kernels) if twins else graph
