@@ -40,8 +40,8 @@ def verdict(case):
             for inputs, outputs in case.data_sets
             for pair in zip(prepared.run(arrays(inputs)), arrays(outputs), strict=True)
         ]
-    except ringlet.RingletError:
-        return "refused"
+    except ringlet.RingletError as failure:
+        return "wrong" if "the C compiler failed" in str(failure) else "refused"
 
     def agrees(got, wanted, roundings):
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
