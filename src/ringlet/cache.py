@@ -110,7 +110,7 @@ def entries() -> list[tuple[Path, os.stat_result]]:
 
 
 def clear() -> None:
-    for name in ("entries", "zig"):
+    for name in ("entries", "sparsr", "zig"):
         shutil.rmtree(folder() / name, ignore_errors=True)
 
 

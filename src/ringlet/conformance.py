@@ -109,7 +109,7 @@ def _exercise(case: Case, model: onnx.ModelProto, program: ringlet.Program, seed
     inputs = {value.name: _random(value, seed) for value in model.graph.input}
     if case.options:
         results = [_streamed(program, inputs["x"], case.options["time"]["x"], cut) for cut in (1, 23)]
-        _require(np.array_equal(*results), "the way in which the signal is cut changes the result")
+        _require(np.array_equal(results[0], results[1]), "the way in which the signal is cut changes the result")
     _compare(model, inputs, {"y": results[0]} if case.options else program.run(inputs))
     if "rows" in inputs:
         try:

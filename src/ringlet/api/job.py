@@ -97,9 +97,12 @@ class Job:
 
         compiled = entries()
         parts = build_program(compiled, chosen, {"external_data": self.interface.source.external_digests()})
-        with suppress(RingletError):  # a full disk costs only the caching
-            cache.store(name, *parts)
-        return Binary(b"".join(parts))
+        try:
+            path = cache.store(name, *parts)
+        except RingletError:  # a full disk costs only the caching
+            return Binary(b"".join(parts))
+        del compiled, parts  # large weights are let go of before they are read back
+        return Binary(path)
 
     def stream_binary(self) -> Binary:
         return self._binary("stream", lambda: [self.stream_entry(MAIN)])

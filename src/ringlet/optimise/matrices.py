@@ -33,7 +33,10 @@ class _Product:
 
     def matrix(self, rows: slice = slice(None)) -> np.ndarray:
         assert self.weights.tensor.value is not None
-        grids = {self.row: np.arange(self.row.extent)[rows, None], self.column: np.arange(self.column.extent)}
+        grids = {
+            self.row: np.arange(fixed(self.row.extent))[rows, None],
+            self.column: np.arange(fixed(self.column.extent)),
+        }
         return self.weights.tensor.value[tuple(index.values(grids) for index in self.weights.indices)]
 
 

@@ -23,7 +23,7 @@ def write_graph(model: OpenModel, path: Path) -> None:
         raise RingletError(f"{model.label} holds machine code and no graph; give the model that it was compiled from")
     interface = job.interface
     source, given = interface.source, [*interface.inputs, *job.options.constants]
-    weights = source.initializers.keys() - {*given} if isinstance(source, OnnxSource) else set()
+    weights = source.weights.keys() - {*given} if isinstance(source, OnnxSource) else set()
     shown = {
         each: replace(each, inputs=tuple(name for name in each.inputs if name not in weights))
         for each in source.operations

@@ -147,6 +147,7 @@ def _onnxruntime(model: onnx.ModelProto) -> Callable[..., Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", "1")  # else its 8-bit products may saturate
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"]).run
 
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ringlet.devices.c_text import c_index, c_list, c_number, c_type
 from ringlet.devices.code import Placement, Weights
 from ringlet.devices.cpu.arithmetic import Value, apply_text, is_elementary, joined_text, shuffle_text
+from ringlet.devices.cpu.loops import LoopWriter
 from ringlet.devices.cpu.packing import Packed, pack
 from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
 from ringlet.kernels.expression import (
@@ -35,8 +34,6 @@ from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Procedure
 
 _WIDEST = 32  # lanes, of the vectors that elementary.h has functions for
-_SHARED_ITERATIONS = 64
-_UNROLLED = 40  # multiply-adds in a loop body, up to which inner loops are unrolled
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ def loop_order(nest: Nest, tile: Tile, strides: Sequence[int]) -> list[Variable]
     return order
 
 
-class KernelWriter:
+class KernelWriter(LoopWriter):
     address_space = ""
 
     def __init__(
@@ -83,17 +80,8 @@ class KernelWriter:
         outer: Sequence[Variable],
         procedure: Procedure,
     ) -> None:
-        self._nest, self._tile, self._placements, self._weights, self._outer = nest, tile, placements, weights, outer
-        self._lines: list[str] = []
-        self._depth = 1
-        self._known: ChainMap[Hashable, Any] = ChainMap()  # the values in scope, by node and by text
-        self._count = 0
-        self._loops = list(outer)
-        self._names = {variable: f"loop{number}" for number, variable in enumerate(outer)}
-        self._counters = dict(self._names)  # differs from the name for a tiled loop, whose name is the tile's start
-        self._names[procedure.phase] = "call->phase"
-        if procedure.step:
-            self._names[procedure.step] = "call->step"
+        super().__init__(tile, outer, procedure)
+        self._nest, self._placements, self._weights = nest, placements, weights
         self._pointers: dict[Tensor | int, tuple[str, np.dtype]] = {}
         self._packed: dict[Load, tuple[Packed, str] | None] = {}
         self._weight_bytes = 0
@@ -132,80 +120,6 @@ class KernelWriter:
             {source: dtype for source, (_, dtype) in self._pointers.items()},
             self._weight_bytes,
         )
-
-    def _line(self, text: str) -> None:
-        self._lines.append("    " * self._depth + text)
-
-    def _fresh(self, prefix: str) -> str:
-        self._count += 1
-        return f"{prefix}{self._count}"
-
-    @contextmanager
-    def _block(self, head: str) -> Iterator[None]:
-        self._line(f"{head} {{")
-        self._depth, self._known = self._depth + 1, self._known.new_child()
-        yield
-        self._depth, self._known = self._depth - 1, self._known.parents
-        self._line("}")
-
-    @contextmanager
-    def _nested(self, variables: Sequence[Variable], work: int = 0) -> Iterator[None]:
-        """Loops over the variables. `work` is the size of the innermost body, if that may be unrolled."""
-        if not variables:
-            yield
-            return
-        variable, tile = variables[0], self._tile
-        count, counter = tile.count(variable), self._fresh("i")
-        if work:
-            self._unrolling(count, work * math.prod(map(tile.count, variables[1:])), is_innermost=len(variables) == 1)
-        with self._block(f"for (intptr_t {counter} = 0; {counter} < {count}; {counter}++)"):
-            self._enter(variable, counter)
-            with self._nested(variables[1:], work):
-                yield
-            self._loops.pop()
-
-    def _unrolling(self, count: int, work: int, is_innermost: bool) -> None:
-        times = next((each for each in (4, 2) if work * each <= 16 and count % each == 0), 0)
-        if work * count <= _UNROLLED:
-            self._line("#pragma clang loop unroll(full)")
-        elif is_innermost and times:
-            self._line(f"#pragma clang loop unroll_count({times})")
-
-    def _enter(self, variable: Variable, counter: str) -> None:
-        count, width = self._tile.count(variable), self._tile.width(variable)
-        self._counters[variable] = self._names[variable] = counter
-        if width > 1:
-            self._names[variable], start = self._fresh("start"), f"{counter} * {width}"
-            if count * width > fixed(variable.extent):
-                start = f"{counter} < {count - 1} ? {start} : {variable.extent - width}"
-            self._line(f"const intptr_t {self._names[variable]} = {start};")
-        self._loops.append(variable)
-
-    def _shared_loops(self, loops: Sequence[Variable]) -> int:
-        """How many of the outer loops it takes to give all parts about the same work."""
-        counts = [self._tile.count(variable) for variable in loops]
-        return next(
-            (number for number in range(len(loops)) if math.prod(counts[:number]) >= _SHARED_ITERATIONS), len(loops)
-        )
-
-    def _joint_head(self, counter: str, total: int) -> str:
-        start, stop = (f"(intptr_t)((i64){total} * {part} / parts)" for part in ("part", "(part + 1)"))
-        return f"for (intptr_t {counter} = {start}, stop = {stop}; {counter} < stop; {counter}++)"
-
-    @contextmanager
-    def _joint(self, variables: Sequence[Variable]) -> Iterator[None]:
-        """One loop over this part's share of all the tiles of some variables."""
-        joint, inner = self._fresh("i"), math.prod(map(self._tile.count, variables))
-        with self._block(self._joint_head(joint, inner)):
-            self._enter_all(variables, joint)
-            yield
-
-    def _enter_all(self, variables: Sequence[Variable], joint: str) -> None:
-        inner = math.prod(map(self._tile.count, variables))
-        for variable in variables:
-            counter, inner = self._fresh("i"), inner // self._tile.count(variable)
-            self._line(f"const intptr_t {counter} = (u32){joint} / {inner} % {self._tile.count(variable)};")
-            self._enter(variable, counter)
 
     def _applied(self, function: str, arguments: Sequence[Value], dtype: np.dtype) -> str:
         return apply_text(function, arguments, dtype)

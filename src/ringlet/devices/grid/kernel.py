@@ -101,7 +101,7 @@ class GridWriter(KernelWriter):
     def _reduce(self, node: Reduce, points: Sequence[Point]) -> list[Value]:
         if node != self.plan.shared:
             return super()._reduce(node, points)
-        total, joint = Value(self._fresh("total"), node.dtype), self._fresh("i")
+        total, joint = Value(self._fresh("total"), node.dtype), self._fresh("at")
         partial, count = (
             f"((SHARED {c_type(node.dtype)} *)partial)",
             math.prod(fixed(each.extent) for each in node.over),
