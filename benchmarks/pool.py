@@ -3,10 +3,12 @@
 Run it on a quiet machine with at least two cores.
 """
 
+import functools
 import subprocess
 import sys
 import tempfile
 import timeit
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1] / "tests"
@@ -22,7 +24,7 @@ import ringlet  # noqa: E402
 TASKS, TASK_MICROSECONDS = 64, 2000  # as in pool_host.c
 
 
-def block_product(blocks=4, size=128):
+def block_product(blocks=4, size=256):
     step = """fragment step(a: f32[N, N], b: f32[N, N], c: f32[N, N]) -> (d: f32[N, N]) {
         d[i, j] = c[i, j] + sum(k < N, a[i, k] * b[k, j])
     }"""
@@ -55,13 +57,15 @@ def interleaved(calls, number):
 
 
 def threads():
-    print("| Work | One thread | Two threads | Ratio |\n|-|-|-|-|")
+    print("| Work | One thread | Two threads | Ratio | Two separate runs at once |\n|-|-|-|-|-|")
     for name, (model, inputs) in (("Block matrix product", block_product()), ("Image network", image_network())):
         programs = [ringlet.compile(model, threads=count) for count in (1, 2)]
-        one, two = interleaved([lambda program=program: program.run(inputs) for program in programs], 4)
-        print(f"| {name} | {one * 1e3:.2f} ms | {two * 1e3:.2f} ms | {one / two:.2f} |")
+        alone, shared = (functools.partial(program.run, inputs) for program in programs)
+        with ThreadPoolExecutor(2) as pair:  # what the two cores can give at all
+            one, two, both = interleaved([alone, shared, lambda: wait([pair.submit(alone), pair.submit(alone)])], 2)
+        print(f"| {name} | {one * 1e3:.2f} ms | {two * 1e3:.2f} ms | {one / two:.2f} | {2 * one / both:.2f} |")
     one, two = interleaved([ringlet.compile(tcn(), hop=1, threads=count).stream().step for count in (1, 2)], 1000)
-    print(f"| A small stream's step | {one * 1e6:.2f} µs | {two * 1e6:.2f} µs | {one / two:.2f} |")
+    print(f"| A small stream's step | {one * 1e6:.2f} µs | {two * 1e6:.2f} µs | {one / two:.2f} | |")
 
 
 def ideal(speeds):

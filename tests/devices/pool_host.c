@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 #include "pool.h"
@@ -204,6 +205,7 @@ static double median_run(const ringlet_options *options, int runs) {
 }
 
 int main(int count, char **words) {
+    prctl(PR_SET_TIMERSLACK, 1); /* so that the device sleeps for as long as it should */
     if (count == 3 && !strcmp(words[1], "check")) {
         srand((unsigned)atoi(words[2]));
         for (int round = 0; round < 30; round++) check();

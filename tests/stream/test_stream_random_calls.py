@@ -9,8 +9,8 @@ from random_signal_networks import RandomNetwork, Signal
 
 import ringlet
 
-# Seed 24 puts padding among the new frames of a state, which must not delay it.
-SEEDS = range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "15:27").split(":")))
+SEEDS = list(range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:10").split(":"))))
+SEEDS += [24, 103]  # these have reads that only their guards keep inside the window, which must not delay them
 WINDOW = 120
 
 

@@ -9,7 +9,8 @@ from random_signal_networks import RandomNetwork
 
 import ringlet
 
-SEEDS = range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:30").split(":")))
+SEEDS = list(range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:30").split(":"))))
+SEEDS += [90]  # a recurrence that reads its input through a division along time
 
 
 def hop_of(program):

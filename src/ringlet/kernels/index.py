@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from ringlet.kernels.length import Length, Size, is_nonnegative, sum_text
+from ringlet.kernels.length import Length, Size, fixed, is_nonnegative, sum_text
 
 _serials = itertools.count()
 
@@ -362,3 +362,10 @@ def narrow(ranges: Ranges, conditions: Iterable[Index]) -> dict[Variable, tuple[
             elif factor < 0 and is_nonnegative(high - limit):
                 narrowed[atom] = (low, limit)
     return narrowed
+
+
+def bounds_given(index: Index, conditions: Iterable[Index], ranges: Ranges) -> tuple[int, int]:
+    """Bounds that a condition on several variables, such as `k < t`, may tighten. Nothing may depend on the signal."""
+    slacks = [as_index(0), *conditions]
+    low = max(fixed((index - slack).bounds(ranges)[0]) for slack in slacks)
+    return low, min(fixed((index + slack).bounds(ranges)[1]) for slack in slacks)

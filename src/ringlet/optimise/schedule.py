@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Load, Place, Tensor, placed_loads
 from ringlet.kernels.graph import multiply_adds
-from ringlet.kernels.index import Index, Ranges, Variable, decide, within
+from ringlet.kernels.index import Index, Ranges, Variable, bounds_given, decide, within
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When, regions
 from ringlet.ordering import strong_components
@@ -153,9 +153,7 @@ def _counters(group: list[Nest], reads: Reads) -> list[Index]:
 
 
 def _greatest(index: Index, place: Place) -> int:
-    """An upper bound, which a condition such as `k < t` may tighten."""
-    larger = [index, *(index + condition for condition in place.conditions if not condition.uses_length)]
-    return min(fixed(each.bounds(place.ranges)[1]) for each in larger)
+    return bounds_given(index, (each for each in place.conditions if not each.uses_length), place.ranges)[1]
 
 
 def _follow_axis(

@@ -9,8 +9,8 @@ from fractions import Fraction
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Load, Position, Reduce, Tensor, conditions_in, placed, placed_loads
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Lookup, Quotient, Ranges, Remainder, Variable, decide, narrow
-from ringlet.kernels.length import Length, fixed, slope
+from ringlet.kernels.index import Index, Lookup, Quotient, Ranges, Remainder, Variable, bounds_given, decide, narrow
+from ringlet.kernels.length import Length, slope
 
 _WAY_OUT = "Stream the model per call with `window`, or cut the graph before this node with `outputs`"
 
@@ -31,17 +31,18 @@ class Read:
     time: Variable
     index: Index
     ranges: Ranges
-    pattern: tuple[Index, ...]  # conditions for the read that repeat along time
+    pattern: tuple[Index, ...]  # the conditions for the read that are the same in every step
 
     def reach(self, first: int, last: int) -> tuple[int, int]:
         """The oldest and newest frame of the source that these frames of the reader need."""
         spans = [{**self.ranges, self.time: (first, last)}]
-        if self.pattern:
+        if any(self.time in each.variables for each in self.pattern):
             frames = ({**self.ranges, self.time: (frame, frame)} for frame in range(first, last + 1))
             read = [each for each in frames if all(decide(condition, each) is not False for condition in self.pattern)]
             spans = [narrow(each, self.pattern) for each in read] or spans
-        lows, highs = zip(*map(self.index.bounds, spans))
-        return fixed(min(lows)), fixed(max(highs))
+        slanted = [each for each in self.pattern if len(each.variables) > 1]
+        lows, highs = zip(*(bounds_given(self.index, slanted, each) for each in spans))
+        return min(lows), max(highs)
 
 
 def reads_of(kernel: Kernel) -> list[Read]:
@@ -62,7 +63,7 @@ def reads_of(kernel: Kernel) -> list[Read]:
             raise refusal(kernel, "it falls ever further behind or ahead of its input")
         if any(kernel.follows_time(each) for number, each in enumerate(load.indices) if number != axis):
             raise refusal(kernel, "it reads a different channel in each frame")
-        pattern = tuple(each for each in place.conditions if time in each.variables and not kernel.follows_time(each))
+        pattern = tuple(each for each in place.conditions if not kernel.follows_time(each))
         reads.append(Read(kernel.output, load.tensor, time, index, place.ranges, pattern))
     _check_positions(kernel, time)
     return reads

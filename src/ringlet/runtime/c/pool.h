@@ -23,6 +23,7 @@ typedef struct {
     int32_t workers;
     task_queue queue;              /* the tasks that only this place can run */
     int64_t own_time, shared_time; /* what this place would take for its queue, and for the shared one */
+    int64_t last_end;              /* of a task */
     double copy_time, byte_time;   /* nanoseconds, to or from the host */
 } place;
 
@@ -31,7 +32,7 @@ typedef struct {
     pthread_t thread;
     bool has_thread;
     int32_t number, place;
-    int64_t busy_until;
+    int64_t started, busy_until;
     void *queues[MOST_PLACES];
     ringlet_error error;
 } worker;
@@ -103,6 +104,7 @@ void stop_places(pool *pool);
 void forget_transients(pool *pool);
 bool use_queue(worker *worker, int32_t place);
 bool bring_operands(worker *worker, int32_t task);
+bool send_results_ahead(worker *worker, int32_t task);
 int32_t collect_results(pool *pool);
 int64_t transfer_time(const pool *pool, int32_t task, int32_t place);
 

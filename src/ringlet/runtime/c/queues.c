@@ -160,10 +160,15 @@ void complete(worker *worker, job job, int64_t elapsed) {
     task_progress *progress = &pool->progress[job.task];
     pool->running--;
     worker->busy_until = 0;
+    if (pool->is_timed && worker->place) { /* leaves out the wait for the device's other worker */
+        int64_t end = worker->started + elapsed, *last_end = &pool->places[worker->place].last_end;
+        elapsed = end > *last_end ? least(elapsed, end - *last_end) : elapsed;
+        *last_end = greatest(*last_end, end);
+    }
     progress->elapsed += elapsed;
     if (++progress->finished < progress->parts) return;
     if (pool->is_timed) {
-        /* A time may include waiting for another worker of the same device, so falls count at once and rises slowly. */
+        /* A time may include being held up, so falls count at once and rises slowly. */
         int64_t *time = &pool->times[job.task * pool->place_count + worker->place];
         *time = !*time || progress->elapsed < *time ? progress->elapsed
                                                     : *time + least(progress->elapsed - *time, *time) / 16;

@@ -140,6 +140,19 @@ bool bring_operands(worker *worker, int32_t number) {
     return true;
 }
 
+/* What a last task wrote goes home at once, while others still run. */
+bool send_results_ahead(worker *worker, int32_t number) {
+    const pool *pool = worker->pool;
+    const ringlet_task *task = &pool->procedure->tasks[number];
+    for (int32_t index = 0; !task->successor_count && index < task->access_count; index++) {
+        ringlet_access access = task->accesses[index];
+        if (access.is_written && pool->graph->blocks[access.block].flags & RINGLET_BLOCK_RESULT &&
+            !bring(worker, access.block, 0, false))
+            return false;
+    }
+    return true;
+}
+
 /* Includes the way home of a result. */
 int64_t transfer_time(const pool *pool, int32_t number, int32_t destination) {
     const ringlet_task *task = &pool->procedure->tasks[number];

@@ -6,7 +6,8 @@
 
 #include "pool.h"
 
-#define SPIN_TIME 60000    /* nanoseconds that an idle worker stays awake, about what waking it again would cost */
+#define SPIN_TIME 60000 /* nanoseconds that an idle worker stays awake, about what waking it again would cost */
+#define LONGEST_BACKOFF 128
 #define POLL_TIME 50000000 /* between questions to `should_stop` */
 
 static inline void relax(void) {
@@ -17,11 +18,18 @@ static inline void relax(void) {
 #endif
 }
 
-/* It is held for well under a microsecond, which is less than a sleeping lock takes to change hands. */
+/* It is held for well under a microsecond, which is less than a sleeping lock takes to change hands. Backing off lets
+ * the holder keep the queues in its own cache while tasks are short. */
 void lock_pool(pool *pool) {
-    for (unsigned tries = 1; atomic_exchange_explicit(&pool->lock, true, memory_order_acquire);) do
-            tries++ % 256 ? relax() : (void)sched_yield();
-        while (atomic_load_explicit(&pool->lock, memory_order_relaxed));
+    for (unsigned pauses = 8; atomic_exchange_explicit(&pool->lock, true, memory_order_acquire);) {
+        do {
+            for (unsigned count = 0; count < pauses; count++) relax();
+            if (pauses < LONGEST_BACKOFF)
+                pauses *= 2;
+            else
+                sched_yield();
+        } while (atomic_load_explicit(&pool->lock, memory_order_relaxed));
+    }
 }
 
 void unlock_pool(pool *pool) { atomic_store_explicit(&pool->lock, false, memory_order_release); }
@@ -66,7 +74,7 @@ static int32_t perform(worker *worker, job job, int64_t *elapsed) {
     pool *pool = worker->pool;
     if (pool->place_count > 1 && !(bring_operands(worker, job.task) && use_queue(worker, worker->place)))
         return RINGLET_FAULT_DEVICE;
-    int64_t start = pool->is_timed || pool->trace ? nanoseconds_now() : 0;
+    int64_t start = worker->started = pool->is_timed || pool->trace ? nanoseconds_now() : 0;
     ringlet_call call = pool->call;
     if (worker->place)
         call.fault = launch(worker, job.task);
@@ -74,6 +82,7 @@ static int32_t perform(worker *worker, job job, int64_t *elapsed) {
         pool->procedure->tasks[job.task].run(&call, job.part, job.parts);
     *elapsed = start ? nanoseconds_now() - start + 1 : 0;
     if (pool->trace) record(pool->trace, (ringlet_event){job.task, worker->number, worker->place, 0, start, *elapsed});
+    if (worker->place && !call.fault && !send_results_ahead(worker, job.task)) return RINGLET_FAULT_DEVICE;
     return pool->is_trial && call.fault != RINGLET_FAULT_DEVICE ? 0 : call.fault;
 }
 
