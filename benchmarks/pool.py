@@ -85,9 +85,8 @@ def main():
         def measure(*words):
             return float(subprocess.run([host, *map(str, words)], check=True, capture_output=True).stdout)
 
-        print(
-            f"Each of 10,000 empty tasks: {measure('overhead', 1):.0f} ns with one worker, {measure('overhead', 2):.0f} ns with two\n"
-        )
+        one, two = measure("overhead", 1), measure("overhead", 2)
+        print(f"Each of 10,000 empty tasks: {one:.0f} ns with one worker, {two:.0f} ns with two\n")
         print("| Device's speed on each kind of task | Ideal | CPU alone | Earliest finish | First come |\n|-|-|-|-|-|")
         for speeds in ((1, 1), (4, 0.5), (0.02, 0.02)):
             times = [ideal(speeds), *(measure("mixed", policy, *speeds, 100) for policy in (0, 1, 2))]

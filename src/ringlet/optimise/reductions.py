@@ -43,7 +43,9 @@ def _counts_bits(reduce: Reduce) -> bool:
 
 
 def _is_product(reduce: Reduce) -> bool:
-    return reduce.kind == "dot" or any(isinstance(each, Apply) and each.function == "pair_product" for each in reduce.operands)
+    return reduce.kind == "dot" or any(
+        isinstance(each, Apply) and each.function == "pair_product" for each in reduce.operands
+    )
 
 
 def _split(kernel: Kernel, hop: int) -> Iterator[Kernel]:
