@@ -15,10 +15,12 @@ from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.native import targets
 
 Item = TypeVar("Item")
+Form = tuple[Callable[[Any], Any], str]  # converts an option or raises, and says what it must be
 MODES = ("per-call", "sequence")
 POLICIES = ("earliest-finish", "first-come")  # in the order of ringlet_policy
+WEIGHTS = ("float32", "float16", "int8")
 CPU = "cpu"
-_MOST_THREADS, _MOST_DEVICES = 1024, 8
+_MOST_THREADS, _MOST_DEVICES, _LARGEST_GROUP = 1024, 8, 1024
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Execution:
     threads: int = 1
     devices: tuple[str, ...] = (CPU,)
     policy: str = POLICIES[0]
+    group: int = 1  # the most streams that step together
 
     @property
     def accelerators(self) -> tuple[str, ...]:
@@ -45,22 +48,26 @@ class Options:
     window: int | dict[str, int] | None
     states: dict[str, str] | None
     mode: str | None
+    weights: str
     target: str
     execution: Execution
 
     @property
     def asks_for_stream(self) -> bool:
-        return any(each is not None for each in (self.time, self.hop, self.window, self.states or None, self.mode))
+        given = self.time, self.hop, self.window, self.states or None, self.mode
+        return self.execution.group > 1 or any(each is not None for each in given)
 
     @property
     def digest(self) -> str:
-        """Of what the program computes, and not of where it runs."""
-        plain = [
-            getattr(self, field.name)
-            for field in fields(self)
-            if field.name not in ("constants", "target", "execution")
+        """Of what the program computes, and not of where it runs. A new option changes it only where it is used."""
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
+        unused = {"shapes": {}, "weights": WEIGHTS[0]}
+        used = [
+            (name, value)
+            for name, value in sorted(given.items())
+            if name not in ("constants", "target", "execution") and value != unused.get(name)
         ]
-        return cache.key(repr(plain), arrays_digest(self.constants))
+        return cache.key(repr(used), arrays_digest(self.constants))
 
 
 def arrays_digest(values: Mapping[str, Any]) -> str:
@@ -107,8 +114,8 @@ def _counts(value: Any) -> int | dict[str, int]:
     return _each(_count)(value) if isinstance(value, Mapping) else _count(value)
 
 
-def _threads(value: Any) -> int:
-    return range(_MOST_THREADS + 1).index(_count(value))
+def _up_to(most: int) -> Form:
+    return lambda value: range(most + 1).index(_count(value)), f"a number from 1 to {most}"
 
 
 def _devices(value: Any) -> tuple[str, ...]:
@@ -117,12 +124,12 @@ def _devices(value: Any) -> tuple[str, ...]:
     return _names(value)
 
 
-def _mode(value: Any) -> str:
-    return MODES[MODES.index(value)]
+def _one_of(choices: tuple[str, ...]) -> Form:
+    return lambda value: choices[choices.index(value)], " or ".join(map(repr, choices))
 
 
 _FRAMES = f"a number of frames from 1 to {MAXIMUM_PERIOD}, or a dict of those by input"
-_FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
+_FORMS: dict[str, Form] = {
     "inputs": (_names, "a list of names"),
     "outputs": (_names, "a list of names"),
     "shapes": (_each(_shape), "a dict of shapes by input, such as {'x': [1, 3, 48, 192]}"),
@@ -131,10 +138,12 @@ _FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "hop": (_counts, _FRAMES),
     "window": (_counts, _FRAMES),
     "states": (_each(_name), "a dict from each state's input to the output fed back into it, such as {'h': 'hn'}"),
-    "mode": (_mode, " or ".join(map(repr, MODES))),
-    "threads": (_threads, f"a number from 1 to {_MOST_THREADS}"),
+    "mode": _one_of(MODES),
+    "weights": _one_of(WEIGHTS),
+    "threads": _up_to(_MOST_THREADS),
+    "group": _up_to(_LARGEST_GROUP),
     "devices": (_devices, "a list of the names of devices, such as ['cpu', 'opencl']"),
-    "policy": (lambda value: POLICIES[POLICIES.index(value)], " or ".join(map(repr, POLICIES))),
+    "policy": _one_of(POLICIES),
 }
 
 
@@ -149,6 +158,9 @@ def checked_options(target: str = "native", **given: Any) -> Options:
         if values[name] is not None and not values[name]:
             raise RingletError(f"`{name}` is empty; name at least one, or leave it out")
     targets.named(target)
-    execution = {name: value for name in ("threads", "devices", "policy") if (value := values.pop(name)) is not None}
-    values["execution"] = Execution(**execution)
+    shared = {each.name: value for each in fields(Execution) if (value := values.pop(each.name)) is not None}
+    execution = Execution(**shared)
+    if execution.group > 1 and execution.accelerators:
+        raise RingletError("streams step together only on the CPU; leave out `group` or `devices`")
+    values |= {"execution": execution, "weights": values["weights"] or WEIGHTS[0]}
     return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@
 #include "host.h"
 
 enum { ALLOCATED = 2, CALLED_THE_SYSTEM = 4, FAILED = 8, COUNTERS_ARE_BLIND = 16 };
-enum { MOST_HOPS = 100 };
+enum { MOST_HOPS = 100, GROUP_STREAMS = 7 };
 
 static volatile int allocations, system_calls;
 
@@ -71,6 +71,14 @@ static int use_stream(host *self, char *saved, size_t size) {
     return failed || ringlet_execute(self->context, NULL, &error) != RINGLET_BAD_ORDER;
 }
 
+static int use_group(host *self, ringlet_group *group, ringlet_context **streams) {
+    int failed = 0;
+    for (int number = 0; number < GROUP_STREAMS; number++)
+        failed |= ringlet_locate(streams[number], self->arguments, &error);
+    for (int step = 0; step < 20; step++) failed |= ringlet_execute_group(group, streams, GROUP_STREAMS, &error);
+    return failed;
+}
+
 int main(int count, char **words) {
     host self;
     CHECK(count == 3);
@@ -78,12 +86,19 @@ int main(int count, char **words) {
     open_host(&self, words[1], is_plain ? RINGLET_PLAIN : RINGLET_STREAMING, MOST_HOPS);
     size_t size = ringlet_saved_size(self.context);
     char *saved = malloc(size);
+    ringlet_group *group = strcmp(words[2], "group") ? NULL : ringlet_make_group(self.program, NULL, &error);
+    ringlet_context *streams[GROUP_STREAMS];
+    CHECK(group || strcmp(words[2], "group"));
+    for (int number = 0; group && number < GROUP_STREAMS; number++)
+        streams[number] = ringlet_streaming_context(self.program, NULL, NULL, 0, &error);
     allocations = 0;
     ringlet_destroy(ringlet_streaming_context(self.program, NULL, NULL, 0, &error));
     int sees_the_library = allocations;
     trap_system_calls();
     allocations = 0;
-    int failed = is_plain ? (int)ringlet_execute(self.context, self.arguments, &error) : use_stream(&self, saved, size);
+    int failed = is_plain ? (int)ringlet_execute(self.context, self.arguments, &error)
+                 : group  ? use_group(&self, group, streams)
+                          : use_stream(&self, saved, size);
     int status = (allocations ? ALLOCATED : 0) | (system_calls ? CALLED_THE_SYSTEM : 0) | (failed ? FAILED : 0);
     getppid();
     _exit(status | (sees_the_library && system_calls ? 0 : COUNTERS_ARE_BLIND));

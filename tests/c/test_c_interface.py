@@ -85,6 +85,11 @@ def test_running_never_allocates_or_calls_the_system(name, kind):
     run(executable("counters.c"), program_file(CASES[name]), kind)
 
 
+def test_groups_equal_single_streams_and_neither_allocate_nor_call_the_system():
+    run(executable("group.c"), program_file(STATEFUL, group=4))
+    run(executable("counters.c"), program_file(STATEFUL, group=4), "group")
+
+
 def test_denormals_are_flushed_and_the_callers_mode_comes_back():
     run(executable("float_mode.c"), thirds_file())
 

@@ -39,6 +39,10 @@ def test_wrong_calls():
     run(sanitized("misuse.c"), program_file(STATEFUL), bundle_file())
 
 
+def test_groups():
+    run(sanitized("group.c"), program_file(STATEFUL, group=4))
+
+
 def test_states():
     script = Script(STATEFUL).set_states(initially=True)
     for _ in range(13):

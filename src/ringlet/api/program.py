@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ringlet.errors import RingletError
 from ringlet.native import targets
 from ringlet.options import checked_options
 from ringlet.runtime.binary import Binary
+from ringlet.runtime.group import step_together
 from ringlet.runtime.stream import Stream
 
 
@@ -50,6 +51,10 @@ class Program:
     def stream(self, initial_states: Mapping[str, Any] | None = None) -> Stream:
         """A new stream. States that are not given start as zeros."""
         return Stream(*self._only().streaming(), initial_states)
+
+    def step(self, streams: Iterable[Stream]) -> None:
+        """What `step` on each of these streams does, with the weights read once for as many as `group` says."""
+        step_together(*self._only().streaming(), streams)
 
     @property
     def latency(self) -> int:
@@ -94,6 +99,8 @@ def compile(
     window: int | Mapping[str, int] | None = None,
     states: Mapping[str, str] | None = None,
     mode: str | None = None,
+    weights: str = "float32",
+    group: int = 1,
     threads: int = 1,
     devices: Sequence[str] = ("cpu",),
     policy: str = "earliest-finish",
@@ -101,9 +108,9 @@ def compile(
 ) -> Program:
     """Compiles an ONNX file, an `onnx.ModelProto` or a `ringlet.Model`. docs/python.md describes the options."""
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
-    sharing = {"threads": threads, "devices": devices, "policy": policy}
+    running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
     options = checked_options(
-        target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming, **sharing
+        target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming, **running
     )
     job = Job(origin_of(model), options)
     if calls_python(job):

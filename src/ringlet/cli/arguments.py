@@ -82,6 +82,10 @@ class ModelOptions:
     output: Annotated[Texts, option("--output", "NAME", "Compute this tensor of the graph.")] = None
     rate: Annotated[int | None, option("--rate", "HERTZ", "Frames per second of the first input.", min=1)] = None
     function: Annotated[str | None, option("--function", "NAME", "The function of a program file.")] = None
+    weights: Annotated[
+        str | None, one_of("--weights", ("float32", "float16", "int8"), "Narrower weights are faster, and not exact.")
+    ] = None
+    group: Annotated[int | None, option("--group", "N", "The most streams that step together.", min=1)] = None
     threads: Annotated[int | None, option("--threads", "N", "Threads to run on.", min=1)] = None
     device: Annotated[Texts, option("--device", "NAME", "A device to run on; `ringlet devices` lists them.")] = None
     policy: Annotated[str | None, one_of("--policy", ("earliest-finish", "first-come"), "Who takes a shared task.")] = (
@@ -104,6 +108,8 @@ class ModelOptions:
             "window": _frames(self.window, "--window"),
             "states": {} if self.no_states else _pairs(self.state, "--state", "INPUT=OUTPUT", str),
             "mode": self.mode,
+            "weights": self.weights,
+            "group": self.group,
             "threads": self.threads,
             "devices": self.device or None,
             "policy": self.policy,

@@ -19,4 +19,5 @@ def plain_entry(
         name: interface.constant(name, values[name]) if name in values else interface.tensor(name, shapes[name])
         for name in interface.inputs
     }
-    return PlainEntry(function, optimise(interface.graph(given, interface.outputs)[0]), interface.options.execution)
+    graph, _ = interface.graph(given, interface.outputs)
+    return PlainEntry(function, optimise(graph, weights=interface.options.weights), interface.options)

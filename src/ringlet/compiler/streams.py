@@ -83,14 +83,14 @@ def _entry(
     with blaming(interface.source.label):
         hop = choose_hop(simplify(graph), hop, next(iter(units.values())))
         try:
-            plan = StreamPlan(optimise(graph, hop), signal, hop, lowered.rings)
+            plan = StreamPlan(optimise(graph, hop, interface.options.weights), signal, hop, lowered.rings)
         except RingletError:
             StreamPlan(graph, signal, hop, lowered.rings)  # before fusion, a refusal names the very node at fault
             raise
     hops = {name: hop * unit for name, unit in units.items()}
     settled = {"time": settings.time, "hop": hops, "window": settings.windows, "states": settings.states}
     origin = cache.key(digest, *interface.source.external_digests().values())
-    return StreamEntry(function, plan, interface.options.execution, settings.mode, origin, lowered.states, settled)
+    return StreamEntry(function, plan, interface.options, settings.mode, origin, lowered.states, settled)
 
 
 def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:

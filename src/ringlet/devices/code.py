@@ -44,6 +44,10 @@ class Placement:
     strides: tuple[int, ...]  # in elements
     size: int  # in bytes
 
+    def repeated(self, dtype: np.dtype) -> Placement:
+        """With a first axis over the members of a group, each of which has this placement in its own memory."""
+        return Placement(self.offset, (self.size // dtype.itemsize, *self.strides), self.size)
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -76,4 +80,5 @@ class Code:
     memory: Memory
     runs_on_cpu: bool
     has_graph: bool
+    widest_members: int  # that one tile of a group takes
     printer: Printer  # has the names that the tasks' statements use

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import Enum
 
-from ringlet.kernels.expression import Tensor
+from ringlet.kernels.expression import Tensor, can_fail
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable
 from ringlet.kernels.nests import Nest, whole
@@ -38,9 +38,14 @@ class Procedure:
     nests: tuple[Nest, ...]
     storage: dict[Tensor, Storage]  # other tensors are scratch; arguments are listed in the caller's order
     step: Variable | None = None  # counts the steps of a stream, those of its warm-up included
-    phase: Variable = field(
-        default_factory=lambda: Variable(1 << 36)
-    )  # counts calls since the rings were at their start
+    # Counts the calls since the rings were at their start.
+    phase: Variable = field(default_factory=lambda: Variable(1 << 36))
+    # Runs over streams that step together, on every tensor's first axis. Each holds its own part of the storage.
+    member: Variable | None = None
+
+    def needs_own_call(self, nest: Nest) -> bool:
+        """Whether a nest takes the members of a group one by one, to use each one's counter or to blame it."""
+        return self.member is not None and (can_fail(nest.body) or self.step in nest.body.variables)
 
 
 def plain_procedure(graph: Graph) -> Procedure:

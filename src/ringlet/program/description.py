@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ringlet.devices.c_text import c_array, c_fields, c_list, c_size, c_string
 from ringlet.devices.code import Code
@@ -100,7 +100,13 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
     )
 
 
-def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, object]:
+def _group_fields(entry: StreamEntry, code: Code) -> dict[str, object]:
+    # A tile costs the same however few of its places are taken, which at best is a quarter of stepping as many alone.
+    smallest = max(2, code.widest_members // 4)
+    return {"group": _procedure(code), "group_size": entry.options.execution.group, "smallest_group": smallest}
+
+
+def _stream_fields(entry: StreamEntry, codes: Mapping[str, Code]) -> dict[str, object]:
     plan, positions = (
         entry.plan,
         {each: index for index, (_, role, each) in enumerate(entry.tensors) if role is Role.STATE},
@@ -117,8 +123,10 @@ def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, objec
     return {
         **{
             name: _step_procedure(entry, step, code)
-            for name, step, code in zip(("single", "batch"), entry.steps, codes)
+            for (name, code), step in zip(codes.items(), entry.steps)
+            if name != "group"
         },
+        **(_group_fields(entry, codes["group"]) if "group" in codes else {}),
         "hop": plan.hop,
         "minimum_length": entry.minimum_length,
         "warm_up_steps": plan.warm_up,
@@ -132,28 +140,28 @@ def _stream_fields(entry: StreamEntry, codes: Sequence[Code]) -> dict[str, objec
         "rehearsal_count": len(plan.rehearsals),
         "pieces": c_array("ringlet_piece", pieces),
         "rehearsals": c_array("int64_t", plan.rehearsals),
-        "output_length": f"{codes[0].name}_output_length",
-        "last_step": f"{codes[0].name}_last_step",
+        "output_length": f"{codes['single'].name}_output_length",
+        "last_step": f"{codes['single'].name}_last_step",
         "identity": c_list(entry.identity.encode()),
     }
 
 
-def description_source(entries: Sequence[tuple[Entry, Sequence[Code]]]) -> str:
+def description_source(entries: Sequence[tuple[Entry, Mapping[str, Code]]]) -> str:
     parts, described = ['#include "support.h"'], []
     for entry, codes in entries:
         parts += [
             f"void {code.name}(ringlet_call *call);\nextern const ringlet_task {code.name}_tasks[];\n"
             f"extern const ringlet_graph {code.name}_graph;"
-            for code in codes
+            for code in codes.values()
         ]
         arguments = len(entry.arguments), c_array("ringlet_argument", map(_argument, entry.arguments))
         lengths = entry.lengths if isinstance(entry, StreamEntry) else (0, 0, 0)
         signature = c_list([c_string(entry.function), int(entry.kind), *arguments, *lengths])
         if isinstance(entry, StreamEntry):
-            parts.append(_length_functions(entry, codes[0].name))
+            parts.append(_length_functions(entry, codes["single"].name))
             described.append(c_fields(signature=signature, **_stream_fields(entry, codes)))
         else:
-            described.append(c_fields(signature=signature, single=_plain_procedure(entry, codes[0])))
+            described.append(c_fields(signature=signature, single=_plain_procedure(entry, codes["single"])))
     module = c_list([len(described), c_array("ringlet_entry", (f"\n    {each}" for each in described))])
     parts.append(f'__attribute__((visibility("default"))) const ringlet_module ringlet_generated_module = {module};')
     return "\n\n".join(parts) + "\n"

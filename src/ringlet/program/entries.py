@@ -15,15 +15,17 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import fixed
 from ringlet.kernels.procedure import Home, Procedure, plain_procedure
 from ringlet.optimise.schedule import UnorderedError, schedule
-from ringlet.options import Execution
+from ringlet.options import Options
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Kind, Role
 from ringlet.stream.calls import StateRing
+from ringlet.stream.group import grouped
 from ringlet.stream.plan import StreamPlan
 from ringlet.stream.step import Step
 
 _BATCH_BYTES = 128 << 10  # the largest tensor of a batch, so that a kernel's data stays in the second-level cache
 _MOST_BATCH_STEPS = 48
+_STATE_REVISION = 1  # raise it when a kept tensor can hold something else under the same name, shape and timing
 
 
 def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
@@ -37,7 +39,7 @@ def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argumen
 class PlainEntry:
     function: str
     graph: Graph
-    execution: Execution
+    options: Options
     kind = Kind.PLAIN
 
     @property
@@ -53,15 +55,15 @@ class PlainEntry:
         ]
 
     @cached_property
-    def procedures(self) -> list[Procedure]:
-        return [plain_procedure(self.graph)]
+    def procedures(self) -> dict[str, Procedure]:
+        return {"single": plain_procedure(self.graph)}
 
 
 @dataclass(frozen=True)
 class StreamEntry:
     function: str
     plan: StreamPlan
-    execution: Execution
+    options: Options
     mode: str
     origin: str  # a digest of the model and of the options that change what it computes
     states: Mapping[str, Tensor] = field(default_factory=dict)  # as the rings know them
@@ -116,7 +118,7 @@ class StreamEntry:
     def steps(self) -> list[Step]:
         """A single step, and where a loop can follow its recurrences a batch of steps."""
         single = Step(self.plan)
-        if self.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
+        if self.options.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
             return [single]
         timings = self.plan.timings
         largest = max(
@@ -137,9 +139,14 @@ class StreamEntry:
             return [single]
         return [single, batch]
 
-    @property
-    def procedures(self) -> list[Procedure]:
-        return [step.procedure for step in self.steps]
+    @cached_property
+    def procedures(self) -> dict[str, Procedure]:
+        """By their names in ringlet_entry."""
+        found, size = (
+            dict(zip(("single", "batch"), (step.procedure for step in self.steps))),
+            self.options.execution.group,
+        )
+        return found | {"group": grouped(found["single"], size)} if size > 1 else found
 
     @cached_property
     def kept(self) -> list[Tensor]:
@@ -154,9 +161,12 @@ class StreamEntry:
 
     @property
     def identity(self) -> str:
-        """Saved streams fit any program that computes the same and remembers the same tensors."""
-        kept = [(each.name, each.dtype.str, each.shape, self.plan.timings.get(each)) for each in self.kept]
-        return cache.key(self.origin, repr((self.arguments, kept, self.plan.rehearsals)))
+        """Half names the model and its options, and half what this compiler makes the stream remember."""
+        timings = [each and (each.frames, each.delay, each.history) for each in map(self.plan.timings.get, self.kept)]
+        kept = [(each.name, each.dtype.str, list(map(str, each.shape))) for each in self.kept]
+        arguments = [(each.name, int(each.role), each.dtype.str, each.shape, each.time_axis) for each in self.arguments]
+        layout = _STATE_REVISION, arguments, kept, timings, self.plan.warm_up, self.plan.rehearsals
+        return self.origin[:20] + cache.key(repr(layout))[:20]
 
 
 Entry = PlainEntry | StreamEntry

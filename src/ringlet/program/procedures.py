@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ringlet.devices import plugin
 from ringlet.devices.c_text import c_array, c_fields, c_list, c_string
-from ringlet.devices.code import ALIGNMENT, Code, Memory, TaskReport, Weights
+from ringlet.devices.code import ALIGNMENT, Code, Memory, Placement, TaskReport, Weights
 from ringlet.devices.cpu.generate import CpuWriter
 from ringlet.devices.cpu.layout import choose_layouts, counted_nests
 from ringlet.devices.cpu.memory import plan_memory
@@ -36,17 +36,25 @@ def _places(task: Task, devices: Sequence[plugin.Device], execution: Execution) 
     return [CPU] * (_has_cpu_code(task) and (CPU in execution.devices or not able)) + able
 
 
-def procedure_code(procedure: Procedure, name: str, execution: Execution, target: Target, weights: Weights) -> Code:
+def procedure_code(
+    procedure: Procedure,
+    name: str,
+    execution: Execution,
+    target: Target,
+    weights: Weights,
+    borrowed: Mapping[Tensor, Placement],
+) -> Code:
+    """`borrowed` are the tensors that lie in the memory of a group's members."""
     tasks, devices = tasks_of(procedure), list(map(plugin.find, execution.accelerators))
     places = [_places(task, devices, execution) for task in tasks]
     is_dense = any(device.wants_dense for device in devices)
     layouts = choose_layouts(
-        procedure, [item for task in tasks if not task.ring for item in task.items], target, is_dense
+        procedure, [item for task in tasks if not task.ring for item in task.items], target, is_dense, borrowed
     )
     order = Order(tasks) if devices or execution.threads > 1 else None
     parts = order and share_out(tasks, order, layouts, execution.threads)
     order, parts = order if parts or devices else None, parts or [1] * len(tasks)
-    memory = plan_memory(procedure, tasks, layouts.inner_axes, order)
+    memory = plan_memory(procedure, tasks, layouts.inner_axes, order, borrowed)
 
     cpu, printer = CpuWriter(procedure, layouts, memory, weights), Printer()
     for number, task in enumerate(tasks):
@@ -77,9 +85,9 @@ def procedure_code(procedure: Procedure, name: str, execution: Execution, target
         text += graph.source(execution)
     text.append(f"const ringlet_task {name}_tasks[] = " + c_list(f"\n    {c_fields(**row)}" for row in rows) + ";")
     reports = tuple(_report(task, cpu, printer, tuple(able), count) for task, able, count in zip(tasks, places, parts))
-    return Code(
-        name, sources | {f"{name}.c": "\n\n".join(text) + "\n"}, reports, memory, runs_on_cpu, bool(order), printer
-    )
+    widest = max(tile.width(procedure.member) for tile in layouts.tiles.values()) if procedure.member else 0
+    sources[f"{name}.c"] = "\n\n".join(text) + "\n"
+    return Code(name, sources, reports, memory, runs_on_cpu, bool(order), widest, printer)
 
 
 def _report(task: Task, cpu: CpuWriter, printer: Printer, places: tuple[str, ...], parts: int) -> TaskReport:

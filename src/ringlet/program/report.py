@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -12,11 +12,12 @@ from ringlet.program.entries import Entry, StreamEntry
 from ringlet.stream.reads import rate
 
 
-def entry_report(entry: Entry, codes: Sequence[Code]) -> dict[str, Any]:
-    code = codes[0]
+def entry_report(entry: Entry, codes: Mapping[str, Code]) -> dict[str, Any]:
+    code, execution = codes["single"], entry.options.execution
     report = {
-        "threads": entry.execution.threads if code.has_graph else 1,
-        "devices": list(entry.execution.devices),
+        "threads": execution.threads if code.has_graph else 1,
+        "devices": list(execution.devices),
+        "weights": entry.options.weights,
         "tasks": list(map(asdict, code.tasks)),
         "multiply_adds": sum(task.multiply_adds for task in code.tasks),
         "weight_bytes": sum(task.weight_bytes for task in code.tasks),
@@ -40,5 +41,6 @@ def _stream_report(entry: StreamEntry, printer: Printer) -> dict[str, Any]:
         "settings": entry.settings,
         "tensors": tensors,
         "receptive_field": plan.receptive_field and plan.receptive_field * entry.unit,
+        "group": entry.options.execution.group,
         "batch_steps": entry.steps[-1].batch,
     }

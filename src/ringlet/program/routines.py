@@ -16,7 +16,7 @@ _OBJECT_FLAGS = ("-c", "-O2", "-g0", "-fPIC", "-fvisibility=hidden")
 
 
 def link_flags(entries: Sequence[Entry], target: Target) -> list[str]:
-    nests = [nest for entry in entries for nest in entry.procedures[0].nests]
+    nests = [nest for entry in entries for nest in entry.procedures["single"].nests]
     origins = {nest.call.routine: nest.origin for nest in nests if nest.call and nest.call.routine.prototype}
     flags: list[str] = []
     for routine, origin in origins.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class Binary:
         if not handle:
             raise library.error_from(error)
         self.handle = ffi.gc(handle, lib.ringlet_close)
+        self.idle_groups: dict[str, list[Any]] = defaultdict(list)  # by function
         self.signatures: list[Signature] = []
         while found := lib.ringlet_signature_at(handle, len(self.signatures)):
             arguments = tuple(self._argument(found.arguments[index]) for index in range(found.argument_count))

@@ -57,8 +57,12 @@ class CpuWriter:
     def add(self, number: int, task: Task, is_split: bool) -> None:
         if task.ring:
             lines = [self._wrap(task.ring, self._procedure.storage[task.ring])]
+            lines = _for_members("group->member_count", lines) if self._procedure.member else lines
         else:
             lines = [line for item in task.items for line in self._statements(item, [], is_split)]
+            lines = [*self._member_addresses(task), *lines]
+        if self._procedure.member:
+            lines.insert(0, "ringlet_call *const group __attribute__((unused)) = call;")
         self._tasks.append(
             _function(f"static inline void task{number}(ringlet_call *call, intptr_t part, intptr_t parts)", lines)
         )
@@ -101,10 +105,21 @@ class CpuWriter:
         ]
         yield (f"if ({' && '.join(tests)}) " if tests else "") + f"{name}({', '.join(arguments)});"
 
+    def _member_addresses(self, task: Task) -> Iterator[str]:
+        """Tables of where each place of a group has the task's lasting tensors."""
+        if member := self._procedure.member:
+            for tensor in (each for each in dict.fromkeys(task.read + task.written) if each in self._arguments):
+                name, placement = f"own{self._arguments[tensor]}", self._memory.placements[tensor]
+                yield f"void *{name}[{member.extent}];"
+                address = f"call->memory + {offset_text(tensor, placement, self._procedure)}"
+                yield from _for_members(str(member.extent), [f"{name}[member] = {address};"])
+
     def _address(self, source: Tensor | int) -> str:
         if isinstance(source, int):
             return f"(const void *)(call->weights + {source})"
         placement, storage = self._memory.placements[source], self._procedure.storage.get(source)
+        if storage and self._procedure.member:
+            return f"(void *)own{self._arguments[source]}"
         if storage and storage.home is Home.ARGUMENT:
             return f"call->arguments[{self._arguments[source]}]"
         return f"(void *)(call->memory + {offset_text(source, placement, self._procedure)})"
@@ -139,6 +154,11 @@ def offset_text(tensor: Tensor, placement: Placement, procedure: Procedure) -> s
 
 def _position(storage: Storage) -> str:
     return f"(intptr_t)((u64)call->phase % {storage.cycle})"
+
+
+def _for_members(count: str, lines: Sequence[str]) -> list[str]:
+    inside = ["ringlet_call *const call = group->members[member];", *lines]
+    return [f"for (intptr_t member = 0; member < {count}; member++) {{", *(f"    {line}" for line in inside), "}"]
 
 
 def _function(head: str, lines: Sequence[str]) -> str:

@@ -85,6 +85,7 @@ class KernelWriter(LoopWriter):
         self._pointers: dict[Tensor | int, tuple[str, np.dtype]] = {}
         self._packed: dict[Load, tuple[Packed, str] | None] = {}
         self._weight_bytes = 0
+        self._of_members = set(procedure.storage if procedure.member else ())  # passed as a pointer for each member
         vectors, rows = range(tile.vectors), range(tile.rows)
         # The operand with fewer values stays in registers while the other is loaded one value at a time.
         self._points = [Point(vector, row) for row in rows for vector in vectors]
@@ -109,10 +110,15 @@ class KernelWriter(LoopWriter):
                 for point in group:
                     self._store(nest.body, point)
         pointers = [
-            f"{'' if source is nest.output else 'const '}{c_type(dtype)} *restrict {name}"
+            f"{'' if source is nest.output else 'const '}{c_type(dtype)} *"
+            f"{'const *' * (source in self._of_members)}restrict {name}"
             for source, (name, dtype) in self._pointers.items()
         ]
-        parameters = ["ringlet_call *call", *pointers, *(f"intptr_t {self._names[each]}" for each in self._outer)]
+        parameters = [
+            f"ringlet_call *{'group' if self._member else 'call'}",
+            *pointers,
+            *(f"intptr_t {self._names[each]}" for each in self._outer),
+        ]
         parameters += ["intptr_t part", "intptr_t parts"] * is_split
         return Function(
             ", ".join(parameters),
@@ -252,26 +258,31 @@ class KernelWriter(LoopWriter):
         terms = [(stride, self._counters[each]) for each, stride in packed.strides.items()]
         return f"{pointer}[{sum_text(terms, offset)}]"
 
-    def _stored_at(self, load: Load) -> tuple[str, Index]:
-        tensor = load.tensor
-        if tensor.value is None:
-            return self._pointer(tensor, load.dtype), combine(zip(load.indices, self._placements[tensor].strides))
-        if tensor not in self._known.maps[-1]:
+    def _flat(self, load: Load) -> Index:
+        if load.tensor.value is not None:
+            return flatten(load.indices, load.tensor.shape)
+        return combine([*zip(load.indices, self._placements[load.tensor].strides)][load.tensor in self._of_members :])
+
+    def _element(self, tensor: Tensor, flat: Index, point: Point) -> str:
+        if tensor.value is not None and tensor not in self._known.maps[-1]:
             self._known.maps[-1][tensor] = self._constant(tensor.value)
-        return self._known[tensor], flatten(load.indices, tensor.shape)
+        pointer = self._pointer(tensor, tensor.dtype) if tensor.value is None else self._known[tensor]
+        if self._member and tensor in self._of_members:
+            pointer += f"[{self._index(self._member.index, point)}]"
+        return f"{pointer}[{self._index(flat, point)}]"
 
     def _load(self, load: Load, point: Point, lanes: int) -> str:
         kind = c_type(load.dtype, lanes)
         if load.tensor.value is not None and (address := self._packed_address(load, point)):
             return address if lanes == 1 else f"*(const {kind}u *)&{address}"
-        pointer, flat = self._stored_at(load)
+        tensor, flat = load.tensor, self._flat(load)
         stride = flat.stride(self._tile.along) if lanes > 1 and self._tile.along else None
 
         def whole(shift: int) -> str:
-            return f"*(const {kind}u *)&{pointer}[{self._index(flat + shift, point)}]"
+            return f"*(const {kind}u *)&{self._element(tensor, flat + shift, point)}"
 
         if lanes == 1:
-            return f"{pointer}[{self._index(flat, point)}]"
+            return self._element(tensor, flat, point)
         if stride == 1:
             return whole(0)
         if stride in (-1, 2):
@@ -280,7 +291,7 @@ class KernelWriter(LoopWriter):
                 range(lanes - 1, -1, -1) if stride < 0 else [2 * lane + (2 * lane >= lanes) for lane in range(lanes)]
             )
             return shuffle_text(*halves, picks)
-        return f"({kind})" + c_list(f"{pointer}[{self._index(flat, each)}]" for each in self._each_lane(point))
+        return f"({kind})" + c_list(self._element(tensor, flat, each) for each in self._each_lane(point))
 
     def _call(self, call: Call, point: Point) -> None:
         nest = self._nest
@@ -289,8 +300,7 @@ class KernelWriter(LoopWriter):
         }
 
         def address(load: Load) -> str:
-            pointer, flat = self._stored_at(load)
-            return f"(void *)&{pointer}[{self._index(flat.substitute(corner), point)}]"
+            return f"(void *)&{self._element(load.tensor, self._flat(load).substitute(corner), point)}"
 
         result = address(Load(nest.output, nest.indices, call.dtype))
         arguments = ", ".join(call.arguments).format(*map(address, call.loads), result=result)
@@ -313,16 +323,17 @@ class KernelWriter(LoopWriter):
                     self._store(branch, point)
             return
         nest, tile, value = self._nest, self._tile, self._value(body, point)
-        flat = combine(zip(nest.indices, self._placements[nest.output].strides))
+        flat = self._flat(Load(nest.output, nest.indices, body.dtype))
         if tile.along is None or tile.lanes == 1:
-            self._line(f"p0[{self._index(flat, point)}] = {value.text};")
+            self._line(f"{self._element(nest.output, flat, point)} = {value.text};")
         elif flat.stride(tile.along) == 1:
             self._line(
-                f"*({c_type(body.dtype, tile.lanes)}u *)&p0[{self._index(flat, point)}] = {value.spread(tile.lanes)};"
+                f"*({c_type(body.dtype, tile.lanes)}u *)&{self._element(nest.output, flat, point)}"
+                f" = {value.spread(tile.lanes)};"
             )
         else:
             for lane, each in enumerate(self._each_lane(point)):
-                self._line(f"p0[{self._index(flat, each)}] = {value.lane(lane).text};")
+                self._line(f"{self._element(nest.output, flat, each)} = {value.lane(lane).text};")
 
 
 def _core(nest: Nest) -> tuple[Index, ...]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ringlet.devices.code import Placement
 from ringlet.devices.cpu.assignment import Assignment
 from ringlet.devices.cpu.tiling import Tile, best_tiles
 from ringlet.kernels.expression import Load, Tensor, placed_loads
@@ -37,7 +38,11 @@ def counted_nests(items: Sequence[Nest | Loop], runs: int = 1) -> Iterator[tuple
 
 
 def choose_layouts(
-    procedure: Procedure, items: Sequence[Nest | Loop], target: Target, is_dense: bool = False
+    procedure: Procedure,
+    items: Sequence[Nest | Loop],
+    target: Target,
+    is_dense: bool,
+    borrowed: Mapping[Tensor, Placement],
 ) -> Layouts:
     problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
     dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.KEPT}
@@ -45,7 +50,7 @@ def choose_layouts(
         dense |= {nest.output, *(load.tensor for load in nest.body.loads)}
     for nest, runs in counted_nests(items):
         weight = runs * (nest.when is not When.EDGE)
-        tiles[nest] = best_tiles(nest, target)
+        tiles[nest] = best_tiles(nest, target, procedure.member if procedure.needs_own_call(nest) else None)
         problem.add_choice(nest, [tile.cost * weight for tile in tiles[nest]])
         accesses = {(load, place.reduced) for load, place in placed_loads(nest.body) if load.tensor.value is None}
         store = Load(nest.output, nest.indices, nest.output.dtype)
@@ -53,6 +58,8 @@ def choose_layouts(
             tensor, storage = access.tensor, procedure.storage.get(access.tensor)
             if tensor not in options:
                 axes = [axis for axis, size in enumerate(tensor.shape) if size != 1][::-1] or [0]
+                if tensor in borrowed:  # members are never next to each other
+                    axes = [min(axes[:-1] or [-1], key=borrowed[tensor].strides.__getitem__)]
                 options[tensor] = axes[:1] if is_dense or tensor in dense else axes
                 problem.add_choice(tensor, [_wrapping_cost(tensor, storage, axis) for axis in options[tensor]])
             costs = [

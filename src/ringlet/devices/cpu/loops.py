@@ -21,7 +21,7 @@ class LoopWriter:
     """`outer` has the variables of the sequential loops around the function."""
 
     def __init__(self, tile: Tile, outer: Sequence[Variable], procedure: Procedure) -> None:
-        self._tile, self._outer = tile, outer
+        self._tile, self._outer, self._member = tile, outer, procedure.member
         self._lines: list[str] = []
         self._depth = 1
         self._known: ChainMap[Hashable, Any] = ChainMap()  # the values in scope, by node and by text
@@ -58,7 +58,10 @@ class LoopWriter:
         count, counter = tile.count(variable), self._fresh("at")
         if work:
             self._unrolling(count, work * math.prod(map(tile.count, variables[1:])), is_innermost=len(variables) == 1)
-        with self._block(f"for (intptr_t {counter} = 0; {counter} < {count}; {counter}++)"):
+        bound = f"{counter} < {count}"
+        if variable is self._member:
+            bound = f"{counter} * {tile.width(variable)} < group->member_count"
+        with self._block(f"for (intptr_t {counter} = 0; {bound}; {counter}++)"):
             self._enter(variable, counter)
             with self._nested(variables[1:], work):
                 yield
@@ -79,6 +82,8 @@ class LoopWriter:
             if count * width > fixed(variable.extent):
                 start = f"{counter} < {count - 1} ? {start} : {variable.extent - width}"
             self._line(f"const intptr_t {self._names[variable]} = {start};")
+        elif variable is self._member:
+            self._line(f"ringlet_call *const call __attribute__((unused)) = group->members[{counter}];")
         self._loops.append(variable)
 
     def _shared_loops(self, loops: Sequence[Variable]) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ringlet.devices.code import Memory, Placement, aligned
 from ringlet.devices.tasks import Order, Task
@@ -33,14 +33,18 @@ def _strides(tensor: Tensor, storage: Storage | None, inner: int | None) -> tupl
 
 
 def plan_memory(
-    procedure: Procedure, tasks: Sequence[Task], inner_axes: dict[Tensor, int], order: Order | None
+    procedure: Procedure,
+    tasks: Sequence[Task],
+    inner_axes: dict[Tensor, int],
+    order: Order | None,
+    borrowed: Mapping[Tensor, Placement],
 ) -> Memory:
     """Without an order the tasks run one after another."""
-    placements: dict[Tensor, Placement] = {}
+    placements = dict(borrowed)
 
     def place_all(home: Home, end: int) -> int:
         for tensor, storage in procedure.storage.items():
-            if storage.home is home:
+            if storage.home is home and tensor not in borrowed:
                 strides, size = _strides(tensor, storage, inner_axes.get(tensor))
                 # It is a step's new frames that start on a cache line, since they are written and read the most.
                 lead = (

@@ -113,12 +113,12 @@ def _even_sizes(total: int, most: int) -> list[int]:
     return sorted({-(-total // -(-total // size)) for size in range(1, min(total, most) + 1)})
 
 
-def best_tiles(nest: Nest, target: Target) -> list[Tile]:
+def best_tiles(nest: Nest, target: Target, untiled: Variable | None) -> list[Tile]:
     """The cheapest tile without vectors, and with vectors along each variable that allows them."""
     if nest.when is When.EDGE or nest.call:
         return [Tile()]
-    conditions = conditions_in(nest.body)
-    free = [each for each in nest.variables if not any(each in condition.variables for condition in conditions)]
+    bound = {untiled}.union(*(condition.variables for condition in conditions_in(nest.body)))
+    free = [each for each in nest.variables if each not in bound]
     work, found = _Work(nest, target), []
     for along in (None, *free):
         priced = [tile for tile in map(work.priced, work.tiles(along, free)) if tile]

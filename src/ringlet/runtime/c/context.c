@@ -7,12 +7,17 @@
 #include "internal.h"
 
 #define MOST_THREADS 1024
+#define MOST_OPTION_BYTES 4096
 
 /* Zeroed and aligned. Pages cost nothing until they are touched. */
-static char *map_memory(const ringlet_procedure *procedure) {
+char *map_memory(const ringlet_procedure *procedure) {
     void *memory =
         mmap(NULL, (size_t)procedure->memory_bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return memory == MAP_FAILED ? NULL : memory;
+}
+
+void unmap_memory(const ringlet_procedure *procedure, char *memory) {
+    if (memory) munmap(memory, (size_t)procedure->memory_bytes + 1);
 }
 
 void ringlet_destroy(ringlet_context *context) {
@@ -23,8 +28,8 @@ void ringlet_destroy(ringlet_context *context) {
     free(context->trace.events);
     if (entry->signature.kind == RINGLET_STREAMING && context->pointers)
         for (int32_t index = 0; index < entry->signature.argument_count; index++) free(context->pointers[index]);
-    if (context->single.memory) munmap(context->single.memory, (size_t)entry->single.memory_bytes + 1);
-    if (context->batch.memory) munmap(context->batch.memory, (size_t)entry->batch.memory_bytes + 1);
+    unmap_memory(&entry->single, context->single.memory);
+    unmap_memory(&entry->batch, context->batch.memory);
     free(context->pointers);
     free(context->filled);
     free(context->warm_image);
@@ -113,8 +118,12 @@ ringlet_context *ringlet_make_context(ringlet_program *program, const char *func
                                       const ringlet_options *given, ringlet_error *error) {
     ringlet_options options = {0};
     if (given) memcpy(&options, given, given->size < sizeof options ? given->size : sizeof options);
+    bool asks_for_more = false;
+    for (size_t at = sizeof options; given && at < given->size && given->size <= MOST_OPTION_BYTES; at++)
+        asks_for_more |= ((const char *)given)[at] != 0;
     const char *problem =
-        given && !given->size                          ? "set `size` to sizeof(ringlet_options)"
+        given && (!given->size || given->size > MOST_OPTION_BYTES) ? "set `size` to sizeof(ringlet_options)"
+        : asks_for_more ? "an option is set that this runtime does not know; use the library that came with the header"
         : options.state_count && !options.states       ? "`states` is NULL; pass the initial states, or a count of 0"
         : options.state_count && kind == RINGLET_PLAIN ? "a plain context takes its states as arguments"
         : options.threads < 0 || options.threads > MOST_THREADS     ? "`threads` must be from 0 to 1024"

@@ -88,6 +88,8 @@ void copy_tensor(const ringlet_tensor *to, const ringlet_tensor *from);
 void clear_tensor(const ringlet_tensor *tensor);
 
 /* context.c */
+char *map_memory(const ringlet_procedure *procedure);
+void unmap_memory(const ringlet_procedure *procedure, char *memory);
 ringlet_status enter(ringlet_context *context, ringlet_kind kind, ringlet_error *error);
 static inline ringlet_status leave(ringlet_context *context, ringlet_status status) {
     atomic_flag_clear_explicit(&context->busy, memory_order_release);
@@ -126,12 +128,15 @@ int64_t frames_per_step(const ringlet_entry *entry, int32_t argument);
 int64_t frames_emitted(const ringlet_entry *entry, int32_t argument, int64_t steps);
 ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory);
 void copy_pending(const ringlet_context *context, char *memory);
+bool is_steady(const ringlet_context *context);
 void warm_up(ringlet_context *context);
 void rewind_stream(ringlet_context *context);
 void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
 void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
 
 /* stream.c */
+ringlet_status check_step(ringlet_context *context, ringlet_error *error);
+ringlet_status finish_steps(ringlet_context *context, ringlet_error *error);
 ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
 
 /* Denormal numbers are flushed to zero while generated code runs, since they are many times slower. */

@@ -23,6 +23,8 @@ typedef struct ringlet_call {
     int64_t length;         /* of the signal, or RINGLET_UNKNOWN_LENGTH */
     int32_t edge;           /* whether the step is near the start or the end of the signal */
     int32_t fault;
+    struct ringlet_call *const *members; /* of a group: one for each of its places, the real streams first */
+    int64_t member_count;
 } ringlet_call;
 
 /* Lies at `offset + phase % cycle * advance` in the context's memory. */
@@ -93,9 +95,10 @@ typedef struct ringlet_piece {
 
 typedef struct ringlet_entry {
     ringlet_signature signature;
-    ringlet_procedure single, batch;
+    ringlet_procedure single, batch, group;
     /* The rest concerns streams. Lengths count frames of the signal, of which each input has a whole multiple. */
     int64_t hop, minimum_length;
+    int64_t group_size, smallest_group; /* fewer streams are faster one by one */
     int64_t warm_up_steps, warm_up_needs_controls;
     int64_t settled_step;  /* counted like ringlet_call.step */
     const int64_t *delays; /* per argument */

@@ -2,7 +2,7 @@
  *
  * A program is immutable and may be shared by any number of threads. A context belongs to one thread at a time; a
  * call that overlaps another on the same context fails with RINGLET_BUSY. Only opening a program and making a context
- * allocate memory. Every `error` argument may be NULL.
+ * or a group allocate memory. Every `error` argument may be NULL.
  */
 #ifndef RINGLET_H
 #define RINGLET_H
@@ -124,6 +124,7 @@ typedef struct ringlet_options {
 
 typedef struct ringlet_program ringlet_program;
 typedef struct ringlet_context ringlet_context;
+typedef struct ringlet_group ringlet_group;
 
 /* Programs. A program file is native code: open only those that you trust. The bytes are copied. */
 ringlet_program *ringlet_open(const char *path, ringlet_error *error);
@@ -177,6 +178,16 @@ ringlet_status ringlet_measure_push(ringlet_context *context, ringlet_tensor *co
 ringlet_status ringlet_measure_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
 /* Back to the start, with the initial states. Controls keep their values. */
 ringlet_status ringlet_reset(ringlet_context *context, ringlet_error *error);
+
+/* A group is the scratch memory for stepping streams together, which needs a function compiled with `group`. It serves
+ * one thread at a time. ringlet_execute_group runs one step of each of any number of that function's streams, with the
+ * result that ringlet_execute would give; ringlet_locate then finds it. If a stream may not step, none does. After
+ * RINGLET_BAD_DATA all have stepped, and only those at fault have failed. The message names the first by its position.
+ */
+ringlet_group *ringlet_make_group(ringlet_program *program, const char *function, ringlet_error *error);
+ringlet_status ringlet_execute_group(ringlet_group *group, ringlet_context *const *streams, size_t count,
+                                     ringlet_error *error);
+void ringlet_destroy_group(ringlet_group *group);
 
 /* Copy one of the model's states from or to a dense array of the caller's. */
 ringlet_status ringlet_get_state(ringlet_context *context, const char *name, const ringlet_tensor *value,

@@ -36,6 +36,13 @@ void copy_pending(const ringlet_context *context, char *memory) {
     }
 }
 
+/* Whether the next step needs nothing of what the start of a signal takes, and nobody is watching its tasks. */
+bool is_steady(const ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    return context->now.is_warm && !context->trace.events && context->now.step >= backlog_steps(entry) &&
+           context->now.step + entry->warm_up_steps >= entry->settled_step;
+}
+
 static void run_step(ringlet_context *context, int64_t step) {
     const ringlet_entry *entry = context->entry;
     ringlet_call *call = &context->single;

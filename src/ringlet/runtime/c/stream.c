@@ -34,7 +34,7 @@ static ringlet_status check_controls(const ringlet_context *context, ringlet_ten
     return RINGLET_OK;
 }
 
-static ringlet_status finish(ringlet_context *context, ringlet_error *error) {
+ringlet_status finish_steps(ringlet_context *context, ringlet_error *error) {
     int32_t fault = context->single.fault ? context->single.fault : context->batch.fault;
     if (!fault) return RINGLET_OK;
     context->has_failed = true;
@@ -82,23 +82,27 @@ ringlet_status ringlet_locate(ringlet_context *context, ringlet_tensor *const *a
     return leave(context, RINGLET_OK);
 }
 
-ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
     ringlet_status status = check_length(context, 1, error);
-    if (status) return status;
-    if (!context->is_ready) {
-        if ((status = check_open(context, error)) || (status = check_controls(context, NULL, error))) return status;
-        EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
-            if (context->filled[index])
-                return fail(
-                    error, RINGLET_BAD_ORDER,
-                    "%lld frames of '%s' are waiting for the rest of their hop; push those, or reset, before a step",
-                    (long long)context->filled[index], argument_at(context, index)->name);
-        }
-        context->is_ready = true;
+    if (status || context->is_ready) return status;
+    if ((status = check_open(context, error)) || (status = check_controls(context, NULL, error))) return status;
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        if (context->filled[index])
+            return fail(
+                error, RINGLET_BAD_ORDER,
+                "%lld frames of '%s' are waiting for the rest of their hop; push those, or reset, before a step",
+                (long long)context->filled[index], argument_at(context, index)->name);
     }
+    context->is_ready = true;
+    return RINGLET_OK;
+}
+
+ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    ringlet_status status = check_step(context, error);
+    if (status) return status;
     take_step(context, NULL, 0);
     locate(context, arguments);
-    return finish(context, error);
+    return finish_steps(context, error);
 }
 
 static int64_t frames_given(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t index) {
@@ -204,12 +208,11 @@ static void feed(ringlet_context *context, const ringlet_procedure *procedure, c
 
 static bool can_batch(const ringlet_context *context, int64_t step, int64_t steps) {
     const ringlet_entry *entry = context->entry;
-    if (!entry->batch.steps || context->trace.events || steps - step < entry->batch.steps || !context->now.is_warm)
-        return false;
+    if (!entry->batch.steps || steps - step < entry->batch.steps) return false;
     EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         if (step == 0 && context->filled[index]) return false;
     }
-    return context->now.step >= backlog_steps(entry) && context->now.step + entry->warm_up_steps >= entry->settled_step;
+    return is_steady(context);
 }
 
 static void push(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps) {
@@ -288,7 +291,7 @@ static ringlet_status advance(ringlet_context *context, ringlet_tensor *const *a
         flush(context, arguments, length);
     else
         push(context, arguments, steps);
-    return leave(context, finish(context, error));
+    return leave(context, finish_steps(context, error));
 }
 
 ringlet_status ringlet_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
