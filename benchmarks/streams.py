@@ -9,12 +9,15 @@ the step's multiply-adds at the core's peak rate, and its weights at the rate of
 import argparse
 import json
 import sys
+from dataclasses import asdict
 
 from workloads import WORKLOADS  # isort: skip (it makes `networks` importable, so it comes first)
 
-from measuring import markdown, microseconds, multiply_add_rate, read_rate
+from measuring import markdown, microseconds
 from networks import stream_report
 from peers import PEERS, NotApplicableError
+
+from ringlet.tools.floors import measure_rates
 
 
 def measure(workload, seconds):
@@ -36,7 +39,7 @@ def measure(workload, seconds):
     with workload.running_stream() as stream:
         times = microseconds({"Ringlet": stream.step, **steps}, seconds)
     work, weights = report["multiply_adds"], report["weight_bytes"]
-    bandwidth = read_rate(weights)
+    rates = measure_rates(weights)
     return {
         "hop": workload.hop,
         "peer_frames": frames,
@@ -44,8 +47,8 @@ def measure(workload, seconds):
         "ratio": min(times[name] for name in steps) / times["Ringlet"],
         "multiply_adds": work,
         "weight_bytes": weights,
-        "bytes_per_microsecond": bandwidth,
-        "floor_microseconds": max(work / multiply_add_rate(), weights / bandwidth),
+        **asdict(rates),
+        "floor_microseconds": rates.floor(work, weights),
         "left_out": left_out,
     }
 
@@ -82,9 +85,10 @@ def main():
         print(f"timing {name}", file=sys.stderr)
         results[name] = measure(WORKLOADS[name], arguments.seconds)
     if arguments.json:
-        print(json.dumps({"multiply_adds_per_microsecond": multiply_add_rate(), "models": results}, indent=2))
+        print(json.dumps(results, indent=2))
         return
-    print(f"Microseconds per step. The core's peak is {multiply_add_rate() / 1000:.0f} G multiply-adds a second.\n")
+    peak = max(result["multiply_adds_per_microsecond"] for result in results.values())
+    print(f"Microseconds per step. The core's peak is {peak / 1000:.0f} G multiply-adds a second.\n")
     headings = ["Model", "Hop", "Frames per peer call", "Ringlet", *PEERS, "Fastest peer / Ringlet", "Floor"]
     print(markdown(headings, [row(name, result) for name, result in results.items()]), end="\n\n")
     for name, result in results.items():

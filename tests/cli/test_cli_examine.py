@@ -140,6 +140,29 @@ def test_bench_paces_at_the_hop_when_it_knows_the_rate(ringlet):
     assert "set --rate" in unpaced.err and "paced" not in unpaced.out and "Conv" in unpaced.out
 
 
+def test_bench_shows_floors_and_groups(ringlet):
+    filter_model()
+    result = json.loads(ringlet(f"bench {FILTER} --group 4 --seconds 0.01 --json").out)
+    rates = result["rates"]
+    for kernel in result["kernels"]:
+        work, weights = kernel["multiply_adds"], kernel["weight_bytes"]
+        floors = work / rates["multiply_adds_per_microsecond"], weights / rates["bytes_per_microsecond"]
+        assert kernel["floor_microseconds"] == max(floors)
+    assert result["floor_microseconds"] > 0 and result["together"]["steps"] >= 3
+    assert "each of 4" in ringlet(f"bench {FILTER} --group 4 --seconds 0.01").out
+
+
+def test_check_reports_what_narrow_weights_cost(ringlet):
+    net = Network()
+    saved(net.model(y=net.MatMul(net.input("x", [1, 64]), net.weights(64, 64))), "wide.onnx")
+    ringlet("compile wide.onnx --weights int8 -o wide.ringlet")
+    for model in ("wide.onnx --weights int8", "wide.ringlet --against wide.onnx"):
+        verdict = json.loads(ringlet(f"check {model} --json").out)
+        assert verdict["weights"] == "int8" and 1e-3 < verdict["error"] < 2e-2
+        assert "int8 weights cost an error" in ringlet(f"check {model} --tolerance 1e-3", status=1).err
+    assert "float16 weights cost an error" in ringlet("check wide.onnx --weights float16").out
+
+
 def test_bench_of_a_call_and_of_a_stream_with_a_control(ringlet):
     dense_model()
     accumulator_model()

@@ -1,7 +1,7 @@
 """`ringlet bench`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,7 +23,7 @@ def bench(
     kernels: Annotated[int, option("--kernels", "N", "How many of the slowest to list. Default: 15.", min=0)] = 15,
     as_json: AsJson = False,
 ) -> None:
-    """Time a model's steps, back to back and paced at the hop, and each of its kernels.
+    """Time a model's steps, back to back and paced at the hop, and each kernel against its floor.
 
     \b
     Example: ringlet bench model.onnx --time audio=1 --hop 256 --rate 16000
@@ -53,20 +53,19 @@ def _lines(result: "Benchmark", most_kernels: int) -> Iterator[str]:
     hop = f" of {result.hop} frame(s)" if result.hop else ""
     lasts = f", which last {result.hop_microseconds:,.1f} µs" if result.hop_microseconds else ""
     yield f"{result.model}: microseconds per {unit}{hop}{lasts}"
+    ways = {"back to back": result.back_to_back, "paced": result.paced, f"each of {result.group}": result.together}
     yield from terminal.table(
-        ["", ">median", ">p99", ">worst", f">{unit}s"],
+        ["", ">median", ">p99", ">p99.9", ">worst", f">{unit}s"],
         (
-            [
-                name,
-                *(
-                    f"{time:,.1f}"
-                    for time in (each.median_microseconds, each.p99_microseconds, each.worst_microseconds)
-                ),
-                f"{each.steps:,}",
-            ]
-            for name, each in (("back to back", result.back_to_back), ("paced", result.paced))
+            [name, *(f"{time:,.1f}" for time in astuple(each)[1:]), f"{each.steps:,}"]
+            for name, each in ways.items()
             if each
         ),
+    )
+    work, reading = (rate / 1000 for rate in astuple(result.rates))
+    yield (
+        f"The floor is {result.floor_microseconds:,.1f} µs: one core does {work:.0f} G multiply-adds a second, "
+        f"and reads this many weights at {reading:.0f} GB/s."
     )
     if result.paced and result.hop_microseconds:
         load = result.paced.median_microseconds / result.hop_microseconds
@@ -75,13 +74,15 @@ def _lines(result: "Benchmark", most_kernels: int) -> Iterator[str]:
         total = sum(kernel.microseconds for kernel in result.kernels) or 1
         yield from ("", f"The slowest {len(shown)} of {len(result.kernels)} kernels, numbered as `explain` shows them")
         yield from terminal.table(
-            [">kernel", ">µs", ">share", ">multiply-adds", "from"],
+            [">kernel", ">µs", ">floor", ">share", ">multiply-adds", ">weights", "from"],
             (
                 [
                     each.number,
                     f"{each.microseconds:,.2f}",
+                    f"{each.floor_microseconds:,.2f}",
                     f"{each.microseconds / total:.0%}",
                     f"{each.multiply_adds:,}",
+                    terminal.size_text(each.weight_bytes),
                     each.origin,
                 ]
                 for each in shown

@@ -24,7 +24,10 @@ from ringlet.errors import RingletError
 if TYPE_CHECKING:
     from ringlet.tools.checking import Verdict
 
-_TOLERANCE_HELP = "Allowed error, as a fraction of an output's largest magnitude. Default: 2e-4, and 0 for integers."
+_TOLERANCE_HELP = (
+    "Allowed error, as a fraction of an output's largest magnitude. "
+    "Default: 2e-4, and 0 for integers; 0.01 with float16 weights, and 0.1 with int8."
+)
 
 
 @with_groups
@@ -97,3 +100,5 @@ def _lines(verdict: "Verdict") -> Iterator[str]:
     yield from terminal.table(["case", ">frames", "output", "shape", ">error", "result"], rows)
     if verdict.passed:
         yield f"{verdict.model} ({verdict.mode}) matches {verdict.reference}"
+    if verdict.passed and verdict.weights != "float32":
+        yield f"Its {verdict.weights} weights cost an error of {verdict.error:.1e} of an output's largest magnitude"

@@ -17,6 +17,7 @@ from ringlet.tools.reference import ENGINES, Reference, ReferenceFailedError, de
 from ringlet.tools.signals import Arrays
 
 _FEWEST_STEPS = 100
+_NARROW_TOLERANCES = {"float16": 1e-2, "int8": 1e-1}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Verdict:
     cases: list[Case]
     node: str | None = None  # the first that differs
     cause: str | None = None
+    weights: str = "float32"
+    error: float = 0  # the largest against the reference
 
 
 def _require_comparable(model: OpenModel, engine: str | None) -> None:
@@ -65,10 +68,12 @@ class Checker:
         if not self._is_onnx:
             _require_comparable(model, engine)
         engine = engine or (default_engine() if self._is_onnx else "run")
-        self._model, self._source, self._engine, self._tolerance = model, source, engine, tolerance
+        self._model, self._source, self._engine, self._constants = model, source, engine, constants
+        self._weights = internals.weights_of(model.program)
+        self._tolerance = _NARROW_TOLERANCES.get(self._weights) if tolerance is None else tolerance
         self._settings = model.report["settings"] if model.streams else None
         self._options = self._settled_options(constants)
-        self._interface = internals.interface_for(source, self._options)
+        self._interface = internals.interface_for(source, self._options | {"weights": "float32"})
         self._reference = Reference(engine, self._interface, model.output_names, self._settings)
 
     def _settled_options(self, constants: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +81,7 @@ class Checker:
         model = self._model
         # The states of a computational model belong to its networks, and are not among its variables.
         inputs = {name: each for name, each in model.inputs.items() if self._is_onnx or name not in model.states}
-        options = {**model.options, "inputs": list(inputs), "outputs": model.output_names}
+        options = {**model.options, "inputs": list(inputs), "outputs": model.output_names, "weights": self._weights}
         options["constants"] = {**options.get("constants", {}), **constants}
         if internals.job_of(model.program) is None:
             options["shapes"] = {
@@ -97,7 +102,9 @@ class Checker:
             raise RingletError(f"one `run` starts every state from zeros, so leave out {states[0]!r}")
         runs = list(self._streamed(given, steps, seed) if self._model.streams else self._called(given, seed))
         cases = [case for case, _ in runs]
-        verdict = Verdict(self._model.label, self._model.mode, ENGINES[self._engine], False, cases)
+        error = max((each.error or 0 for case in cases for each in case.outputs), default=0)
+        model, engine = self._model, ENGINES[self._engine]
+        verdict = Verdict(model.label, model.mode, engine, False, cases, weights=self._weights, error=error)
         if not any(case.failures for case in cases):
             for name in self._model.output_names:
                 if not any(each.compared for case in cases for each in case.outputs if each.output == name):
@@ -108,11 +115,20 @@ class Checker:
         case, arrays = next(run for run in runs if run[0].failures)
         if arrays is None:
             return replace(verdict, cause="the result depends on how the signal is cut into chunks")
+        if self._weights in _NARROW_TOLERANCES:
+            exact = self._with_exact_weights().check(given, steps, seed, notify)
+            cost = f"{self._weights} weights cost an error of {error:.1e}; use wider ones, or allow it with --tolerance"
+            return replace(verdict, node=exact.node, cause=exact.cause or cost)
         if not self._is_onnx:
             return replace(verdict, cause=f"output {case.failures[0].output!r} differs; narrow it down with --output")
         notify(f"output {case.failures[0].output!r} differs; looking for the first node that does")
         node, cause = self._blame(case.failures[0], arrays)
         return replace(verdict, node=node, cause=cause)
+
+    def _with_exact_weights(self) -> Checker:
+        options: dict[str, Any] = self._options | {"weights": "float32"}
+        model = replace(self._model, program=ringlet.compile(self._source, **options), options=options)
+        return Checker(model, self._source, self._constants, self._engine if self._is_onnx else None, None)
 
     def _called(self, given: Arrays, seed: int) -> Iterator[tuple[Case, Arrays | None]]:
         arrays = signals.filled_with_noise(self._model, given, 0, seed)

@@ -34,6 +34,13 @@ def job_of(program: Program) -> Job | None:
     return function.job if isinstance(function, CompiledFunction | InterpretedFunction) else None
 
 
+def weights_of(program: Program) -> str:
+    if job := job_of(program):
+        return job.options.weights
+    (function,) = program.functions
+    return str(next(iter(loaded_binary(program).report["functions"][function].values()))["weights"])
+
+
 def loaded_binary(program: Program) -> Binary:
     function = function_of(program)
     assert isinstance(function, LoadedFunction)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.runtime.binary import Context, PlainFunction
 from ringlet.tools import internals, signals
+from ringlet.tools.floors import Rates, measure_rates
 from ringlet.tools.model import Advance, OpenModel, report_of
 from ringlet.tools.signals import Arrays
 
@@ -28,6 +30,7 @@ class Times:
     steps: int
     median_microseconds: float
     p99_microseconds: float
+    p999_microseconds: float
     worst_microseconds: float
 
 
@@ -36,7 +39,9 @@ class KernelTime:
     number: int
     origin: str
     microseconds: float  # the median
+    floor_microseconds: float
     multiply_adds: int
+    weight_bytes: int
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,11 @@ class Benchmark:
     hop_microseconds: float | None  # None if the rate is unknown
     back_to_back: Times
     paced: Times | None
+    together: Times | None  # per stream of a full group
     late_steps: int | None  # paced steps that took longer than the hop lasts
+    group: int
+    rates: Rates
+    floor_microseconds: float
     kernels: list[KernelTime]  # the slowest first
 
 
@@ -62,17 +71,27 @@ class _Subject:
 def benchmark(model: OpenModel, given: Arrays, rate: float | None, seconds: float, advance: Advance) -> Benchmark:
     """Spends about `seconds` on each way of running. Inputs that are not given are noise."""
     period = model.hop / rate if model.streams and rate else None
-    total = round(1000 * seconds * (2 if period else 1))
+    group, ways = model.report["group"] if model.streams else 1, itertools.count()
+    total = round(1000 * seconds * (1 + bool(period) + (group > 1)))
+
+    def measured(subject: _Subject, pace: float | None = None) -> np.ndarray:
+        start = seconds * next(ways)
+        return _measure(subject, seconds, pace, lambda spent: advance(round(1000 * (start + spent)), total))
+
     with _stream(model, given) if model.streams else _call(model, given) as subject:
-        fast = _measure(subject, seconds, None, lambda spent: advance(round(1000 * spent), total))
-        paced = None
-        if period:
-            paced = _measure(subject, seconds, period, lambda spent: advance(round(1000 * (seconds + spent)), total))
+        fast, paced = measured(subject), measured(subject, period) if period else None
         tasks = subject.tasks
         profiles = [subject.context.profile(len(tasks)) for _ in range(min(len(fast), _MOST_PROFILES))]
+    together = None
+    if group > 1:
+        with _stream(model, given, group) as subject:
+            together = _times(measured(subject) / group)
+    work = [(task["multiply_adds"], task["weight_bytes"]) for task in tasks]
+    multiply_adds, weight_bytes = sum(each for each, _ in work), sum(each for _, each in work)
+    rates = measure_rates(weight_bytes)
     kernels = [
-        KernelTime(number, task["origin"], max(float(nanoseconds), 0) / 1000, task["multiply_adds"])
-        for number, (task, nanoseconds) in enumerate(zip(tasks, np.median(profiles, axis=0)))
+        KernelTime(number, task["origin"], max(float(nanoseconds), 0) / 1000, rates.floor(*own), *own)
+        for number, (task, own, nanoseconds) in enumerate(zip(tasks, work, np.median(profiles, axis=0)))
     ]
     return Benchmark(
         model.label,
@@ -81,13 +100,17 @@ def benchmark(model: OpenModel, given: Arrays, rate: float | None, seconds: floa
         period and period * 1e6,
         _times(fast),
         None if paced is None else _times(paced),
+        together,
         None if paced is None or period is None else int((paced > period * 1e6).sum()),
+        group,
+        rates,
+        rates.floor(multiply_adds, weight_bytes),
         sorted(kernels, key=lambda kernel: -kernel.microseconds),
     )
 
 
 @contextmanager
-def _stream(model: OpenModel, given: Arrays) -> Iterator[_Subject]:
+def _stream(model: OpenModel, given: Arrays, count: int = 1) -> Iterator[_Subject]:
     step = signals.ticks_per_step(model)
     ticks = signals.length_in_ticks(model, given) or _NOISE_STEPS * step
     arrays = signals.filled_with_noise(model, given, ticks, seed=0)
@@ -95,20 +118,23 @@ def _stream(model: OpenModel, given: Arrays) -> Iterator[_Subject]:
     if not (steps := min(length // model.hops[name] for name, length in lengths.items())):
         raise RingletError(f"the input is shorter than the hop of {model.hop} frames; give a longer one")
     hops = itertools.cycle([signals.between(model, arrays, at * step, (at + 1) * step) for at in range(steps)])
-    with model.program.stream({name: arrays[name] for name in model.states if name in arrays}) as stream:
-        for name in arrays.keys() - model.hops.keys() - set(model.states):
+    states = {name: arrays[name] for name in model.states if name in arrays}
+    with ExitStack() as stack:
+        streams = [stack.enter_context(model.program.stream(states)) for _ in range(count)]
+        for stream, name in itertools.product(streams, arrays.keys() - model.hops.keys() - set(model.states)):
             stream.inputs[name][...] = arrays[name]
 
         def feed() -> None:
             hop = next(hops)
-            for name in model.hops:
+            for stream, name in itertools.product(streams, model.hops):
                 stream.inputs[name][...] = hop[name]
 
+        run = streams[0].step if count == 1 else functools.partial(model.program.step, streams)
         # The first steps of a stream do other work than those in its steady state.
         for _ in range((model.signature.startup_latency + (model.report["receptive_field"] or 0)) // model.hop + 8):
             feed()
-            stream.step()
-        yield _Subject(feed, stream.step, internals.context_of(stream), model.report["tasks"])
+            run()
+        yield _Subject(feed, run, internals.context_of(streams[0]), model.report["tasks"])
 
 
 @contextmanager
@@ -150,5 +176,4 @@ def _measure(subject: _Subject, seconds: float, period: float | None, report: Ca
 
 
 def _times(microseconds: np.ndarray) -> Times:
-    median, p99, worst = np.percentile(microseconds, [50, 99, 100], method="higher").tolist()
-    return Times(len(microseconds), median, p99, worst)
+    return Times(len(microseconds), *np.percentile(microseconds, [50, 99, 99.9, 100], method="higher").tolist())
