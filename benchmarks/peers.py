@@ -1,4 +1,4 @@
-"""One step of each peer at its best: one thread, fixed shapes, bound buffers, and states that are never copied.
+"""One step of each peer at its best: fixed shapes, bound buffers, and states that are never copied.
 
 Each function takes a workload and the feeds of one call, and gives a step that has been checked against ONNX Runtime.
 """
@@ -59,15 +59,15 @@ def _alternating_buffers(workload, feeds, expected):
     ]
 
 
-def ort_session(model):
+def ort_session(model, threads=1):
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
 def onnx_runtime(workload, feeds):
     expected, (model, feeds) = _second_call(workload, feeds), _specialised(workload, feeds)
-    session, buffers = ort_session(model), _alternating_buffers(workload, feeds, expected)
+    session, buffers = ort_session(model, workload.threads), _alternating_buffers(workload, feeds, expected)
     bound = [session.io_binding() for _ in buffers]
     for binding, (inputs, outputs) in zip(bound, buffers):
         for name, value in inputs.items():
@@ -88,7 +88,11 @@ def onnx_runtime(workload, feeds):
 def open_vino(workload, feeds):
     expected, (model, feeds) = _second_call(workload, feeds), _specialised(workload, feeds)
     core, buffers = openvino.Core(), _alternating_buffers(workload, feeds, expected)
-    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    settings = {
+        "INFERENCE_NUM_THREADS": workload.threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "ENABLE_CPU_PINNING": False,
+    }
     compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU", settings)
     requests = [compiled.create_infer_request() for _ in buffers]
     for request, (inputs, outputs) in zip(requests, buffers):
@@ -118,7 +122,7 @@ def _tract_model(workload, feeds, is_open):
         sizes = list(map(str, value.shape))
         if is_open and name == workload.signal:
             sizes[workload.axis] = "S"
-        loaded.set_input_fact(position, ",".join([*sizes, "f32"]))
+        loaded.set_input_fact(position, ",".join([*sizes, f"{value.dtype.kind}{8 * value.itemsize}"]))
     for position in range(loaded.output_count()):
         loaded.set_output_fact(position, None)
     return loaded.into_model(), feeds
@@ -156,6 +160,8 @@ def _check_tract(workload, runner, feeds, expected):
 
 
 def tract_calls(workload, feeds):
+    if workload.threads > 1:  # its Python package runs on one
+        raise NotApplicableError
     expected, (model, feeds) = _second_call(workload, feeds), _tract_model(workload, feeds, is_open=False)
     runnable = model.into_runnable()
     try:  # a kept state is faster, but also carries every recurrent layer's memory into the next call
@@ -182,6 +188,23 @@ def tract_pulsed(workload, feeds):
         end = steps * got.shape[axis] - delay
         assert_close({name: got}, {name: cut(expected[name], axis, end - got.shape[axis], end)}, _PEER_TOLERANCE)
     return _tract_step(workload, state, feeds)
+
+
+def peer_steps(peers, workload, feeds):
+    """The step of each peer that runs the model rightly, and for each of the others the reason."""
+    steps, left_out = {}, {}
+    for name, peer in peers.items():
+        try:
+            steps[name] = peer(workload, {name: value.copy() for name, value in feeds.items()})
+        except NotApplicableError:
+            continue
+        except AssertionError:
+            left_out[name] = "its result differs from the reference"
+        except Exception as failure:  # the peers' errors share no other base
+            left_out[name] = " ".join(str(failure).split())[:120]
+    if not steps:
+        sys.exit(f"no peer runs the model: {left_out}")
+    return steps, left_out
 
 
 PEERS = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "tract": tract_calls, "tract, pulsed": tract_pulsed}

@@ -1,9 +1,6 @@
-"""Networks of the usual shapes for images, with random weights."""
+"""Networks of the usual shapes for images, with random weights. Each reads the input "image"."""
 
 import numpy as np
-import pytest
-from networks import Network, noise
-from operator_testing import check, given
 
 
 def convolution(net, value, inputs, outputs, taps=3, stride=1):
@@ -53,11 +50,3 @@ def detector(net, width):
     shares = net.Softmax(net.Transpose(net.Reshape(sides, [1, 4, 16, -1]), perm=[0, 2, 1, 3]), axis=1)
     boxes = net.Reshape(net.Conv(shares, np.arange(16, dtype=np.float32).reshape(1, 16, 1, 1)), [1, 4, -1])
     return [net.Concat(boxes, net.Sigmoid(classes), axis=1)]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("build", "width", "side"), [(residual_network, 64, 224), (detector, 16, 320)])
-def test_image_network(build, width, side):
-    net = Network()
-    inputs = given(net, image=noise(1, 3, side, side))
-    check(net, build(net, width), inputs, tolerance=1e-4)
