@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/models.py [--json] [--seconds S] [--threads N] [MODEL...]
 
-It needs `pip install '.[benchmark]'`. Ringlet is timed through `program.run`, which allocates its results; the peers write
-into bound buffers.
+It needs `pip install '.[benchmark]'`. Ringlet is timed through `program.run`, which allocates its results; the peers
+write into bound buffers.
 """
 
 import functools
