@@ -28,7 +28,7 @@ TARGETS = {
     for target in (
         Target("x86-64", 1, _X86, "x86_64", 4, 16, False),
         Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True),
-        Target("x86-64-avx512", 3, _X86, "x86_64_v4", 16, 32, True),
+        Target("x86-64-avx512", 3, _X86, "x86_64_v4-prefer_256_bit", 16, 32, True),  # or clang splits each vector
         Target("arm64", 4, "aarch64-linux-gnu.2.17", "generic", 4, 32, True),
         Target("arm32", 5, "arm-linux-gnueabihf.2.17", "generic+v7a+neon", 4, 16, False),
     )

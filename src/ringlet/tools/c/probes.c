@@ -13,7 +13,7 @@
 #else
 #define CHAINS 12
 #endif
-#define EXPORTED __attribute__((visibility("default"), min_vector_width(32 * LANES)))
+#define EXPORTED __attribute__((visibility("default")))
 
 typedef float vector __attribute__((vector_size(4 * LANES)));
 
