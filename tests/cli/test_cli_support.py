@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import onnx
 import pytest
+import typer
 from networks import Network
 
-from ringlet.cli.main import main
+from ringlet.cli.main import app, main
 from ringlet.version import VERSION
 
 
@@ -62,20 +63,26 @@ def dense_model(name="dense.onnx", seed=0, output="y"):
 
 
 ACCUMULATOR = "accumulator.onnx --time x=1 --state h=hn"
-COMMANDS = ["", "run", "compile", "check", "explain", "bench", "sdk", "cache", "devices", "sparsr", "sparsr sdk"]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+def command_lines(command, words=()):
+    yield " ".join(words)
+    for name, member in getattr(command, "commands", {}).items():
+        yield from command_lines(member, (*words, name))
+
+
+@pytest.mark.parametrize("command", list(command_lines(typer.main.get_command(app))))
 def test_help_has_an_example(ringlet, command):
     assert f"Example: ringlet {command}" in ringlet(f"{command} --help").out
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "ringlet", "run", "--help"]
+@pytest.mark.parametrize("words", ["run", "oaax convert"])
+def test_help_imports_nothing_heavy(words):
+    command = [sys.executable, "-X", "importtime", "-m", "ringlet", *words.split(), "--help"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "typer" in imported
-    assert not imported & {"numpy", "onnx", "rich.console", "cffi", "soundfile"}
+    assert not imported & {"numpy", "onnx", "rich.console", "cffi", "soundfile", "pydantic"}
 
 
 def test_version(ringlet):

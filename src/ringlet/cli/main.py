@@ -3,9 +3,10 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from ringlet.cli import bench, check, compile, explain, installation, oaax, run, sparsr, terminal
 from ringlet.errors import RingletError
@@ -13,8 +14,19 @@ from ringlet.version import VERSION
 
 _INTERRUPTED = 130
 
+
+class _Group(TyperGroup):
+    """Typer imports pydantic to validate a flag that has no default, which doubles the time of a command's --help."""
+
+    def get_help_option(self, ctx: Any) -> Any:
+        if option := super().get_help_option(ctx):
+            option.default = False
+        return option
+
+
 # Plain help, since formatting it with rich takes longer than all the rest.
 app = typer.Typer(
+    cls=_Group,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -24,8 +36,8 @@ app = typer.Typer(
 _MODEL_COMMANDS = (run.run, compile.compile, check.check, explain.explain, bench.bench)
 for command in (*_MODEL_COMMANDS, installation.sdk, installation.devices, installation.cache):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
-app.add_typer(oaax.app, name="oaax")
-app.add_typer(sparsr.app, name="sparsr")
+app.add_typer(oaax.app, name="oaax", cls=_Group)
+app.add_typer(sparsr.app, name="sparsr", cls=_Group)
 
 
 def _show_version(is_asked: bool) -> None:
