@@ -8,3 +8,11 @@ sys.modules["openvino_telemetry"] = None
 def pytest_configure(config):
     """Tests have a cache of their own, which lasts between runs because the C compiler's first use is slow."""
     os.environ["RINGLET_CACHE"] = str(config.rootpath / ".pytest_cache" / "ringlet")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Lists the code blocks that the manual exempts from its test."""
+    for report in terminalreporter.stats.get("passed", []):
+        for name, value in report.user_properties:
+            if name == "not run":
+                terminalreporter.write_line(f"not run: {value}")

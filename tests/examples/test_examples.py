@@ -1,6 +1,5 @@
 """The scripts in examples/, run as their docstrings say."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -70,9 +69,3 @@ def test_block_matrix_multiplication(example):
 
 def test_correlation_finds_the_echoes(example):
     assert [line.split()[-2] for line in example("seismic.py")] == ["0.40", "0.50", "0.70", "1.00"]
-
-
-def test_the_code_in_the_manual_runs(example):
-    blocks = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs" / "models.md").read_text(), re.DOTALL)
-    exec("\n".join(blocks), variables := {})
-    assert variables["bands"].shape == (40, 99) and Path("codec.ringlet").exists()

@@ -1,0 +1,55 @@
+"""The files and variables that the manual's pages take for granted."""
+
+import shutil
+from pathlib import Path
+
+import onnx
+from examples.test_examples import masking_network
+from networks import Network
+
+import ringlet
+from ringlet.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+
+VARIABLES = """
+import numpy, onnx
+
+x = numpy.zeros((1, 4096), numpy.float32)
+chunks, hop = numpy.split(x, [100, 3000], axis=1), x[:, :512]
+image = numpy.zeros((1, 3, 8, 8), numpy.float32)
+model = onnx.load("model.onnx")
+"""
+
+
+def speech_detector():
+    net = Network()
+    audio = net.Unsqueeze(net.input("audio", [1, "time"]), [1])
+    frames = net.Relu(net.Conv(audio, net.weights(4, 1, 256), strides=[256]))
+    return net.model(speech=net.Sigmoid(net.Conv(frames, net.weights(1, 4, 2), pads=[1, 0])))
+
+
+def denoiser():
+    net = Network()
+    audio = net.input("audio", [1, 1, "time"])
+    frames = net.Tanh(net.Conv(audio, net.weights(4, 1, 64), strides=[32], pads=[32, 0]))
+    return net.model(clean=net.ConvTranspose(frames, net.weights(4, 1, 64), strides=[32]))
+
+
+def object_detector():
+    net = Network()
+    pixels = net.Flatten(net.input("image", [1, 3, 8, 8]))
+    return net.model(boxes=net.MatMul(pixels, net.weights(192, 4)), scores=net.MatMul(pixels, net.weights(192, 1)))
+
+
+def provide(page, folder):
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copy(ROOT / "examples" / "speech.wav", folder / "noisy.wav")
+    (folder / "given.py").write_text(VARIABLES)
+    for name, model in {"model": speech_detector(), "denoiser": denoiser(), "gtcrn": masking_network()}.items():
+        onnx.save(model, folder / f"{name}.onnx")
+    if page.name == "oaax.md":  # Ringlet's own runtime stands in for another vendor's
+        onnx.save(object_detector(), folder / "model.onnx")
+        (folder / "converted").mkdir()
+        ringlet.compile(object_detector()).save(folder / "converted" / "model.hef")
+        app(["oaax", "runtime", "-o", str(folder / "vendor")], standalone_mode=False)
