@@ -38,13 +38,26 @@ _AVX2_FLAGS = {"avx2", "fma", "f16c", "bmi1", "bmi2", "movbe", "abm"}
 _AVX512_FLAGS = _AVX2_FLAGS | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
 
+def require_supported_system() -> None:
+    if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
+        found = f"{platform.system()} on {platform.machine()}"
+    elif sys.maxsize < 1 << 32:  # as on Raspberry Pi OS, whose kernel may have 64 bits all the same
+        found = "a 32-bit system"
+    elif platform.libc_ver()[0] != "glibc":
+        found = "Linux without glibc"
+    else:
+        return
+    raise RingletError(
+        f"Ringlet needs 64-bit Linux with glibc on x86-64 or Arm64, and this is {found}; "
+        "use a Linux container or WSL, or for a board compile elsewhere with --target and run the program from C"
+    )
+
+
 @functools.cache
 def native() -> Target:
     """The fastest target that this machine runs."""
-    machine = platform.machine()
-    if sys.platform != "linux" or machine not in ("x86_64", "aarch64"):
-        raise RingletError(f"Ringlet runs on Linux on x86-64 or Arm64, and this is {sys.platform} on {machine}")
-    if machine == "aarch64":
+    require_supported_system()
+    if platform.machine() == "aarch64":
         return TARGETS["arm64"]
     with Path("/proc/cpuinfo").open() as lines:
         flags = set(next((line for line in lines if line.startswith("flags")), "").split())

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from ringlet import cache
 from ringlet.errors import RingletError
-from ringlet.native.targets import Target
+from ringlet.native.targets import Target, require_supported_system
 
 _LIBRARY_FLAGS = ("-std=c11", "-O2", "-g0", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,noexecstack")
 
 
 def zig(arguments: Sequence[str], folder: Path | None = None) -> None:
     """Runs one command of the bundled toolchain, such as `cc ...`, and raises its complaint if it fails."""
+    require_supported_system()
     package = importlib.util.find_spec("ziglang")
     if package is None or package.origin is None:
         raise RingletError("the C compiler is missing; install it with `pip install ziglang`")
