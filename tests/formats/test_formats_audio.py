@@ -85,6 +85,33 @@ def test_flac_with_no_length(tmp_path):
     np.testing.assert_allclose(samples[0], tone(), atol=1e-4)
 
 
+def test_rf64_with_no_length_or_cut_short(tmp_path):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, tone(), 16000, "FLOAT", format="RF64")
+    data = path.read_bytes()
+    path.write_bytes(data[:20] + bytes(24) + data[44:])
+    samples, _, notices = read(path)
+    assert np.array_equal(samples[0], tone()) and not notices
+    path.write_bytes(data[:-400])
+    samples, _, notices = read(path)
+    assert np.array_equal(samples[0], tone()[:-100]) and "cut short" in notices
+
+
+@pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\1\0" + bytes(128)], ids=["bare", "tagged"])
+@pytest.mark.parametrize("lost_bytes", [0, 5])
+def test_mp3_with_no_length_is_read_to_its_end(tmp_path, tag, lost_bytes):
+    """Its first frames are the largest, so a length that is guessed from them is too short."""
+    path, noise = tmp_path / "a.mp3", np.random.default_rng(0).uniform(-0.5, 0.5, 8000)
+    signal = np.concatenate([noise, np.zeros(80000), tone()])
+    soundfile.write(path, signal, 16000)
+    data = path.read_bytes()
+    path.write_bytes(tag + data[data.index(data[:2], data.index(b"Xing") + 160) : len(data) - lost_bytes])
+    samples, _, notices = read(path)
+    assert 0 <= samples.shape[1] - len(signal) < 4 * 576  # the encoder's delay and padding
+    assert samples[0, -6000:-2000].std() == pytest.approx(tone().std(), rel=0.05)
+    assert ("cut short" in notices) == bool(lost_bytes)
+
+
 def test_truncated_wav_is_reported(tmp_path):
     (tmp_path / "a.wav").write_bytes(wav_bytes(np.arange(1000))[:-500])
     samples, _, notices = read(tmp_path / "a.wav")
@@ -116,7 +143,13 @@ def test_int16_model_gets_the_stored_samples(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "cannot read"), (b"", "is empty"), (b"words " * 20, "as audio"), (wav_bytes(np.zeros(0)), "no samples")],
+    [
+        (None, "cannot read"),
+        (b"", "is empty"),
+        (b"words " * 20, "as audio"),
+        (b"ID3" + bytes(99), "not recognised"),
+        (wav_bytes(np.zeros(0)), "no samples"),
+    ],
 )
 def test_bad_files(tmp_path, content, message):
     if content is not None:
