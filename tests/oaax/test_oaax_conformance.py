@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -45,6 +46,8 @@ def test_info_is_json():
 
 
 def elf(path, *options):
+    if not shutil.which("readelf"):
+        pytest.skip("needs binutils")
     return subprocess.run(["readelf", "-W", *options, path], capture_output=True, text=True, check=True).stdout
 
 
