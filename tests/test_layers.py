@@ -13,7 +13,7 @@ LAYERS = [
     *("version", "errors", "limits", "ordering", "files", "cache"),
     *("native", "runtime", "sparsr", "formats", "pretrained", "options"),
     *("kernels", "model", "plan", "frontend", "signal", "stream", "optimise", "devices", "program", "compiler"),
-    *("api", "backend", "__init__", "conformance", "tools", "oaax", "cli", "__main__"),
+    *("api", "backend", "__init__", "conformance", "tools", "cluster", "oaax", "cli", "__main__"),
 ]
 
 
