@@ -1,14 +1,19 @@
 """`ringlet run`."""
 
 import collections
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ringlet.cli import terminal
 from ringlet.cli.arguments import SAMPLE_FORMATS, FileOptions, ModelName, ModelOptions, one_of, option, with_groups
-from ringlet.errors import RingletError
+
+if TYPE_CHECKING:
+    from ringlet.cluster.recording import Outcome, Recording
+    from ringlet.formats import ReadOptions
+    from ringlet.tools.model import OpenModel
 
 _DESTINATION_HELP = "An .npz, .npy, .wav, .csv or .jsonl file, - for raw samples, or DIR/ for STEM.npz files."
 
@@ -28,6 +33,7 @@ def run(
     sample_format: Annotated[
         str | None, one_of("--sample-format", SAMPLE_FORMATS, "Written samples. Default: int16 in .wav, float32 for -.")
     ] = None,
+    jobs: Annotated[int | None, option("--jobs", "N", "Recordings run at once. Default: one per core.", min=1)] = None,
 ) -> None:
     """Run a model on recordings, and write or summarise its results.
 
@@ -40,11 +46,11 @@ def run(
     request, reading = options.request(model), files.reading()
 
     from ringlet.cli.loading import opened
-    from ringlet.formats import write_results
+    from ringlet.cluster.batch import Batch
+    from ringlet.cluster.recording import Recording
+    from ringlet.cluster.workers import Threads
     from ringlet.tools import destinations
-    from ringlet.tools.running import Run
     from ringlet.tools.sources import match_inputs, require_inputs
-    from ringlet.tools.summaries import summary_lines
     from ringlet.tools.tracing import traced
 
     subject = opened(request, inputs)
@@ -59,34 +65,68 @@ def run(
     read = [str(subject.path), *(file for _, sources in matches for file in sources.values())]
     destinations.refuse_overwriting([*results, *plots, *[str(trace)] * bool(trace)], read)
 
-    def run_one(index: int, label: str) -> None:
-        recording = Run(subject, matches[index][1], reading, terminal.notify)
-        if plots:
-            recording.draw_to(Path(plots[index]), terminal.printable(f"{subject.label}: {label}"))
-        title = label if len(matches) == 1 else f"{label} ({index + 1} of {len(matches)})"
-        with terminal.progress(title) as advance:
-            pieces = recording.pieces(advance, as_shown=not results)
-            if results:
-                write_results(results[index], pieces, recording.outputs, terminal.notify, sample_format)
-                if results[index] != destination:
-                    terminal.notify(f"wrote {results[index]} from {label}")
-            else:
-                lines = summary_lines(subject, pieces, recording.outputs)
-                terminal.say_all(lines if len(matches) == 1 else (f"{label}: {line}" for line in lines))
-            if recording.plot:
-                collections.deque(pieces, maxlen=0)  # a closed pipe must not cut the plot short
-                recording.plot.save()
-
+    recordings = (
+        Recording(
+            label,
+            sources,
+            results[index] if results else None,
+            plots[index] if plots else None,
+            terminal.printable(f"{subject.label}: {label}"),
+        )
+        for index, (label, (_, sources)) in enumerate(zip(labels, matches))
+    )
     failures = 0
     with traced(trace):
-        for index, label in enumerate(labels):
-            try:
-                run_one(index, label)
-            except RingletError as failure:
-                if len(matches) == 1:
-                    raise
-                failures += 1
-                terminal.report_failure(str(failure) if label in str(failure) else f"{label}: {failure}")
+        if len(matches) == 1:
+            _run_one(subject, next(recordings), reading, sample_format, is_named=results != [destination])
+        else:
+            with Batch(subject, reading) as batch, Threads(subject, jobs) as workers:
+                failures = _report(batch.outcomes(recordings, workers), len(matches))
     if failures:
-        terminal.notify(f"{failures} of {len(matches)} recordings failed")
         raise typer.Exit(1)
+
+
+def _run_one(
+    model: "OpenModel", recording: "Recording", reading: "ReadOptions", sample_format: str | None, is_named: bool
+) -> None:
+    """`is_named` says that Ringlet chose the result's name."""
+    from ringlet.formats import write_results
+    from ringlet.tools.running import Run
+    from ringlet.tools.summaries import summary_lines
+
+    running = Run(model, recording.sources, reading, terminal.notify)
+    if recording.plot:
+        running.draw_to(Path(recording.plot), recording.title)
+    with terminal.progress(recording.label) as advance:
+        pieces = running.pieces(advance, as_shown=not recording.result)
+        if recording.result:
+            write_results(recording.result, pieces, running.outputs, terminal.notify, sample_format)
+            if is_named:
+                terminal.notify(f"wrote {recording.result} from {recording.label}")
+        else:
+            terminal.say_all(summary_lines(model, pieces, running.outputs))
+        if running.plot:
+            collections.deque(pieces, maxlen=0)  # a closed pipe must not cut the plot short
+            running.plot.save()
+
+
+def _report(outcomes: Iterable[tuple["Recording", "Outcome"]], count: int) -> int:
+    """Gives the number of failures."""
+    failures = skipped = 0
+    with terminal.progress(f"{count} recordings") as advance:
+        for done, (recording, outcome) in enumerate(outcomes, 1):
+            label, failure = recording.label, outcome.failure
+            for notice in outcome.notices:
+                terminal.notify(notice)
+            terminal.say_all(f"{label}: {line}" for line in outcome.summary)
+            if failure:
+                terminal.report_failure(failure if label in failure else f"{label}: {failure}")
+            elif recording.result and not outcome.is_skipped:
+                terminal.notify(f"wrote {recording.result} from {label} ({done} of {count})")
+            failures, skipped = failures + bool(failure), skipped + outcome.is_skipped
+            advance(done, count)
+    if skipped:
+        terminal.notify(f"{skipped} of {count} recordings were finished already; delete a result to make it again")
+    if failures:
+        terminal.notify(f"{failures} of {count} recordings failed")
+    return failures
