@@ -31,7 +31,14 @@ def test_a_live_pipe_answers_each_frame_and_ends_quietly():
 
 
 @pytest.mark.parametrize(
-    ("data", "message"), [(b"", "before any sample"), (bytes(6), "2 byte"), (b"RIFF\0\0\0\0WAVE", "file header")]
+    ("data", "message"),
+    [
+        (b"", "before any sample"),
+        (bytes(6), "2 byte"),
+        (b"RIFF\0\0\0\0WAVE", "file header"),
+        (np.int16([5, -3]).tobytes(), "nan.*--raw-format int16"),
+        (np.int16([5, -900]).tobytes(), r"e\+3.*--raw-format int16"),
+    ],
 )
 def test_bad_standard_input(monkeypatch, data, message):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))

@@ -14,6 +14,7 @@ from ringlet.formats.descriptions import BLOCK_ELEMENTS
 from ringlet.formats.samples import sample_type, to_float32
 
 _SIGNATURES = (b"RIFF", b"RF64", b"fLaC", b"OggS", b"\x93NUMPY")
+_LARGEST_SAMPLE = 1e30  # a small negative int16 is beyond this, or NaN, as the upper half of a float32
 
 
 def read_raw(sample_format: str, channels: int) -> Iterator[np.ndarray]:
@@ -32,7 +33,7 @@ def _tables(pipe: io.BufferedReader, encoding: np.dtype, channels: int) -> Itera
         if not started and pending.startswith(_SIGNATURES):
             raise RingletError("standard input starts with a file header; pipe raw samples, or give the file by name")
         if whole := len(pending) - len(pending) % frame_bytes:
-            yield to_float32(np.frombuffer(pending[:whole], encoding).reshape(-1, channels))
+            yield _plausible(to_float32(np.frombuffer(pending[:whole], encoding).reshape(-1, channels)))
             pending, started = pending[whole:], True
     if pending:
         raise RingletError(
@@ -41,3 +42,11 @@ def _tables(pipe: io.BufferedReader, encoding: np.dtype, channels: int) -> Itera
         )
     if not started:
         raise RingletError("standard input ended before any sample; check the command that feeds the pipe")
+
+
+def _plausible(table: np.ndarray) -> np.ndarray:
+    if (wild := table[~(np.abs(table) <= _LARGEST_SAMPLE)]).size:
+        raise RingletError(
+            f"standard input holds the sample {wild[0]:g}; if its samples are 16-bit, give --raw-format int16"
+        )
+    return table
