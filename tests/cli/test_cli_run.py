@@ -42,6 +42,17 @@ def test_audio_streams_to_every_format(ringlet):
     assert_close({"y": samples.reshape(1, 1, -1)}, expected)
 
 
+def test_audio_is_brought_to_the_models_rate_and_channels(ringlet):
+    def tone(rate):
+        return np.float32(0.3 * np.sin(2 * np.pi * 440 * np.arange(rate // 10) / rate))
+
+    expected = reference(filter_model(), {"x": tone(48000).reshape(1, 1, -1)})["y"]
+    soundfile.write("in.flac", np.stack([tone(44100)] * 2, 1), 44100)
+    notices = ringlet("run filter.onnx in.flac --rate 48000 -o out.npy").err
+    assert "44100 Hz to the model's 48000 Hz" in notices and "2 channels down to mono" in notices
+    np.testing.assert_allclose(np.load("out.npy")[..., 200:-200], expected[..., 200:-200], atol=2e-4)
+
+
 def test_the_summary_describes_the_whole_output(ringlet):
     y = reference(filter_model(), {"x": recording("in.wav", 80_000)})["y"]
     words = ringlet("run filter.onnx in.wav").out.replace(",", "").split()

@@ -1,6 +1,7 @@
 """Whole-sequence streaming: latency, work per step, what exporters emit, and refusals."""
 
 import numpy as np
+import onnx
 import pytest
 from networks import Network, assert_close, noise, reference, stream_report, streamed
 
@@ -144,6 +145,19 @@ def test_a_model_that_pads_short_signals_takes_them():
     program = ringlet.compile(model := build(layers), mode="sequence")
     assert program.min_length == 1
     check(model, program, [1, 5, 9, 10, 11, 12, 50])
+
+
+def test_annotations_that_keep_the_length_of_an_example_are_ignored():
+    """As PyTorch's default exporter can leave them."""
+    model = build(lambda net, x: convolve(net, net.Relu(convolve(net, x, pads=[2, 0])), pads=[1, 1]))
+    stale = onnx.ModelProto.FromString(model.SerializeToString())
+    *inner, last = (
+        onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, [1, 4, 100])
+        for node in model.graph.node
+    )
+    stale.graph.value_info.extend(inner)
+    stale.graph.output[0].CopyFrom(last)
+    check(model, ringlet.compile(stale, mode="sequence"), [7, 203])
 
 
 def test_junk_outside_the_signal_cannot_fail_the_run():
