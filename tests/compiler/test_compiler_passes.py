@@ -65,7 +65,7 @@ def test_lengths_equal_the_same_arithmetic_on_numbers(seed):
             assert (got[start:] >= 0).all() and (start == 0 or got[start - 1] < 0)
 
 
-PASSES = inline_views, trim, share, lambda graph: embed(graph, True), inline_views, split_reductions, fuse
+PASSES = inline_views, trim, share, lambda graph: embed(graph, True), split_reductions, fuse
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])

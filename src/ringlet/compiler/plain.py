@@ -20,4 +20,4 @@ def plain_entry(
         for name in interface.inputs
     }
     graph, _ = interface.graph(given, interface.outputs)
-    return PlainEntry(function, optimise(graph, weights=interface.options.weights), interface.options)
+    return PlainEntry(function, optimise(graph, interface.options), interface.options)

@@ -83,7 +83,7 @@ def _entry(
     with blaming(interface.source.label):
         hop = choose_hop(simplify(graph), hop, next(iter(units.values())))
         try:
-            plan = StreamPlan(optimise(graph, hop, interface.options.weights), signal, hop, lowered.rings)
+            plan = StreamPlan(optimise(graph, interface.options, hop), signal, hop, lowered.rings)
         except RingletError:
             StreamPlan(graph, signal, hop, lowered.rings)  # before fusion, a refusal names the very node at fault
             raise

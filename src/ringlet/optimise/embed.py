@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, leaves, rewrite
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Quotient, Remainder, Variable, as_index, decide, within
+from ringlet.optimise.views import inline_views
 
 
 def embed(graph: Graph, into_outputs: bool) -> Graph:
@@ -32,7 +34,10 @@ def embed(graph: Graph, into_outputs: bool) -> Graph:
     order = {kernel: float(position) for kernel, position in graph.positions.items()}
     for host, _ in hosts.values():
         order[host] = min(order[host], max(graph.positions[source] for source in graph.sources(host)) + 0.5)
-    return graph.with_kernels(map(redirected, sorted(graph.kernels, key=order.__getitem__))) if hosts else graph
+    graph = graph.with_kernels(map(redirected, sorted(graph.kernels, key=order.__getitem__)))
+    # A view that joined a guest to the rest of its host is now a plain read. The hosts themselves must stay stored.
+    held = replace(graph, pinned=graph.pinned.union(host.output for host, _ in hosts.values()))
+    return replace(inline_views(held), pinned=graph.pinned)
 
 
 def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:

@@ -12,6 +12,8 @@ from ringlet.optimise.reductions import split_reductions
 from ringlet.optimise.share import share
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
+from ringlet.optimise.winograd import transform_convolutions
+from ringlet.options import Options
 
 
 def simplify(graph: Graph) -> Graph:
@@ -19,12 +21,14 @@ def simplify(graph: Graph) -> Graph:
     return trim(inline_views(trim(inline_views(graph))))
 
 
-def optimise(graph: Graph, hop: int | None = None, weights: str = "float32") -> Graph:
+def optimise(graph: Graph, options: Options, hop: int | None = None) -> Graph:
     """`hop` is given for a stream, whose outputs may have any layout."""
     graph = simplify(graph)
     own_tensors = set(graph.readers)  # without the tables that passes add, which must stay exact
+    if not options.execution.accelerators:  # some of which take a convolution whole
+        graph = transform_convolutions(graph)
     graph = share(simplify(use_structure(graph)))
-    graph = inline_views(embed(graph, into_outputs=hop is not None))
-    if weights != "float32":
-        graph = narrow_weights(graph, weights, own_tensors)
+    graph = embed(graph, into_outputs=hop is not None)
+    if options.weights != "float32":
+        graph = narrow_weights(graph, options.weights, own_tensors)
     return fuse(split_reductions(pair_products(graph), hop or 1))

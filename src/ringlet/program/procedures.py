@@ -54,7 +54,7 @@ def procedure_code(
     order = Order(tasks) if devices or execution.threads > 1 else None
     parts = order and share_out(tasks, order, layouts, execution.threads)
     order, parts = order if parts or devices else None, parts or [1] * len(tasks)
-    memory = plan_memory(procedure, tasks, layouts.inner_axes, order, borrowed)
+    memory = plan_memory(procedure, tasks, layouts.inner_axes, order, borrowed, target)
 
     cpu, printer = CpuWriter(procedure, layouts, memory, weights), Printer()
     for number, task in enumerate(tasks):

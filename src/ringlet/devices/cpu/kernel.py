@@ -13,7 +13,7 @@ from ringlet.devices.c_text import c_index, c_list, c_number, c_type
 from ringlet.devices.code import Placement, Weights
 from ringlet.devices.cpu.arithmetic import Value, apply_text, is_elementary, joined_text, shuffle_text
 from ringlet.devices.cpu.loops import LoopWriter
-from ringlet.devices.cpu.packing import Packed, pack
+from ringlet.devices.cpu.packing import Packed, next_panel, pack
 from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
 from ringlet.kernels.expression import (
     Apply,
@@ -230,8 +230,17 @@ class KernelWriter(LoopWriter):
         with self._nested(node.over, len(totals) * (node.size - len(node.operands))):
             for point, total in totals.items():
                 self._accumulate(node, total, point)
+            for load in node.loads:
+                self._fetch_ahead(load, node)
         self._known.update(((node, point), total) for point, total in totals.items())
         return list(totals.values())
+
+    def _fetch_ahead(self, load: Load, node: Reduce) -> None:
+        if (found := self._packed.get(load)) and self._member not in self._loops:
+            packed, pointer = found
+            for strides, offset in next_panel(packed, node.over, self._loops[len(self._outer) :], self._tile):
+                terms = [(stride, self._counters[each]) for each, stride in strides.items()]
+                self._line(f"fetch_ahead({pointer}, {sum_text(terms, offset)});")
 
     def _accumulate(self, node: Reduce, total: Value, point: Point) -> None:
         terms = [self._value(operand, point) for operand in node.operands]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ringlet.devices.code import Placement
 from ringlet.devices.cpu.assignment import Assignment
-from ringlet.devices.cpu.tiling import Tile, best_tiles
+from ringlet.devices.cpu.tiling import LINE_BYTES, Tile, best_tiles
 from ringlet.kernels.expression import Load, Tensor, placed_loads
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Size, fixed, nominal
@@ -19,7 +19,6 @@ from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.native.targets import Target
 from ringlet.optimise.schedule import Loop
 
-_LINE_BYTES = 64
 _LINE_COST = 1.5  # for touching one more cache line
 
 
@@ -78,7 +77,7 @@ def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float
     if not storage or not storage.history or storage.axis is None:
         return 0
     frames, width = min(storage.frames, storage.history), tensor.elements // fixed(tensor.shape[storage.axis])
-    lines = frames * tensor.dtype.itemsize / _LINE_BYTES
+    lines = frames * tensor.dtype.itemsize / LINE_BYTES
     return width * (math.ceil(lines) + 0.5 if inner == storage.axis else lines) * 2 * _LINE_COST
 
 
@@ -92,7 +91,7 @@ def _access_cost(
         _span(index, size, (*nest.variables, *reduced)) for index, size in zip(access.indices, access.tensor.shape)
     ]
     row_bytes = fixed(access.tensor.shape[inner]) * access.dtype.itemsize
-    lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, _LINE_BYTES)) / _LINE_BYTES
+    lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, LINE_BYTES)) / LINE_BYTES
     cost = math.prod(spans) / spans[inner] * lines * _LINE_COST
     along = tile.along
     if along is None or along not in access.variables:

@@ -9,12 +9,14 @@ from ringlet.devices.tasks import Order, Task
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import fixed
 from ringlet.kernels.procedure import Home, Procedure, Storage
+from ringlet.native.targets import Target
 
-_VECTOR_BYTES = 32
 _CACHE_ALIAS_BYTES = 1024  # rows this far apart compete for the same few places in the first-level cache
 
 
-def _strides(tensor: Tensor, storage: Storage | None, inner: int | None) -> tuple[tuple[int, ...], int]:
+def _strides(
+    tensor: Tensor, storage: Storage | None, inner: int | None, vector_bytes: int
+) -> tuple[tuple[int, ...], int]:
     """The strides in elements, and the size in bytes."""
     sizes, order, item = [fixed(size) for size in tensor.shape], list(range(tensor.rank)), tensor.dtype.itemsize
     if storage and storage.home is Home.KEPT and storage.axis is not None:
@@ -22,8 +24,9 @@ def _strides(tensor: Tensor, storage: Storage | None, inner: int | None) -> tupl
         order.sort(key=lambda axis: axis != storage.axis)
     if inner is not None:
         order.sort(key=lambda axis: axis == inner)
-        if sizes[inner] * item > _VECTOR_BYTES // 2:
-            sizes[inner] += -sizes[inner] % (_VECTOR_BYTES // item)
+        for width in (vector_bytes // 2, vector_bytes):
+            if sizes[inner] * item > width // 2:
+                sizes[inner] += -sizes[inner] % (width // item)
         if sizes[inner] * item % _CACHE_ALIAS_BYTES == 0:
             sizes[inner] += 64 // item
     strides, stride = [0] * tensor.rank, 1
@@ -38,14 +41,15 @@ def plan_memory(
     inner_axes: dict[Tensor, int],
     order: Order | None,
     borrowed: Mapping[Tensor, Placement],
+    target: Target,
 ) -> Memory:
     """Without an order the tasks run one after another."""
-    placements = dict(borrowed)
+    placements, vector_bytes = dict(borrowed), 4 * max(target.lanes, 8)
 
     def place_all(home: Home, end: int) -> int:
         for tensor, storage in procedure.storage.items():
             if storage.home is home and tensor not in borrowed:
-                strides, size = _strides(tensor, storage, inner_axes.get(tensor))
+                strides, size = _strides(tensor, storage, inner_axes.get(tensor), vector_bytes)
                 # It is a step's new frames that start on a cache line, since they are written and read the most.
                 lead = (
                     -storage.history * strides[storage.axis or 0] * tensor.dtype.itemsize % 64 if storage.history else 0
@@ -65,7 +69,7 @@ def plan_memory(
     for tensor, own in users.items():
         first = (own & -own).bit_length() - 1
         done = order.ancestors[first] if order else (1 << first) - 1
-        strides, size = _strides(tensor, None, inner_axes.get(tensor))
+        strides, size = _strides(tensor, None, inner_axes.get(tensor), vector_bytes)
         busy, offset = sorted(block for block in blocks if block[2] & ~done), lasting
         for start, stop, _ in busy:
             if start - offset >= size:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringlet.devices.cpu.tiling import Tile
+from ringlet.devices.cpu.tiling import LINE_BYTES, Tile
 from ringlet.kernels.expression import Load
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 
+_FEWEST_FETCHED_BYTES = 128 << 10
 _MOST_GROWTH = 4  # a constant that is read through a sliding window would blow up, and is left as it is
 
 
@@ -54,3 +55,24 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
     table = value[tuple(np.clip(index.values(grids), 0, size - 1) for index, size in zip(load.indices, value.shape))]
     strides = {variable: math.prod(shape[axis + 1 :]) for axis, variable in enumerate(used)}
     return Packed(np.broadcast_to(table, shape), strides, shape[-1] if tile.along in within else 1)
+
+
+def next_panel(
+    packed: Packed, summed: Sequence[Variable], loops: Sequence[Variable], tile: Tile
+) -> list[tuple[dict[Variable, int], int]]:
+    """While tiles reuse one panel of a large constant, each asks for its share of the panel that follows.
+
+    Gives the cache lines for one term of the sum, each as bytes for every loop counter and an offset.
+    """
+    reusing = [each for each in loops if each not in packed.strides and tile.count(each) > 1]
+    if packed.table.nbytes < _FEWEST_FETCHED_BYTES or not reusing:
+        return []
+    inner, item = loops[loops.index(reusing[0]) :], packed.table.itemsize
+    own = [each for each in inner if each in packed.strides]
+    if not own or own != list(summed):
+        return []
+    panel = packed.strides[own[0]] * tile.count(own[0]) * item
+    step = -(-panel // math.prod(map(tile.count, inner)))
+    strides = {each: stride * item for each, stride in packed.strides.items()}
+    strides |= {each: step * math.prod(map(tile.count, inner[at + 1 :])) for at, each in enumerate(inner)}
+    return [(strides, panel + offset) for offset in range(0, step, LINE_BYTES)]

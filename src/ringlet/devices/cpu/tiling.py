@@ -17,9 +17,13 @@ from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.native.targets import Target
 
-_LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads
+LINE_BYTES = 64
+_LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads of up to 32 bytes
 _TILE_OVERHEAD = 6
 _MOST_ACCUMULATORS = 24
+_FIRST_CACHE_BYTES = 24 << 10  # that one operand can count on
+_SECOND_CACHE_BYTES_PER_LANE = 40 << 10  # processors with wider vectors have larger caches
+_SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
 
@@ -68,7 +72,8 @@ class _Work:
         outer = set(nest.body.walk()) - self.inner
         self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
         self.inner_loads = [node for node in self.inner if isinstance(node, Load)]
-        self.inner_instructions = 1 + sum(map(_instructions, self.inner))
+        self.inner_work = [node for node in self.inner if isinstance(node, Apply)]
+        self.inner_instructions = 1 + sum(map(_instructions, self.inner_work))
         self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in outer)
 
     def priced(self, tile: Tile) -> Tile | None:
@@ -84,13 +89,32 @@ class _Work:
             )
             if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
                 return None
-            cost = self.terms * (
-                max(points * self.inner_instructions / 2, sum(copies) / 2, _LATENCY) + sum(copies) / 8 + 0.3
-            )
+            instructions = points + sum(_instructions(node) * tile.copies(node) for node in self.inner_work)
+            fetching = sum(self._fetching(tile, load) for load in self.inner_loads)
+            loads = sum(count * (1 + self._straddling(tile, load)) for count, load in zip(copies, self.inner_loads))
+            loading = loads * (0.9 if tile.lanes == 16 else 0.5)
+            cost = self.terms * (max(instructions / 2, loading, fetching, _LATENCY) + (loads + fetching) / 8 + 0.3)
         cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
         cost += self.elementary * -(-points // SIDE_BY_SIDE)  # the wait for each group's chain of instructions
         cost *= math.prod(map(tile.count, self.nest.variables))
         return Tile(tile.along, tile.lanes, tile.vectors, tile.across, tile.rows, cost + points)
+
+    def _straddling(self, tile: Tile, load: Load) -> float:
+        """How often a vector lies across two cache lines, as it does in a window that slides along the lanes."""
+        index = next((each for each in load.indices if tile.along in each.variables), None)
+        if index is None or load.tensor.value is not None or not self.reduce:
+            return 0
+        slides = any((index.stride(each) or 0) % tile.lanes for each in self.reduce.over)
+        return slides * min(tile.lanes * load.dtype.itemsize / LINE_BYTES, 1)
+
+    def _fetching(self, tile: Tile, load: Load) -> float:
+        """The wait for each term, where what one tile reads is read again by others and does not stay close."""
+        size = tile.copies(load) * (tile.lanes if tile.along in load.variables else 1) * load.dtype.itemsize
+        is_reused = any(tile.count(each) > 1 for each in self.nest.variables if each not in load.variables)
+        if not is_reused or size * self.terms <= _FIRST_CACHE_BYTES:
+            return 0
+        is_near = size * self.terms <= _SECOND_CACHE_BYTES_PER_LANE * self.target.lanes
+        return size / (_SECOND_CACHE_RATE if is_near else _FAR_RATE)
 
     def tiles(self, along: Variable | None, free: list[Variable]) -> Iterator[Tile]:
         widths = (

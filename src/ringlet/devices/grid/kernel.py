@@ -88,6 +88,9 @@ class GridWriter(KernelWriter):
     def _unrolling(self, count: int, work: int, is_innermost: bool) -> None:
         """The device's own compiler knows best."""
 
+    def _fetch_ahead(self, load: Load, node: Reduce) -> None:
+        """Other work items hide the wait."""
+
     def _applied(self, function: str, arguments: Sequence[Value], dtype: np.dtype) -> str:
         first = arguments[0].text
         if dtype.kind == "f" and function not in _OPERATORS:

@@ -33,6 +33,9 @@ NUMBER_TYPE(f64, double)
 #define multiply_add(a, b, c) ((a) * (b) + (c))
 #endif
 
+/* Into the second-level cache. The address may lie past the weights, which is harmless. */
+#define fetch_ahead(weights, bytes) __builtin_prefetch((const void *)((uintptr_t)(weights) + (bytes)), 0, 2)
+
 #include "integers.h"
 
 /* pair_product on each lane. `multiply_pairs` takes the operands as vectors of twice as many 16-bit numbers. */
