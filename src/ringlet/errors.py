@@ -22,9 +22,11 @@ class DecisiveInputsError(RingletError):
 
 @contextmanager
 def blaming(where: str) -> Iterator[None]:
-    """Puts a file, node or operation in front of the message of any failure inside."""
+    """Puts a file, node or operation in front of the message of any failure inside, a lack of memory included."""
     try:
         yield
     except RingletError as failure:
         failure.args = (f"{where}: {failure}",)
         raise
+    except MemoryError:
+        raise RingletError(f"{where}: there is not enough memory; use smaller shapes, or a larger machine") from None

@@ -17,6 +17,7 @@ from ringlet.frontend.onnx.carrying import carry
 from ringlet.frontend.onnx.node import OPERATORS, Node, Value, require
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
+from ringlet.frontend.onnx.validity import check_node
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
@@ -93,7 +94,7 @@ class _Scope:
 
     def run(self, operations: Sequence[Operation], builder: Builder) -> None:
         require(self.depth <= MAXIMUM_NESTING, _TOO_DEEP)
-        given = set(self.values)
+        given = {name for each in operations for name in each.outputs if name in self.values}
         for operation in operations:
             node = operation.code
             builder.origin, builder.name = operation.name, next(iter(operation.outputs), "")
@@ -127,13 +128,14 @@ class _Scope:
         name = _full_name(node)
         if name in self.functions:
             return self._call(self.functions[name], node, inputs, builder)
-        opset = self.opsets.get("", onnx.defs.onnx_opset_version())
+        opset, given = self.opsets.get("", onnx.defs.onnx_opset_version()), dict(self._attributes(node))
+        check_node(name, opset, given, inputs)
         if name not in OPERATORS:
             schema = standard.schema_with_body(name, opset)
             require(schema, "this operator is not supported; replace it in the model")
-            body = standard.body_of(schema, opset, node, dict(self._attributes(node)), inputs)
+            body = standard.body_of(schema, opset, node, given, inputs)
             return self._call(body, node, inputs, builder)
-        attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in self._attributes(node)}
+        attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in given.items()}
         lowering = functools.partial(in_single_precision, OPERATORS[name])
         results = carry(lowering, Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
         self.work.count_node(inputs, results, self.file.size)

@@ -113,6 +113,12 @@ def normal_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
+def distinct_axes(axes: Iterable[int], rank: int) -> list[int]:
+    normal = [normal_axis(axis, rank) for axis in axes]
+    require(len(set(normal)) == len(normal), f"its axes {normal} name one twice")
+    return normal
+
+
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise RingletError(problem)

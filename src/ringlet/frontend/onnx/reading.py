@@ -169,6 +169,20 @@ def _is_unchanged(model: onnx.ModelProto, version: int) -> bool:
     return is_flat and all(schema and schema.since_version <= version for schema in schemas)
 
 
+def _names_in(owner: onnx.GraphProto | onnx.FunctionProto) -> Iterator[str | bytes]:
+    """The parser gives a name that is not UTF-8 as bytes."""
+    if isinstance(owner, onnx.GraphProto):
+        yield from (value.name for value in (*owner.input, *owner.output, *owner.initializer))
+        yield from (size.dim_param for value in owner.input for size in value.type.tensor_type.shape.dim)
+        yield from (text for each in owner.initializer for e in each.external_data for text in (e.key, e.value))
+    else:
+        yield from (owner.name, owner.domain, *owner.input, *owner.output)
+    for node in owner.node:
+        yield from (node.op_type, node.domain, *node.input, *node.output, *(each.name for each in node.attribute))
+        for graph in subgraphs(node):
+            yield from _names_in(graph)
+
+
 def _parse(data: bytes, label: str) -> tuple[onnx.ModelProto, dict[str, memoryview]]:
     if not data:
         raise RingletError(f"{label} is empty; download or export the model again")
@@ -181,10 +195,14 @@ def _parse(data: bytes, label: str) -> tuple[onnx.ModelProto, dict[str, memoryvi
         model, large = onnx.ModelProto(), {}
     if not model.graph.output or not model.opset_import:
         raise RingletError(f"{label} is not an ONNX model, or is cut short; download or export it again")
+    for name in (each for owner in (model.graph, *model.functions) for each in _names_in(owner)):
+        if isinstance(name, bytes):
+            raise RingletError(f"{label} is damaged: the name {name!r:.100} is not text; download or export it again")
     version, newest = opsets_of(model).get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
-    if version > newest or (version < OLDEST_OPSET and not _is_unchanged(model, version)):
-        raise RingletError(
-            f"{label} uses opset {version}, and Ringlet reads {OLDEST_OPSET} to {newest}; "
-            "export it with one of those, or convert it with onnx.version_converter"
-        )
+    for each in (version, *(opsets_of(function).get("", version) for function in model.functions)):
+        if each > newest or (each < OLDEST_OPSET and not _is_unchanged(model, each)):
+            raise RingletError(
+                f"{label} uses opset {each}, and Ringlet reads {OLDEST_OPSET} to {newest}; "
+                "export it with one of those, or convert it with onnx.version_converter"
+            )
     return model, large

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.frontend.onnx.node import Node, Value, normal_axis, operator, require
+from ringlet.frontend.onnx.node import Node, Value, distinct_axes, normal_axis, operator, require
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays, routines, symbolic
 from ringlet.kernels.bounded import Bounded
@@ -147,6 +147,7 @@ def reshape(node: Node) -> Tensor:
 def flatten(node: Node) -> Tensor:
     sizes: Any = node[0].shape
     axis = node.attribute("axis", 1)
+    require(abs(axis) <= len(sizes), f"there is no axis {axis} in a tensor of rank {len(sizes)}")
     return arrays.reshape(node.builder, node[0], (math.prod(sizes[:axis]), math.prod(sizes[axis:])))
 
 
@@ -162,7 +163,7 @@ def squeeze(node: Node) -> Tensor:
 @operator("Unsqueeze")
 def unsqueeze(node: Node) -> Tensor:
     sizes, axes = list(node[0].shape), node.setting("axes", 1)
-    for axis in sorted(normal_axis(axis, len(sizes) + len(axes)) for axis in axes):
+    for axis in sorted(distinct_axes(axes, len(sizes) + len(axes))):
         sizes.insert(axis, 1)
     return arrays.reshape(node.builder, node[0], sizes)
 
@@ -220,10 +221,9 @@ def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
 @operator("Slice")
 def slicing(node: Node) -> Tensor:
     data, starts, stops = node[0], node.setting("starts", 1), node.setting("ends", 2)
-    axes = node.setting("axes", 3, list(range(len(starts))))
+    axes = distinct_axes(node.setting("axes", 3, list(range(len(starts)))), data.rank)
     sizes, firsts, strides = list(data.shape), [0] * data.rank, [1] * data.rank
     for axis, start, stop, step in zip(axes, starts, stops, node.setting("steps", 4, [1] * len(starts)), strict=True):
-        axis = normal_axis(axis, data.rank)
         extent, backward = data.shape[axis], step < 0
         first: Any = _slice_bound(start, extent, 0, extent - backward)
         sizes[axis] = larger(-((first - _slice_bound(stop, extent, -backward, extent - backward)) // step), 0)
@@ -234,7 +234,7 @@ def slicing(node: Node) -> Tensor:
 @operator("Pad")
 def pad(node: Node) -> Tensor:
     data, pads, mode = node[0], node.setting("pads", 1), node.attribute("mode", "constant")
-    axes = [normal_axis(axis, data.rank) for axis in node.setting("axes", 3, list(range(data.rank)))]
+    axes = distinct_axes(node.setting("axes", 3, list(range(data.rank))), data.rank)
     widths: list[tuple[Size, Size]] = [(0, 0)] * data.rank
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         widths[axis] = (before, after)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.frontend.onnx.node import Node, normal_axis, operator, require
+from ringlet.frontend.onnx.node import Node, distinct_axes, operator, require
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import check_shape, constant
@@ -137,8 +137,9 @@ def resize(node: Node) -> Tensor:
     data = node[0]
     if data.dtype.kind != "f" and node.attribute("mode", "nearest") != "nearest":
         data = arrays.elementwise(node.builder, lambda x: cast(x, FLOAT32), data)
-    axes = [normal_axis(axis, data.rank) for axis in node.attribute("axes", range(data.rank))]
+    axes = distinct_axes(node.attribute("axes", range(data.rank)), data.rank)
     scales, counts = _scales_and_counts(node, [data.shape[axis] for axis in axes])
+    require(all(scale > 0 for scale in scales) or node.optional(3), f"its scales must be positive, not {scales}")
     is_cropped = node.attribute("coordinate_transformation_mode", "") == "tf_crop_and_resize"
     region = node.setting("roi", 1) if is_cropped else [0] * len(axes) + [1] * len(axes)
     for axis, scale, count, start, stop in zip(axes, scales, counts, region, region[len(axes) :]):
