@@ -100,7 +100,9 @@ def sanitized_program(model, edit=str, **options):
 
 @functools.cache
 def _preloaded():
-    found = (subprocess.check_output(["gcc", f"-print-file-name=lib{name}.so"], text=True) for name in ("asan", "ubsan"))
+    found = (
+        subprocess.check_output(["gcc", f"-print-file-name=lib{name}.so"], text=True) for name in ("asan", "ubsan")
+    )
     return ":".join(path.strip() for path in found)
 
 

@@ -20,7 +20,8 @@ _STANDARD_NAMES = {"float32": "float", "float64": "double"}
 # The schemas give the values that these attributes may have only in prose.
 _FLAGS = """align_corners allowzero antialias ceil_mode center_point_box count_include_pad detect_negative
     detect_positive exclude_outside exclusive fmod input_forget interleaved inverse is_causal keepdims largest layout
-    new_axis noop_with_empty_axes onesided periodic reverse select_last_index sorted storage_order training_mode upper"""
+    new_axis noop_with_empty_axes onesided periodic reverse select_last_index sorted storage_order training_mode
+    upper"""
 _WORDS = {
     "approximate": "none tanh",
     "auto_pad": "NOTSET SAME_UPPER SAME_LOWER VALID",
@@ -50,7 +51,7 @@ class _Rules:
 
     def __init__(self, schemas: Sequence[onnx.defs.OpSchema]) -> None:
         self.most_inputs = schemas[0].max_input
-        self.attributes = {name: int(each.type) for name, each in schemas[0].attributes.items()}
+        self.attributes = {name: each.type.value for name, each in schemas[0].attributes.items()}
         self.inputs = [(each.name, each.type_str if each.is_homogeneous else None) for each in schemas[0].inputs]
         self.types: dict[str, set[str]] = {}
         for formal in (each for schema in schemas for each in schema.inputs):
