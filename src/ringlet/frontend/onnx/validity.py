@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 import onnx
@@ -50,8 +51,9 @@ class _Rules:
     """Types that a later opset added are allowed too, since they mean the same in every version."""
 
     def __init__(self, schemas: Sequence[onnx.defs.OpSchema]) -> None:
+        attributes: Mapping[str, Any] = schemas[0].attributes
         self.most_inputs = schemas[0].max_input
-        self.attributes = {name: each.type.value for name, each in schemas[0].attributes.items()}
+        self.attributes = {name: int(each.type) for name, each in attributes.items()}
         self.inputs = [(each.name, each.type_str if each.is_homogeneous else None) for each in schemas[0].inputs]
         self.types: dict[str, set[str]] = {}
         for formal in (each for schema in schemas for each in schema.inputs):
