@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from api.stream_cases import CASES, CAUSAL, REFLECTED, STATEFUL, TWO_RATES, edited, mutations
-from networks import assert_close, assert_same_bits
+from networks import Network, assert_close, assert_same_bits
 
+import ringlet
 from ringlet import RingletError
 
 VERSION, STEP, IS_WARM, IS_FLUSHED, FILLED = 8, 56, 64, 72, 80  # offsets, from docs/formats.md
@@ -39,6 +40,25 @@ def test_initial_states_are_saved_before_the_first_step():
     stream, inputs = STATEFUL.program.stream(), STATEFUL.inputs(12)
     stream.restore(STATEFUL.program.stream(STATEFUL.states).save())
     assert_close(STATEFUL.whole(inputs, stream), STATEFUL.expected(inputs | STATEFUL.states))
+
+
+@pytest.mark.parametrize("length", [0, 2])
+@pytest.mark.parametrize(("saved_state", "own_state"), [(5, None), (None, 7)])
+def test_initial_states_are_saved_while_the_start_waits_for_frames(length, saved_state, own_state):
+    padding, summing, model = Network(), Network(), ringlet.Model()
+    padded = padding.Pad(padding.input("x", ["time"]), [3, 0], mode="reflect")
+    total = summing.Add(summing.input("frame", [1]), summing.input("h", [1]))
+    model.add(padding.model(frame=padding.Slice(padded, [0], [-3])), inputs={"x": "x"}, outputs={"frame": "frame"})
+    ports = {"inputs": {"frame": "frame"}, "outputs": {"y": "y"}}
+    model.add(summing.model(y=total, hn=total), **ports, time={"frame": 0}, states={"h": "hn"})
+    program, x = ringlet.compile(model, ["x"], ["y"], time={"x": 0}), np.arange(6, dtype=np.float32)
+    stream, other = (program.stream(each and {"h": [each]}) for each in (saved_state, own_state))
+    stream.push({"x": x[:length]})
+    other.restore(stream.save())
+    sums = np.cumsum([3, 2, 1, 0, 1, 2])
+    assert other.push({"x": x[length:]})["y"].ravel().tolist() == list(sums + (saved_state or 0))
+    other.reset()
+    assert other.push({"x": x})["y"].ravel().tolist() == list(sums + (own_state or 0))
 
 
 def test_a_flushed_stream_is_restored_as_flushed():

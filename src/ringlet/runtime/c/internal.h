@@ -60,6 +60,7 @@ struct ringlet_context {
     char *warm_image; /* the kept tensors after the warm-up */
     char *pending;    /* laid out like the inputs, but out of reach of the caller's views: the frames of `filled` */
     char *backlog;    /* the inputs of each step before the stream can start */
+    char *set_aside;  /* the states of a stream that warms up late, which empties its rings */
 };
 
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -120,6 +121,7 @@ void unpack_kept(ringlet_context *context, const char *bytes);
 void move_kept(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_call *to_call,
                const ringlet_procedure *from, const ringlet_call *from_call);
 void write_state(ringlet_context *context, int32_t argument, const char *dense);
+size_t transfer_states(ringlet_context *context, char *dense, bool is_writing);
 int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error);
 
 /* steps.c */

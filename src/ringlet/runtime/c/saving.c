@@ -108,5 +108,6 @@ ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size
     memcpy(context->pending, saved + at.inputs, at.backlog - at.inputs);
     if (context->backlog) memcpy(context->backlog, saved + at.backlog, at.kept - at.backlog);
     unpack_kept(context, saved + at.kept);
+    transfer_states(context, context->set_aside, false);
     return leave(context, RINGLET_OK);
 }

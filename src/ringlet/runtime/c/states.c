@@ -78,6 +78,17 @@ void write_state(ringlet_context *context, int32_t argument, const char *dense) 
     transfer_state(context, argument, (char *)dense, true);
 }
 
+/* All states, one after another. Gives their size, and without `dense` does nothing else. */
+size_t transfer_states(ringlet_context *context, char *dense, bool is_writing) {
+    size_t size = 0;
+    EACH_ARGUMENT (context->entry, index, RINGLET_STATE) {
+        ringlet_tensor state = ringlet_dense(&context->entry->signature.arguments[index], NULL, 0);
+        if (dense) transfer_state(context, index, dense + size, is_writing);
+        size += ringlet_dense_bytes(&state);
+    }
+    return size;
+}
+
 int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error) {
     int32_t index = ringlet_argument_index(&entry->signature, name);
     if (index < 0 || entry->signature.arguments[index].role != RINGLET_STATE) {

@@ -70,7 +70,7 @@ void warm_up(ringlet_context *context) {
         if (entry->single.kept[index].advance) clear_tensor(&history);
     }
     for (int64_t step = -entry->warm_up_steps; step < 0; step++) run_step(context, step);
-    write_initial_states(context);
+    transfer_states(context, context->set_aside, true);
     context->now.is_warm = true;
 }
 
@@ -95,6 +95,7 @@ void rewind_stream(ringlet_context *context) {
         memset(context->single.memory + entry->single.input_bytes, 0,
                (size_t)(entry->single.lasting_bytes - entry->single.input_bytes));
     write_initial_states(context);
+    transfer_states(context, context->set_aside, false);
 }
 
 /* Copies the frames that the last call completed. The outputs start with what follows `first_step` steps. */
