@@ -61,6 +61,16 @@ def test_initial_states_are_saved_while_the_start_waits_for_frames(length, saved
     assert other.push({"x": x})["y"].ravel().tolist() == list(sums + (own_state or 0))
 
 
+def test_only_what_is_needed_is_saved():
+    """The last frames, and once those that were reflected; nothing of the hops that the start waited for."""
+    stream, x = REFLECTED.program.stream(), np.arange(1, 83, dtype=np.float32).reshape(1, 2, 41) + 0.5
+    stream.push({"x": x})
+    copies = np.sum(x[..., None] == np.frombuffer(stream.save(), np.float32), axis=-1)
+    assert copies[..., -12:].all() and not copies[..., 10:-16].any() and copies[..., :10].max() == 1
+    header, counts, hop, gain, states = 80, 8 * 6, 4 * 2, 4, 4 * (21 + 24 + 3)
+    assert len(STATEFUL.program.stream().save()) == header + counts + hop + gain + states + 4 * (4 - 2)
+
+
 def test_a_flushed_stream_is_restored_as_flushed():
     stream, other = REFLECTED.program.stream(), REFLECTED.program.stream()
     last = REFLECTED.whole(REFLECTED.inputs(21), stream)["last"]
@@ -107,7 +117,15 @@ def test_the_longest_signal_is_enforced():
         (lambda saved: edited(saved, VERSION, "<I", 2), "newer"),
         *(
             (lambda saved, edit=edit: edited(saved, edit[0], "<q", edit[1]), "damaged")
-            for edit in [(STEP, -1), (STEP, 2**62), (IS_WARM, 2), (IS_FLUSHED, -1), (FILLED, -1), (FILLED, 2)]
+            for edit in [
+                (STEP, -1),
+                (STEP, 2**62),
+                (IS_WARM, 2),
+                (IS_WARM, 0),
+                (IS_FLUSHED, -1),
+                (FILLED, -1),
+                (FILLED, 2),
+            ]
         ),
     ],
 )

@@ -100,11 +100,10 @@ static ringlet_context *start_stream(ringlet_context *context, const ringlet_ini
     }
     context->pending = calloc((size_t)entry->single.input_bytes + 1, 1);
     if (!context->pending || !allocate_backlog(context)) return out_of_memory(context, error);
-    bool is_late = entry->rehearsal_count || (entry->warm_up_steps && entry->warm_up_needs_controls);
-    if (is_late && !(context->set_aside = calloc(transfer_states(context, NULL, false) + 1, 1)))
+    if (is_late(entry) && !(context->set_aside = calloc(transfer_states(context, NULL, false) + 1, 1)))
         return out_of_memory(context, error);
     rewind_stream(context); /* trial runs leave junk behind */
-    if (entry->warm_up_steps && !is_late) {
+    if (entry->warm_up_steps && !is_late(entry)) {
         warm_up(context);
         if (!(context->warm_image = malloc(kept_bytes(entry) + 1))) return out_of_memory(context, error);
         pack_kept(context, context->warm_image);

@@ -126,6 +126,7 @@ int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_t
 
 /* steps.c */
 int64_t backlog_steps(const ringlet_entry *entry);
+bool is_late(const ringlet_entry *entry);
 int64_t frames_per_step(const ringlet_entry *entry, int32_t argument);
 int64_t frames_emitted(const ringlet_entry *entry, int32_t argument, int64_t steps);
 ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory);

@@ -17,15 +17,51 @@ typedef struct {
 
 typedef struct {
     size_t filled, inputs, backlog, kept, end;
+    size_t step_bytes; /* of the inputs and controls of one step */
 } offsets;
+
+static bool is_given(const ringlet_entry *entry, int32_t argument) {
+    int32_t role = entry->signature.arguments[argument].role;
+    return role == RINGLET_INPUT || role == RINGLET_CONTROL;
+}
 
 static offsets offsets_in(const ringlet_entry *entry) {
     offsets at = {.filled = sizeof(saved_header)};
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        if (!is_given(entry, index)) continue;
+        const ringlet_argument *argument = &entry->signature.arguments[index];
+        ringlet_tensor hop = ringlet_dense(argument, NULL, argument->time_axis < 0 ? 0 : frames_per_step(entry, index));
+        at.step_bytes += ringlet_dense_bytes(&hop);
+    }
     at.inputs = at.filled + (size_t)entry->signature.argument_count * sizeof(int64_t);
-    at.backlog = at.inputs + (size_t)entry->single.input_bytes;
-    at.kept = at.backlog + (size_t)(backlog_steps(entry) * entry->single.input_bytes);
+    at.backlog = at.inputs + at.step_bytes;
+    at.kept = at.backlog + (size_t)greatest(backlog_steps(entry) - 1, 0) * at.step_bytes;
     at.end = at.kept + kept_bytes(entry);
     return at;
+}
+
+/* The inputs and controls of a step, to or from dense bytes. With `filled`, only what it counts is copied. */
+static void transfer_step(const ringlet_entry *entry, char *inputs, char *controls, const int64_t *filled, char *bytes,
+                          bool is_packing) {
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        if (!is_given(entry, index)) continue;
+        int32_t axis = entry->signature.arguments[index].time_axis;
+        ringlet_tensor own = input_in(entry, index, axis < 0 ? controls : inputs), packed = own;
+        make_dense(&packed, bytes);
+        bytes += ringlet_dense_bytes(&packed);
+        if (filled && axis >= 0) own.shape[axis] = packed.shape[axis] = filled[index];
+        if (!filled || filled[index]) copy_tensor(is_packing ? &packed : &own, is_packing ? &own : &packed);
+    }
+}
+
+/* The waiting frames, the controls, and the backlog until the stream has started. */
+static void transfer_inputs(ringlet_context *context, char *saved, offsets at, bool is_packing) {
+    const ringlet_entry *entry = context->entry;
+    transfer_step(entry, context->pending, context->single.memory, context->filled, saved + at.inputs, is_packing);
+    for (int64_t step = 0; context->now.step < backlog_steps(entry) && step < context->now.step; step++) {
+        char *own = context->backlog + step * entry->single.input_bytes;
+        transfer_step(entry, own, own, NULL, saved + at.backlog + (size_t)step * at.step_bytes, is_packing);
+    }
 }
 
 static uint32_t checksum_of(const char *bytes, size_t size) {
@@ -51,13 +87,8 @@ ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, 
     memcpy(header.identity, context->entry->identity, sizeof header.identity);
     memcpy(saved, &header, sizeof header);
     memcpy(saved + at.filled, context->filled, at.inputs - at.filled);
-    memcpy(saved + at.inputs, context->single.memory, at.backlog - at.inputs);
-    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) { /* old frames would make equal streams save differently */
-        ringlet_tensor hop = input_in(context->entry, index, saved + at.inputs);
-        clear_tensor(&hop);
-    }
-    copy_pending(context, saved + at.inputs);
-    if (context->backlog) memcpy(saved + at.backlog, context->backlog, at.kept - at.backlog);
+    memset(saved + at.inputs, 0, at.kept - at.inputs); /* old frames are no business of whoever gets these bytes */
+    transfer_inputs(context, saved, at, true);
     pack_kept(context, saved + at.kept);
     header.checksum = checksum_of(saved, at.end);
     memcpy(saved, &header, sizeof header);
@@ -74,7 +105,9 @@ static bool is_reachable(const ringlet_entry *entry, progress now, const char *c
         if (filled < 0 || filled > most) return false;
         has_room |= role == RINGLET_INPUT && filled < most;
     }
-    return has_room && now.step >= 0 && (now.is_flushed || now.step <= LONGEST_SIGNAL / entry->hop) &&
+    bool may_be_cold = is_late(entry) && now.step < greatest(backlog_steps(entry), 1);
+    return has_room && (now.is_warm || may_be_cold) && now.step >= 0 &&
+           (now.is_flushed || now.step <= LONGEST_SIGNAL / entry->hop) &&
            now.step < RINGLET_UNKNOWN_LENGTH / entry->hop && (uint64_t)(now.is_warm | now.is_flushed) <= 1;
 }
 
@@ -104,9 +137,7 @@ ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size
     rewind_stream(context);
     context->now = header.now;
     memcpy(context->filled, saved + at.filled, at.inputs - at.filled);
-    memcpy(context->single.memory, saved + at.inputs, at.backlog - at.inputs);
-    memcpy(context->pending, saved + at.inputs, at.backlog - at.inputs);
-    if (context->backlog) memcpy(context->backlog, saved + at.backlog, at.kept - at.backlog);
+    transfer_inputs(context, (char *)saved, at, false);
     unpack_kept(context, saved + at.kept);
     transfer_states(context, context->set_aside, false);
     return leave(context, RINGLET_OK);

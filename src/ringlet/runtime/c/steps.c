@@ -10,6 +10,11 @@ int64_t backlog_steps(const ringlet_entry *entry) {
     return entry->rehearsal_count ? greatest(steps, 1) : 0;
 }
 
+/* Whether the warm-up must wait for the first frames or controls. */
+bool is_late(const ringlet_entry *entry) {
+    return entry->rehearsal_count || (entry->warm_up_steps && entry->warm_up_needs_controls);
+}
+
 int64_t frames_per_step(const ringlet_entry *entry, int32_t argument) {
     const ringlet_argument *described = &entry->signature.arguments[argument];
     return described->shape[described->time_axis];
