@@ -21,6 +21,29 @@ static void misuse_handles(ringlet_program *program) {
     ringlet_close(NULL);
 }
 
+/* As a host that was built with a later header passes them. */
+static void misuse_options(ringlet_program *program) {
+    struct {
+        ringlet_options known;
+        char later[8];
+    } options = {{.size = sizeof options}, {0}};
+    ringlet_context *context = ringlet_make_context(program, NULL, RINGLET_PLAIN, &options.known, &error);
+    CHECK(context);
+    ringlet_destroy(context);
+    for (size_t at = 0; at < sizeof options.later; options.later[at++] = 0) {
+        options.later[at] = 1;
+        NO_HANDLE(ringlet_make_context(program, NULL, RINGLET_PLAIN, &options.known, &error), "does not know");
+    }
+    options.known.size = 0;
+    NO_HANDLE(ringlet_make_context(program, NULL, RINGLET_PLAIN, &options.known, &error), "sizeof");
+    options.known.size = SIZE_MAX;
+    NO_HANDLE(ringlet_make_context(program, NULL, RINGLET_PLAIN, &options.known, &error), "sizeof");
+    options.known.size = offsetof(ringlet_options, threads); /* and with an earlier one */
+    options.known.threads = -1;
+    CHECK((context = ringlet_make_context(program, NULL, RINGLET_PLAIN, &options.known, &error)));
+    ringlet_destroy(context);
+}
+
 static void misuse_plain(host *self) {
     BAD_ARGUMENT(ringlet_execute(self->context, NULL, &error), "'x' is missing");
     BAD_ARGUMENT(ringlet_push(self->context, self->arguments, &error), "streaming context");
@@ -77,6 +100,7 @@ int main(int count, char **words) {
     open_host(&plain, words[1], RINGLET_PLAIN, 1);
     open_host(&stream, words[1], RINGLET_STREAMING, 4);
     misuse_handles(plain.program);
+    misuse_options(plain.program);
     misuse_plain(&plain);
     misuse_stream(&stream);
     misuse_bundle(words[2]);
