@@ -73,8 +73,8 @@ def _poisoning(base, size, spans):
     yield from (f"__asan_unpoison_memory_region({base} + {start}, {count});" for start, count in spans if start < size)
 
 
-def guarded_code(edit, procedure, name, execution, target, weights):
-    code = procedures.procedure_code(procedure, name, execution, target, weights)
+def guarded_code(edit, procedure, name, execution, target, weights, borrowed):
+    code = procedures.procedure_code(procedure, name, execution, target, weights, borrowed)
     spans = [(each.offset, each.size) for each in code.memory.placements.values()]
     poison = [
         *_poisoning("call->memory", code.memory.memory_bytes, spans),
