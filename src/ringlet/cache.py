@@ -96,8 +96,11 @@ def checked(name: str, make: Callable[[], bytes]) -> Path:
         if path and stamp and key(path.read_bytes()).encode() == stamp.read_bytes():
             return path
     data = make()
-    store(f"{name}.sum", key(data).encode())
-    return store(name, data)
+    with suppress(files.WriteError):
+        store(f"{name}.sum", key(data).encode())
+        return store(name, data)
+    files.write_bytes(path := _temporary_folder() / name, data)  # a full disk costs only the caching
+    return path
 
 
 def entries() -> list[tuple[Path, os.stat_result]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import secrets
@@ -11,6 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ringlet.errors import RingletError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class WriteError(RingletError):
+    pass
 
 
 def encoded(path: os.PathLike[str]) -> bytes:
@@ -47,7 +54,7 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = target.parent / f".ringlet-{secrets.token_hex(8)}{target.suffix}"
     try:
         if target.exists() and not target.is_file():
-            raise RingletError(f"cannot write {path}: it is not a regular file; choose another path")
+            raise WriteError(f"cannot write {path}: it is not a regular file; choose another path")
         temporary.touch(exist_ok=False)
         yield temporary
         with temporary.open("rb") as written:
@@ -56,7 +63,8 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as failure:
-        raise RingletError(f"cannot write {path}: {failure.strerror or failure}; choose another place") from None
+        remedy = "make room, or choose another place" if failure.errno in _NO_ROOM else "choose another place"
+        raise WriteError(f"cannot write {path}: {failure.strerror or failure}; {remedy}") from None
     finally:
         with suppress(OSError):
             temporary.unlink()
