@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -14,6 +16,15 @@ from ringlet.errors import RingletError
 from ringlet.native.targets import Target, require_supported_system
 
 _LIBRARY_FLAGS = ("-std=c11", "-O2", "-g0", "-s", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,noexecstack")
+_SOURCE_FAULT = re.compile(r":\d+:\d+: (fatal )?error|(undefined|duplicate) (\w+ )?symbol|will not fit|unable to find")
+
+
+def _run(command: Sequence[str], folder: Path | None, shared: Path | None) -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory(prefix="ringlet-") as scratch:
+        caches = {"ZIG_GLOBAL_CACHE_DIR": str(shared or scratch), "ZIG_LOCAL_CACHE_DIR": scratch}
+        return subprocess.run(
+            command, cwd=folder, env=os.environ | caches, capture_output=True, text=True, errors="replace"
+        )
 
 
 def zig(arguments: Sequence[str], folder: Path | None = None) -> None:
@@ -22,11 +33,15 @@ def zig(arguments: Sequence[str], folder: Path | None = None) -> None:
     package = importlib.util.find_spec("ziglang")
     if package is None or package.origin is None:
         raise RingletError("the C compiler is missing; install it with `pip install ziglang`")
-    with tempfile.TemporaryDirectory(prefix="ringlet-") as scratch:
-        caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache.folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
-        command = [str(Path(package.origin).with_name("zig")), *arguments]
-        result = subprocess.run(
-            command, cwd=folder, env=os.environ | caches, capture_output=True, text=True, errors="replace"
+    command, shared = [str(Path(package.origin).with_name("zig")), *arguments], cache.folder() / "zig"
+    result = _run(command, folder, shared)
+    if result.returncode and not _SOURCE_FAULT.search(result.stderr):
+        result = _run(command, folder, None)  # it never checks the files that it keeps, and their disk may be full
+        if not result.returncode:
+            shutil.rmtree(shared, ignore_errors=True)
+    if result.returncode and not result.stderr.strip():
+        raise RingletError(
+            f"the C compiler failed with status {result.returncode}; check that there is memory and room on the disk"
         )
     if result.returncode:
         raise RingletError(f"the C compiler failed:\n{result.stderr.strip()[:4000]}")
