@@ -18,6 +18,7 @@ from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal, Size, fixed
+from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import optimise, simplify
 from ringlet.program.entries import StreamEntry
 from ringlet.stream.calls import fit_updates, repeat_per_call
@@ -53,9 +54,8 @@ def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
             return {name: unit // math.gcd(*units.values()) for name, unit in units.items()}
         except arrays.RateError as mismatch:
             up, down = mismatch.ratio.as_integer_ratio()
-            guesses += [
-                {name: unit * (up if name == faster else down) for name, unit in units.items()} for faster in units
-            ]
+            more = ({name: unit * (up if name == faster else down) for name, unit in units.items()} for faster in units)
+            guesses += [each for each in more if max(each.values()) <= MAXIMUM_PERIOD]
         except RingletError:
             continue
     return guesses[0]

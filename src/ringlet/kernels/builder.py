@@ -62,6 +62,8 @@ def check_shape(shape: Sequence[Size]) -> None:
             "its result relates every frame to every other, as unbounded attention does, so no stream can equal it; "
             "export the model with a fixed window or a cache, and stream it per call"
         )
+    if any(abs(size.at(0)) + abs(slope(size)) > MAXIMUM_ELEMENTS for size in shape if isinstance(size, Length)):
+        raise RingletError(f"a tensor's padding or rate along time is past the limit of {MAXIMUM_ELEMENTS} frames")
     if not all(assume_nonnegative(size - (slope(size) > 0)) for size in shape):
         raise RingletError(f"a tensor would have the shape {list(shape)}; check the shapes of the inputs")
     if math.prod(max(size, 1) for size in fixed) > MAXIMUM_ELEMENTS:
