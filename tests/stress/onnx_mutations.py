@@ -63,7 +63,7 @@ class Mutator:
     def more_attributes(self):
         node = self.pick([node for node in self.nodes if node.op_type in SCHEMAS])
         known, present = SCHEMAS[node.op_type].attributes, {each.name for each in node.attribute}
-        name = self.pick(sorted(known.keys() - present))
+        name = self.pick(sorted(known.keys() - present - {"saturate"}))  # without it, the reference casts nothing
         attribute = node.attribute.add(name=name, type=int(known[name].type))
         for _ in range(self.pick([1, 2, 4])):
             attribute.ints.extend([1] * (attribute.type == AttributeProto.INTS))

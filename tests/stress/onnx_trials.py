@@ -52,7 +52,10 @@ def ringlet_outcome(data, inputs, options):
 def reference_outcome(data, inputs):
     onnxruntime.set_default_logger_severity(4)
     try:
-        return session(onnx.ModelProto.FromString(data))(inputs)
+        model = onnx.ModelProto.FromString(data)
+        for output in model.graph.output:  # Ringlet ignores these, too
+            output.ClearField("type")
+        return session(model)(inputs)
     except Exception as failure:
         return str(failure)
 

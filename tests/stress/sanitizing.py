@@ -30,8 +30,10 @@ from ringlet.runtime import library
 
 GAP = 1024
 CHECKS = """address alignment array-bounds bool builtin integer-divide-by-zero nonnull-attribute null pointer-overflow
-    shift-base shift-exponent signed-integer-overflow unreachable vla-bound"""
+    shift-base shift-exponent unreachable vla-bound"""
 FLAGS = ["-Xclang", f"-fsanitize={','.join(CHECKS.split())}", "-O1", "-fno-sanitize=undefined"]
+# Generated code is compiled with -fwrapv, so its integers may overflow.
+RUNTIME_FLAGS = [*FLAGS, "-Xclang", "-fsanitize=signed-integer-overflow", "-ldl", "-pthread"]
 GUARDED = """
 void __asan_poison_memory_region(const void *, size_t), __asan_unpoison_memory_region(const void *, size_t);
 void {name}(ringlet_call *call) {{
@@ -113,7 +115,7 @@ class FindingError(Exception):
 def run_sanitized(path, calls):
     """Gives what sanitized_host.py makes of each call, or raises what a sanitizer found."""
     library.load()  # so that the child has nothing to compile
-    runtime = toolchain.cached_library(library.sources(), targets.baseline(targets.native()), ["-ldl", *FLAGS])
+    runtime = toolchain.cached_library(library.sources(), targets.baseline(targets.native()), RUNTIME_FLAGS)
     # Without address randomisation, because older sanitizers crash on kernels that randomise more bits.
     command = ["setarch", "--addr-no-randomize", sys.executable, Path(__file__).with_name("sanitized_host.py")]
     environment = os.environ | {"LD_PRELOAD": _preloaded(), "ASAN_OPTIONS": "detect_leaks=0"}

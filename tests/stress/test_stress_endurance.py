@@ -1,0 +1,31 @@
+"""Signals that go on and on."""
+
+import resource
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import Network, assert_close, noise, reference
+
+import ringlet
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+@pytest.mark.slow
+def test_more_than_2_to_the_32_frames_really_go_through_in_flat_memory():
+    """The chunk repeats, so each one after the first must give the same frames."""
+    net = Network()
+    x = net.input("x", [1, 1, "time"])
+    early = net.Conv(x, net.weights(1, 1, 2), net.weights(1), dilations=[37], pads=[37, 0], strides=[64])
+    model = net.model(y=net.Conv(early, net.weights(1, 1, 3), pads=[1, 1]))
+    stream, chunk = ringlet.compile(model, hop=16384).stream(), {"x": noise(1, 1, 1 << 17)}
+    expected = reference(model, {"x": np.tile(chunk["x"], 3)})["y"]
+    first, usual = stream.push(chunk)["y"], stream.push(chunk)["y"]
+    before = resident_bytes()
+    for _ in range(1 << 15):
+        assert stream.push(chunk)["y"].tobytes() == usual.tobytes()
+    assert resident_bytes() - before < 1 << 20
+    assert_close({"y": np.concatenate([first, usual, usual, stream.flush()["y"]], 2)}, {"y": expected})

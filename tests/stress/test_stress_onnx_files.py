@@ -1,0 +1,87 @@
+"""Mutated ONNX files give a clear error or the reference's numbers, under a cap on time and memory."""
+
+import collections
+import functools
+import os
+import random
+import time
+import warnings
+
+import numpy as np
+import pytest
+from api.stream_cases import CAUSAL, REFLECTED, STATEFUL, TWO_RATES
+from networks import Network, noise
+from onnx.backend.test.loader import load_model_tests
+from onnx_operators.test_operators_conformance import RANDOM, arrays, in_scope
+from stream.random_signal_networks import RandomNetwork
+from stress import capped
+from stress.onnx_mutations import mutated
+from stress.onnx_trials import trial
+
+import ringlet
+
+SEEDS = range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:150").split(":")))
+
+
+@functools.cache
+def originals():
+    """By operator, the models of the standard's node tests, each with its inputs and options. Streams count as 30."""
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in load_model_tests(kind="node") if in_scope(case) and not case.name.startswith(RANDOM)]
+    groups = collections.defaultdict(list)
+    for case in (each for each in cases if "expanded" not in each.name):
+        inputs = dict(zip((value.name for value in case.model.graph.input), arrays(case.data_sets[0][0])))
+        groups[case.model.graph.node[-1].op_type].append((case.name, case.model.SerializeToString(), inputs, {}))
+    streams = [
+        ("stream", case.model.SerializeToString(), case.inputs(40), {"time": case.time})
+        for case in (CAUSAL, REFLECTED, TWO_RATES)
+    ]
+    for network in map(RandomNetwork, range(12)):
+        data = network.model().SerializeToString()
+        streams.append(("random stream", data, {"x": noise(1, network.channels, 200)}, {"time": {"x": 2}}))
+    inputs = STATEFUL.inputs(4) | STATEFUL.states
+    streams += [("calls", STATEFUL.model.SerializeToString(), inputs, {"time": STATEFUL.time} | STATEFUL.options)] * 4
+    return [groups[name] for name in sorted(groups)] + [streams] * 30
+
+
+def outcome(child, seed):
+    chance = random.Random(seed)
+    name, data, inputs, options = chance.choice(chance.choice(originals()))
+    data, kinds = mutated(data, chance)
+    verdict, reason = trial(child, data, inputs, options)
+    return verdict, f"seed {seed}, {name} with another {' and '.join(kinds)}: {reason}"
+
+
+@pytest.mark.slow
+def test_mutated_models():
+    found = collections.defaultdict(list)
+    with capped.Capped() as child:
+        for seed in SEEDS:
+            verdict, account = outcome(child, seed)
+            found[verdict].append(account)
+    print({verdict: len(accounts) for verdict, accounts in found.items()})
+    assert not found["fault"] + found["wrong"], "\n\n".join(found["fault"] + found["wrong"])
+    assert len(found["refused"]) > len(SEEDS) / 4 and len(found["equal"]) > len(SEEDS) / 20
+
+
+def spin():
+    while time.process_time():
+        pass
+
+
+@pytest.mark.slow
+def test_the_caps_hold(monkeypatch):
+    monkeypatch.setattr(capped, "CPU_SECONDS", 1)
+    with capped.Capped() as child:
+        with pytest.raises(MemoryError):
+            child(np.ones, capped.MORE_BYTES)
+        with pytest.raises(capped.DiedError):
+            child(spin)
+
+
+@pytest.mark.parametrize("frames", [2**40, 2**63 - 1])
+def test_endless_padding_along_time(frames):
+    net = Network()
+    model = net.model(y=net.Neg(net.Pad(net.input("x", ["time"]), [frames, 0])))
+    with pytest.raises(ringlet.RingletError, match=r"Pad.*past the limit"):
+        ringlet.compile(model, time={"x": 0})
