@@ -77,6 +77,7 @@ def test_a_control_that_was_never_set():
         ({"x": noise(*[1] * 13)}, "13 axes"),
         ({"gain": noise(2)}, r"'gain' must have the shape \[1\]"),
         ({"x": np.ones((1, 1, 4), np.int16)}, "float32, not int16; scale"),
+        ({"x": memoryview(np.ones((1, 1, 4), np.int16))}, "float32, not int16; scale"),
         ({"x": np.ones((1, 1, 4), np.complex64)}, "not complex64"),
         ({"x": np.full((1, 1, 4), 1e300)}, "do not fit"),
         ({"x": [[[1.0], [1.0, 2.0]]]}, "not an array"),

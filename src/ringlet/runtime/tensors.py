@@ -28,11 +28,11 @@ def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     """Converts to the model's type where that loses nothing but precision."""
     if type(value) is np.ndarray and value.dtype == dtype:
         return value
-    is_typed = isinstance(value, np.ndarray | np.generic) or hasattr(value, "__array__")
+    is_typed = not isinstance(value, list | tuple | range)
     try:
         array = np.asarray(value.detach() if hasattr(value, "detach") else value)
     except (ValueError, TypeError, RuntimeError) as failure:
-        raise RingletError(f"{name!r} is not an array of numbers: {failure}") from None
+        raise RingletError(f"{name!r} is not an array of numbers ({failure}); convert it to {dtype}") from None
     if array.dtype.kind not in "biuf":
         raise RingletError(f"{name!r} must hold {dtype} numbers, not {array.dtype}")
     with np.errstate(all="ignore"):
