@@ -5,6 +5,7 @@ Each case runs on the device alone and shared with the CPU, and must give what t
 
 from __future__ import annotations
 
+import argparse
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ import onnx
 import onnx.reference
 
 import ringlet
+from ringlet.devices import plugin
 from ringlet.errors import RingletError
 
 __all__ = ["CASES", "check"]
@@ -136,13 +138,13 @@ def check(device: str, name: str) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    if len(arguments) != 1:
-        print("usage: python -m ringlet.conformance DEVICE")
-        return 2
-    failures = 0
+    command = "python -m ringlet.conformance"
+    parser = argparse.ArgumentParser(command, description="Test a device plugin.", epilog=f"Example: {command} opencl")
+    parser.add_argument("device", choices=["cpu", *plugin.installed()])
+    device, failures = parser.parse_args(arguments).device, 0
     for name in CASES:
         try:
-            print(f"{name}: passed, with {check(arguments[0], name)} tasks on the device")
+            print(f"{name}: passed, with {check(device, name)} tasks on the device")
         except (RingletError, AssertionError) as failure:
             failures += 1
             print(f"{name}: FAILED: {failure}")

@@ -106,3 +106,10 @@ def test_the_example_plugin_installs_and_runs(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert "device 'stack': it was unplugged while in use" in result.stdout
     assert "device 'stack': it is unplugged" in result.stdout
+
+
+@pytest.mark.parametrize(("word", "status", "text"), [("--help", 0, "Example:"), ("absent", 2, "opencl")])
+def test_the_conformance_command_explains_itself(capsys, word, status, text):
+    with pytest.raises(SystemExit) as ending:
+        conformance.main([word])
+    assert ending.value.code == status and text in "".join(capsys.readouterr())
