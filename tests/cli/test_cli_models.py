@@ -69,7 +69,8 @@ def test_python_runs_on_arrays_as_they_were_saved(ringlet):
     np.save("b", np.float64(0.1))
     ringlet("run models.py:python a=a.npy b=b.npy -o c.npz")
     np.testing.assert_array_equal(np.load("c.npz")["c"], np.arange(6).reshape(2, 3) * 0.1, strict=True)
-    assert "product" in ringlet("explain models.py:python").out
+    Path("models.py").rename("Models.PY")
+    assert "product" in ringlet("explain Models.PY:python").out
 
 
 @pytest.mark.parametrize("line", ["compile -o out", "bench", "check", "explain --c out", "explain --stream --hop 2"])

@@ -16,8 +16,8 @@ from ringlet.errors import RingletError
 
 def split_script(argument: str) -> tuple[Path, str] | None:
     """The file and the name, which is empty if none is given. None if the argument names no Python file."""
-    file, _, name = (argument, "", "") if argument.endswith(".py") else argument.rpartition(":")
-    return (Path(file), name) if file.endswith(".py") else None
+    file, _, name = (argument, "", "") if argument.lower().endswith(".py") else argument.rpartition(":")
+    return (Path(file), name) if file.lower().endswith(".py") else None
 
 
 def load_model(path: Path, name: str) -> Model:
