@@ -99,7 +99,7 @@ class Interface:
         if (shapes := self.fixed_shapes) is None:
             listed = ", ".join(f"{name!r} is {shape_text(self.ranked_shape(name))}" for name in self.inputs)
             raise self.refusal(
-                f"a saved program needs fixed shapes, and {listed}; give `shapes` (--shape), or `time` to stream"
+                f"a saved program needs fixed shapes, and {listed}; give `shapes` (--shape) or `time` (--time)"
             )
         return shapes
 

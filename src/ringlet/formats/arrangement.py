@@ -70,7 +70,7 @@ def _view_table(table: np.ndarray, target: Input, source: str) -> np.ndarray:
         if channels != target.channels:
             raise RingletError(
                 f"{source} has {channels} channel(s), but {target} takes {target.channels} per frame; "
-                "give data with that many, or check that the model takes this kind of signal"
+                "give data with that many, or name another time axis with --time"
             )
         return np.moveaxis(table.reshape(frames, *target.frame_shape), 0, target.time_axis)
     views = _whole_table_views(table, target)
