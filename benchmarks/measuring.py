@@ -7,9 +7,12 @@ import time
 import timeit
 from dataclasses import asdict
 
+import numpy as np
+
 from ringlet.tools.floors import measure_rates
 
 _BATCH_SECONDS = 0.005
+_HOP_SECONDS, _SWEPT_BYTES = 0.01, 8 << 20
 
 
 def microseconds(calls, seconds=0.3, rest=0):
@@ -27,6 +30,17 @@ def microseconds(calls, seconds=0.3, rest=0):
             timer.timeit(1)  # brings its weights back into the caches
             samples[-1][name] = 1e6 * timer.timeit(sizes[name]) / sizes[name]
     return {name: statistics.median(each[name] for each in samples) for name in calls}
+
+
+def paced_microseconds(calls, seconds):
+    """The same when each call follows a wait for the next hop, in which other work has emptied the core's caches."""
+    other_work, samples = np.zeros(_SWEPT_BYTES, np.uint8), {name: [] for name in calls}
+    for _ in range(max(15, round(seconds / _HOP_SECONDS))):
+        for name, call in calls.items():
+            other_work += 1
+            time.sleep(_HOP_SECONDS)
+            samples[name].append(1e6 * timeit.timeit(call, number=1))
+    return {name: statistics.median(each) for name, each in samples.items()}
 
 
 def markdown(headings, rows):
@@ -77,6 +91,7 @@ def print_comparisons(rows, peers, as_json):
     print(f"Microseconds. A core's peak is {peak / 1000:.0f} G multiply-adds a second.\n")
     headings = ["Model", *rows[0][1], "Ringlet", *peers, "Floor", "Fastest peer / Ringlet"]
     print(markdown(headings, [cells(*row) for row in rows]), end="\n\n")
+    print(f"Geometric mean: {statistics.geometric_mean(result['ratio'] for _, _, result in rows):.2f}×\n")
     for name, _, result in rows:
         for peer, reason in result["left_out"].items():
             print(f"- {peer} does not run {name}: {reason}")

@@ -218,4 +218,8 @@ WORKLOADS = {
     "concat-state": _per_call(concat_state, 2, 64, 4),
     "dense-lstm": _per_call(dense_lstm, 0, 1, 4),
     "small-nodes": _per_call(small_nodes, 2, 1, 12),
+    # Sizes that are no multiple of any vector's width.
+    "wavenet-odd": Workload(lambda: wavenet(channels=13), {"time": {"x": 2}, "hop": 50}),
+    "tcn-odd": Workload(lambda: tcn(channels=37), {"time": {"x": 2}, "hop": 3}),
+    "dense-lstm-odd": _per_call(lambda: dense_lstm(width=101, bins=161), 0, 1, 4),
 }
