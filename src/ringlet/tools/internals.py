@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
-from ringlet.api.interpreted import InterpretedFunction
-from ringlet.api.job import Job
+from ringlet.api.interpreted import InterpretedFunction, calls_python
+from ringlet.api.job import MAIN, Job
 from ringlet.api.model import origin_of
 from ringlet.api.program import Program
 from ringlet.options import checked_options
@@ -16,6 +16,12 @@ from ringlet.runtime.stream import Stream
 
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
+
+
+def unbuilt(model: Any, **options: Any) -> Program:
+    """Like `ringlet.compile`, but no code is made until it is needed. Saving makes its own."""
+    job = Job(origin_of(model), checked_options(**options))
+    return Program({MAIN: InterpretedFunction(job) if calls_python(job) else CompiledFunction(job)})
 
 
 def function_of(program: Program) -> Function:

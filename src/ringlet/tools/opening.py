@@ -66,7 +66,7 @@ def is_program_file(path: Path) -> bool:
     return path.suffix.lower() == ".ringlet"
 
 
-def open_model(request: Request, notify: Notify) -> OpenModel:
+def open_model(request: Request, notify: Notify, is_for_saving: bool = False) -> OpenModel:
     location = locate(request.model, notify)
     path, known = location.path, location.pretrained
     if is_program_file(path):
@@ -75,7 +75,7 @@ def open_model(request: Request, notify: Notify) -> OpenModel:
     if known:
         constants = known.options.get("constants", {}) | options.get("constants", {})
         options = {**known.options, **options, "constants": constants}
-    program = ringlet.compile(location.source, **options)
+    program = (internals.unbuilt if is_for_saving else ringlet.compile)(location.source, **options)
     job = internals.job_of(program)
     is_asked = job is not None and job.options.asks_for_stream
     if is_asked and request.stream is False:
@@ -137,7 +137,7 @@ def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenMo
 
 def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
     """Writes the program, with what later commands need to know about it. `request.function` names its function."""
-    model = open_model(replace(request, function=None), notify)
+    model = open_model(replace(request, function=None), notify, is_for_saving=True)
     if (job := internals.job_of(model.program)) is None:
         raise RingletError(f"{model.label} is compiled already; give the ONNX file")
     model.require_native("be saved")
