@@ -18,6 +18,7 @@ from ringlet.program.file import FORMAT_VERSION
 from ringlet.runtime import library
 
 FOLDER = Path(__file__).with_name("released")
+HELD_STRUCTURES = ("ringlet_argument", "ringlet_signature", "ringlet_error")
 LENGTH = 301
 # Each stream, its options, and the frames of each input before it is saved.
 STREAMS = {
@@ -28,8 +29,10 @@ STREAMS = {
 
 
 def layout_digest():
-    """Of module.h less its comments and spacing."""
-    text = re.sub(r"/\*.*?\*/|\s", "", library.sources()["module.h"], flags=re.DOTALL)
+    """Of the structures that a program file holds, less their comments and spacing."""
+    headers = library.sources()
+    held = [re.search(rf"struct {name} {{.*?}}", headers["ringlet.h"], re.DOTALL)[0] for name in HELD_STRUCTURES]
+    text = re.sub(r"/\*.*?\*/|\s", "", "".join([headers["module.h"], headers["device.h"], *held]), flags=re.DOTALL)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -63,7 +66,7 @@ def main():
         arrays |= named(f"{name}/axes", case.axes)
         arrays |= named(f"{name}/emitted", {each: first[each].shape[axis] for each, axis in case.axes.items()})
     np.savez_compressed(folder / "values.npz", **arrays)
-    (folder / "module.sha256").write_text(layout_digest() + "\n")
+    (folder / "layouts.sha256").write_text(layout_digest() + "\n")
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ def values(folder, prefix):
         return {name.removeprefix(f"{prefix}/"): arrays[name] for name in arrays if name.startswith(f"{prefix}/")}
 
 
-def test_module_h_changes_only_with_the_format_version():
-    assert (FOLDER / f"format{FORMAT_VERSION}" / "module.sha256").read_text().strip() == layout_digest()
+def test_the_layouts_of_module_h_change_only_with_the_format_version():
+    assert (FOLDER / f"format{FORMAT_VERSION}" / "layouts.sha256").read_text().strip() == layout_digest()
 
 
 @needs_x86
