@@ -1,11 +1,13 @@
-"""Signals that go on and on."""
+"""Signals that go on and on, and results that no memory holds."""
 
+import functools
 import resource
 from pathlib import Path
 
 import numpy as np
 import pytest
 from networks import Network, assert_close, noise, reference
+from stress.capped import Capped
 
 import ringlet
 
@@ -29,3 +31,15 @@ def test_more_than_2_to_the_32_frames_really_go_through_in_flat_memory():
         assert stream.push(chunk)["y"].tobytes() == usual.tobytes()
     assert resident_bytes() - before < 1 << 20
     assert_close({"y": np.concatenate([first, usual, usual, stream.flush()["y"]], 2)}, {"y": expected})
+
+
+def widen(frames, **options):
+    net = Network()
+    program = ringlet.compile(net.model(y=net.Expand(net.input("x", ["time", 1]), [1, 1 << 20])), **options)
+    return (program.stream().push if options else program.run)({"x": noise(frames, 1)})
+
+
+@pytest.mark.parametrize("options", [{}, {"time": {"x": 0}}], ids=["run", "push"])
+def test_a_result_too_large_for_memory(options):
+    with Capped() as child, pytest.raises(ringlet.RingletError, match="not enough memory for 'y'"):
+        child(functools.partial(widen, 2000, **options))

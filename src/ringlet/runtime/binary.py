@@ -16,7 +16,7 @@ import numpy as np
 from ringlet import files
 from ringlet.errors import RingletError
 from ringlet.runtime import library
-from ringlet.runtime.tensors import Argument, as_array, check_names, describe, require_names
+from ringlet.runtime.tensors import Argument, as_array, check_names, describe, new_output, require_names
 from ringlet.runtime.types import DTYPES, Kind, Role
 
 
@@ -135,7 +135,7 @@ class PlainFunction:
             np.require(as_array(name, inputs[name], each.dtype), requirements=("C", "A"))
             for name, (_, each) in self.inputs.items()
         ]
-        results = {name: np.empty(each.shape, each.dtype) for name, (_, each) in self._outputs.items()}
+        results = {name: new_output(each, each.shape) for name, (_, each) in self._outputs.items()}
         try:
             context = self.idle.pop()
         except IndexError:

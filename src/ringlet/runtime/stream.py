@@ -12,7 +12,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.runtime.ahead import pack_ahead, unpack_ahead
 from ringlet.runtime.binary import Binary, Context, Signature
-from ringlet.runtime.tensors import Argument, as_array, check_names, describe, view
+from ringlet.runtime.tensors import Argument, as_array, check_names, describe, new_output, view
 from ringlet.runtime.types import Kind, Role
 
 
@@ -131,9 +131,7 @@ class Stream:
         for name, (index, argument) in self._outputs.items():
             tensor = context.tensors[index]
             is_due = is_end or argument.time_axis is not None
-            results[name] = np.empty(
-                tuple(tensor.shape[0 : tensor.rank]) if is_due else _nothing(argument), argument.dtype
-            )
+            results[name] = new_output(argument, tuple(tensor.shape[0 : tensor.rank]) if is_due else _nothing(argument))
             tensor.data = context.ffi.from_buffer(results[name])
         context.check(run(context.handle, context.pointers, context.error))
         return results

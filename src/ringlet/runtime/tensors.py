@@ -48,6 +48,15 @@ def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     return converted
 
 
+def new_output(argument: Argument, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.empty(shape, argument.dtype)
+    except MemoryError:
+        raise RingletError(
+            f"there is not enough memory for {argument.name!r}, of shape {list(shape)}; pass less at a time"
+        ) from None
+
+
 def check_names(given: Any, known: Sequence[str], what: str) -> None:
     if not isinstance(given, Mapping):
         raise RingletError(f"pass the {what}s as a dict of arrays by name: {', '.join(map(repr, known))}")
