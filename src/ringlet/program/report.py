@@ -7,8 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from ringlet.devices.code import Code
+from ringlet.errors import RingletError
 from ringlet.kernels.printer import Printer
 from ringlet.program.entries import Entry, StreamEntry
+from ringlet.stream.cuts import find_cuts
 from ringlet.stream.reads import rate
 
 
@@ -27,6 +29,13 @@ def entry_report(entry: Entry, codes: Mapping[str, Code]) -> dict[str, Any]:
     return report | _stream_report(entry, code.printer) if isinstance(entry, StreamEntry) else report
 
 
+def _cuts(entry: StreamEntry) -> dict[str, Any]:
+    try:
+        return asdict(find_cuts(entry.plan))
+    except RingletError as refusal:
+        return {"refusal": str(refusal)}
+
+
 def _stream_report(entry: StreamEntry, printer: Printer) -> dict[str, Any]:
     plan, own = entry.plan, entry.steps[0].tensors
     states = {ring.tensor: ring.state.name for ring in plan.rings}
@@ -41,6 +50,7 @@ def _stream_report(entry: StreamEntry, printer: Printer) -> dict[str, Any]:
         "settings": entry.settings,
         "tensors": tensors,
         "receptive_field": plan.receptive_field and plan.receptive_field * entry.unit,
+        "cuts": _cuts(entry),
         "group": entry.options.execution.group,
         "batch_steps": entry.steps[-1].batch,
     }

@@ -108,7 +108,7 @@ class StreamPlan:
         future: dict[Tensor, Fraction] = {}
         for group in self.graph.groups:
             streamed = [kernel.output for kernel in group if kernel.time]
-            spans = {tensor: [(read, *self._span(read)) for read in self.analysis.reads[tensor]] for tensor in streamed}
+            spans = {tensor: [(read, *self.span(read)) for read in self.analysis.reads[tensor]] for tensor in streamed}
             if any(read.source in spans and low < 0 for found in spans.values() for read, low, _ in found):
                 return None
             for tensor in streamed * (2 if len(streamed) > 1 else 1):
@@ -121,7 +121,7 @@ class StreamPlan:
         fields = [past[tensor] + future[tensor] for tensor in self.graph.outputs.values() if tensor in past]
         return math.floor(max(fields, default=0)) + 1
 
-    def _span(self, read: Read) -> tuple[Fraction, Fraction]:
+    def span(self, read: Read) -> tuple[Fraction, Fraction]:
         """The least and greatest offset, in frames of the signal, from a frame to those that it reads."""
         period = range(1 if read.index.is_affine else self.timings[read.reader].frames)
         offsets = [end / rate(read.source) - at / rate(read.reader) for at in period for end in read.reach(at, at)]
