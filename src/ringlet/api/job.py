@@ -16,6 +16,7 @@ from ringlet import cache, files
 from ringlet.api.origins import ModelOrigin, OnnxOrigin
 from ringlet.errors import DecisiveInputsError, RingletError
 from ringlet.native import targets
+from ringlet.native.targets import Target
 from ringlet.options import Options, arrays_digest
 from ringlet.runtime.binary import Binary
 
@@ -37,8 +38,9 @@ def _compiler_digest() -> str:
 
 
 class Job:
-    def __init__(self, origin: OnnxOrigin | ModelOrigin, options: Options) -> None:
-        self.options, self.origin = options, origin
+    def __init__(self, origin: OnnxOrigin | ModelOrigin, options: Options, built_for: Sequence[Target] = ()) -> None:
+        """`built_for` takes the place of the target that the options name."""
+        self.options, self.origin, self._targets = options, origin, tuple(built_for) or targets.named(options.target)
         self._digest = cache.key(self.origin.digest, options.digest)
 
     @cached_property
@@ -83,7 +85,7 @@ class Job:
 
     def _binary(self, purpose: str, entries: Callable[[], Sequence[Entry]]) -> Binary:
         """From the cache, unless the entry there is damaged or the model's external data has changed."""
-        chosen = targets.named(self.options.target)
+        chosen = self._targets
         name = f"{cache.key(_compiler_digest(), self._digest, purpose, repr(chosen), self._execution_digest)}.ringlet"
         with suppress(RingletError):
             if path := cache.find(name):

@@ -53,10 +53,10 @@ def devices() -> list[dict[str, Any]]:
         "runs": runnable,
         "cores": cores,
     }
-    return [cpu, *map(_accelerator, plugin.installed())]
+    return [cpu, *map(accelerator, plugin.installed())]
 
 
-def _accelerator(name: str) -> dict[str, Any]:
+def accelerator(name: str) -> dict[str, Any]:
     """A device is available if a program that uses it runs."""
     import ringlet
     from ringlet.devices import plugin
