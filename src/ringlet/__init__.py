@@ -7,7 +7,7 @@ from ringlet.errors import NoPlanError, RingletError
 from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ringlet import backend, signal
+    from ringlet import backend, cluster, signal
     from ringlet.api.codes import c_function, device_function, fragment
     from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
@@ -23,6 +23,7 @@ __all__ = [
     "backend",
     "bundle",
     "c_function",
+    "cluster",
     "compile",
     "device_function",
     "fragment",
@@ -40,7 +41,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("backend", "oaax", "signal"):
+    if name in ("backend", "cluster", "oaax", "signal"):
         return importlib.import_module(f"ringlet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ringlet' has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,8 +15,11 @@ if TYPE_CHECKING:
     from ringlet.cluster.recording import Outcome, Recording
     from ringlet.formats import ReadOptions
     from ringlet.tools.model import OpenModel
+    from ringlet.tools.running import Engine
 
 _DESTINATION_HELP = "An .npz, .npy, .wav, .csv or .jsonl file, - for raw samples, or DIR/ for STEM.npz files."
+_JOBS_HELP = "Recordings, or pieces of one, to run at once on this machine. Default for several: one per core."
+_CLUSTER_HELP = "Run on the Dask scheduler at this address, or with `local` on worker processes of this machine."
 
 
 @with_groups
@@ -33,7 +37,8 @@ def run(
     sample_format: Annotated[
         str | None, one_of("--sample-format", SAMPLE_FORMATS, "Written samples. Default: int16 in .wav, float32 for -.")
     ] = None,
-    jobs: Annotated[int | None, option("--jobs", "N", "Recordings run at once. Default: one per core.", min=1)] = None,
+    jobs: Annotated[int | None, option("--jobs", "N", _JOBS_HELP, min=1)] = None,
+    cluster: Annotated[str | None, option("--cluster", "ADDRESS", _CLUSTER_HELP)] = None,
 ) -> None:
     """Run a model on recordings, and write or summarise its results.
 
@@ -44,11 +49,16 @@ def run(
     Example: ringlet run denoiser.onnx noisy.wav -o clean.wav --rate 16000
     """
     request, reading = options.request(model), files.reading()
+    if cluster is not None and trace:
+        raise typer.BadParameter("it sees only this process; use Dask's dashboard for a cluster", param_hint="--trace")
+    if cluster not in (None, "local") and jobs:
+        raise typer.BadParameter("a cluster brings its own workers; leave it out", param_hint="--jobs")
 
     from ringlet.cli.loading import opened
     from ringlet.cluster.batch import Batch
+    from ringlet.cluster.connection import connected
     from ringlet.cluster.recording import Recording
-    from ringlet.cluster.workers import Threads
+    from ringlet.cluster.spreading import engine_for, workers_for
     from ringlet.tools import destinations
     from ringlet.tools.sources import match_inputs, require_inputs
     from ringlet.tools.tracing import traced
@@ -76,25 +86,33 @@ def run(
         for index, (label, (_, sources)) in enumerate(zip(labels, matches))
     )
     failures = 0
-    with traced(trace):
+    with traced(trace), ExitStack() as stack:
         if len(matches) == 1:
-            _run_one(subject, next(recordings), reading, sample_format, is_named=results != [destination])
+            engine = stack.enter_context(engine_for(subject, cluster, jobs, terminal.notify))
+            _run_one(subject, engine, next(recordings), reading, sample_format, is_named=results != [destination])
         else:
-            with Batch(subject, reading) as batch, Threads(subject, jobs) as workers:
-                failures = _report(batch.outcomes(recordings, workers), len(matches))
+            batch = stack.enter_context(Batch(subject, reading))
+            client = None if cluster is None else stack.enter_context(connected(cluster, subject, jobs))
+            workers = stack.enter_context(workers_for(subject, client, jobs))
+            failures = _report(batch.outcomes(recordings, workers), len(matches))
     if failures:
         raise typer.Exit(1)
 
 
 def _run_one(
-    model: "OpenModel", recording: "Recording", reading: "ReadOptions", sample_format: str | None, is_named: bool
+    model: "OpenModel",
+    engine: "Engine",
+    recording: "Recording",
+    reading: "ReadOptions",
+    sample_format: str | None,
+    is_named: bool,
 ) -> None:
     """`is_named` says that Ringlet chose the result's name."""
     from ringlet.formats import write_results
     from ringlet.tools.running import Run
     from ringlet.tools.summaries import summary_lines
 
-    running = Run(model, recording.sources, reading, terminal.notify)
+    running = Run(model, recording.sources, reading, terminal.notify, engine)
     if recording.plot:
         running.draw_to(Path(recording.plot), recording.title)
     with terminal.progress(recording.label) as advance:

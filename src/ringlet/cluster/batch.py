@@ -13,12 +13,10 @@ from ringlet import files
 from ringlet.cluster import resuming
 from ringlet.cluster.recording import Order, Outcome, Recording, mark_of, run_recording
 from ringlet.cluster.staging import staging_folder
-from ringlet.cluster.workers import TaskKillsWorkersError, Workers
+from ringlet.cluster.workers import AHEAD, TaskKillsWorkersError, Workers
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions
 from ringlet.tools.model import OpenModel
-
-_AHEAD = 3  # tasks given out for each that can run, which hides the round trip and bounds the client's memory
 
 
 class Batch:
@@ -37,6 +35,16 @@ class Batch:
 
     def outcomes(self, recordings: Iterable[Recording], workers: Workers) -> Iterator[tuple[Recording, Outcome]]:
         """Results come as they are finished, and summaries in order."""
+        suspects = []
+        for recording, outcome in self._attempts(recordings, workers):
+            if outcome.has_killed_workers:
+                suspects.append(recording)
+            else:
+                yield recording, outcome
+        for recording in suspects:  # Dask blames all the tasks that waited on a worker, so each gets a try alone
+            yield from self._attempts([recording], workers)
+
+    def _attempts(self, recordings: Iterable[Recording], workers: Workers) -> Iterator[tuple[Recording, Outcome]]:
         pending: dict[Any, Order] = {}
         for recording in recordings:
             result, plot = recording.result, recording.plot
@@ -44,7 +52,7 @@ class Batch:
                 yield recording, Outcome(is_skipped=True)
                 continue
             yield from self._submit(self._order(recording, workers), workers, pending)
-            while len(pending) >= _AHEAD * workers.count:
+            while len(pending) >= AHEAD * workers.count:
                 yield from self._collect(workers, pending)
         while pending:
             yield from self._collect(workers, pending)
@@ -78,7 +86,7 @@ class Batch:
         try:
             outcome = workers.result(future)
         except TaskKillsWorkersError as failure:
-            outcome = Outcome(failure=str(failure))
+            outcome = Outcome(failure=str(failure), has_killed_workers=True)
         order = pending.pop(future)
         if outcome is None:
             self._sends_contents = True

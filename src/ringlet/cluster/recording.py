@@ -54,6 +54,7 @@ class Outcome:
     failure: str | None = None
     written: dict[str, Path | bytes] = field(default_factory=dict)  # by destination
     is_skipped: bool = False
+    has_killed_workers: bool = False
 
 
 def mark_of(file: str) -> tuple[int, int] | None:

@@ -13,7 +13,10 @@ from ringlet.errors import RingletError
 from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 
-_STOPPED = contextvars.ContextVar[threading.Event | None]("stopped", default=None)
+IS_STOPPED = contextvars.ContextVar[Callable[[], bool]]("is_stopped")  # whether the running task is no longer wanted
+
+
+AHEAD = 3  # tasks given out for each that can run, which hides the round trip and bounds the client's memory
 
 
 class TaskKillsWorkersError(RingletError):
@@ -37,8 +40,14 @@ class Workers(Protocol):
 
 def check_stopped(*_: object) -> None:
     """A long task calls this now and then, so that Ctrl-C need not wait for its end."""
-    if (stopped := _STOPPED.get()) and stopped.is_set():
+    if IS_STOPPED.get()():
         raise futures.CancelledError
+
+
+def copies_that_fit(model: OpenModel) -> int:
+    """How many runs of a model fill this machine's cores."""
+    job = internals.job_of(model.program)
+    return max(1, len(os.sched_getaffinity(0)) // (job.options.execution.threads if job else model.report["threads"]))
 
 
 class Threads:
@@ -47,15 +56,13 @@ class Threads:
     is_remote = False
 
     def __init__(self, model: OpenModel, count: int | None = None) -> None:
-        job = internals.job_of(model.program)
-        threads = job.options.execution.threads if job else model.report["threads"]
-        self.count = count or max(1, len(os.sched_getaffinity(0)) // threads)
+        self.count = count or copies_that_fit(model)
         self._model, self._stopped = model, threading.Event()
         self._executor = futures.ThreadPoolExecutor(self.count, "ringlet")
 
     def submit(self, task: Callable[..., Any], *arguments: Any) -> futures.Future[Any]:
         context = contextvars.copy_context()
-        context.run(_STOPPED.set, self._stopped)
+        context.run(IS_STOPPED.set, self._stopped.is_set)
         return self._executor.submit(context.run, task, self._model, *arguments)
 
     def first_done(self, pending: Sequence[Any]) -> Any:

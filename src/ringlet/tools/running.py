@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,9 +18,20 @@ from ringlet.tools.model import Advance, OpenModel
 from ringlet.tools.sources import Sources, open_sources, read_whole
 
 
+class Engine(Protocol):
+    """As much of a program as a run needs."""
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]: ...
+
+    def stream(self, initial_states: Mapping[str, Any]) -> AbstractContextManager[Any]: ...
+
+
 class Run:
-    def __init__(self, model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify) -> None:
-        self._model, self._sources = model, sources
+    def __init__(
+        self, model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify, engine: Engine | None = None
+    ) -> None:
+        """`engine` computes in place of the model's own program."""
+        self._model, self._sources, self._engine = model, sources, engine or model.program
         self._recordings, self._rate = open_sources(model, sources, options, notify)
         self.outputs = model.outputs(self._rate)
         self.plot: Plot | None = None
@@ -42,14 +55,14 @@ class Run:
         for name, array in arrays.items():
             if self.plot and (rate := self._recordings[name].rate):
                 self.plot.add_input(self._model.inputs[name], array, rate)
-        yield self._model.program.run(arrays)
+        yield self._engine.run(arrays)
 
     def _streamed(self, advance: Advance) -> Iterator[Piece]:
         model = self._model
         still = read_whole(model, {name: each for name, each in self._recordings.items() if name not in model.hops})
         states = {name: still.pop(name) for name in model.states if name in still}
         first, done = next(iter(model.hops)), 0
-        with model.program.stream(states) as stream:
+        with self._engine.stream(states) as stream:
             for name, block, frames in self._blocks_in_step():
                 if self.plot:
                     self.plot.add_input(

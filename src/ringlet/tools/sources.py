@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ringlet.api.model import Model
+from ringlet.api.origins import ModelOrigin
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions, Recording, is_audio, open_recording, parse_input
 from ringlet.formats.descriptions import Input, Notify
@@ -23,7 +23,7 @@ Sources = dict[str, str]  # a file, or "-", by input
 
 def with_forms_of_files(model: OpenModel, arguments: Sequence[str]) -> OpenModel:
     """An .npy file gives its number of axes to an input that has no shape, and its type to one that has none."""
-    if model.streams or not isinstance(model.source, Model) or not (job := internals.job_of(model.program)):
+    if model.streams or not (job := internals.job_of(model.program)) or not isinstance(job.origin, ModelOrigin):
         return model
     interface, found = job.interface, {}
     parsed = [parse_input(argument, interface.inputs) for argument in arguments]

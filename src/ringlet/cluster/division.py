@@ -1,0 +1,181 @@
+"""Divides a program into steps, and says which workers can take each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ringlet.api.functions import LoadedFunction
+from ringlet.api.job import Job
+from ringlet.api.origins import ModelOrigin
+from ringlet.api.program import Program
+from ringlet.cluster.grouping import Groups, estimate_work, group_for_sending
+from ringlet.cluster.messages import Need, Step
+from ringlet.cluster.units import CompiledUnit, LoadedUnit
+from ringlet.kernels.expression import Tensor
+from ringlet.model.code import PythonCode, code_for, numbers
+from ringlet.model.operation import Operation
+from ringlet.options import CPU, Execution
+from ringlet.runtime.types import Role
+from ringlet.tools import internals
+
+Needs = dict[Need, str]  # each with who has it
+_NO_STREAM: dict[str, Any] = dict.fromkeys(("time", "hop", "window", "states", "mode"))
+
+
+class Division:
+    """With `inputs` the steps are sized for separate workers. Without, they are as few as can be, for one worker."""
+
+    def __init__(self, program: Program, inputs: Mapping[str, np.ndarray] | None = None, streams: bool = False) -> None:
+        self.units: list[LoadedUnit | CompiledUnit] = []
+        self.steps: list[tuple[Step, Needs]] = []
+        self.constants: dict[str, np.ndarray] = {}  # those that are not compiled in
+        self._numbers: dict[Hashable, int] = {}
+        function, job = internals.function_of(program), internals.job_of(program)
+        if job is None:
+            assert isinstance(function, LoadedFunction)
+            self._add_loaded(function, program.functions[0], streams)
+            return
+        self._job, self._execution = job, job.options.execution
+        self.accelerators = self._execution.accelerators
+        if not isinstance(job.origin, ModelOrigin):
+            is_free = CPU in self._execution.devices
+            self._add_whole({} if is_free else {self.accelerators: "the model"}, streams)
+            return
+        operations = _with_one_producer_each(job)
+        groups = self._groups(operations, inputs)
+        if streams or (len(groups) == 1 and not self._may_call_python(operations[0])):
+            self._add_whole(self._needs(operations, streams), streams)
+        else:
+            self._add_groups(operations, groups)
+
+    @property
+    def needs(self) -> Needs:
+        return {need: who for _, needs in reversed(self.steps) for need, who in needs.items()}
+
+    def _add_loaded(self, function: LoadedFunction, name: str, streams: bool) -> None:
+        signature = function.plain.signature if function.plain and not streams else function.streaming()[1]
+        devices = function.binary.report["functions"][name][signature.kind.name]["devices"]
+        self.accelerators = tuple(each for each in devices if each != CPU)
+        read, made = signature.with_role(Role.INPUT, Role.CONTROL), signature.with_role(Role.OUTPUT)
+        self.units.append(LoadedUnit(function, name))
+        step = Step(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=True)
+        self.steps.append((step, {(each,): "the program" for each in self.accelerators}))
+
+    def _add_whole(self, needs: Needs, streams: bool) -> None:
+        read, made = ([], []) if streams else (self._job.interface.inputs, self._job.interface.outputs)
+        self.units.append(CompiledUnit(self._job))
+        self.steps.append((Step(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=False), needs))
+
+    def _may_call_python(self, operation: Operation) -> bool:
+        return any(isinstance(operation.code.get(name), PythonCode) for name in (*self.accelerators, CPU))
+
+    def _needs(self, operations: Sequence[Operation], streams: bool = False) -> Needs:
+        needs = ((_need(each, self._execution, streams), f"operation {each.name!r}") for each in reversed(operations))
+        return {need: who for need, who in needs if need}
+
+    def _groups(self, operations: Sequence[Operation], inputs: Mapping[str, np.ndarray] | None) -> Groups:
+        def kind_of(operation: Operation) -> Hashable:
+            if self._may_call_python(operation):
+                return operation
+            return None if inputs is None else _need(operation, self._execution, streams=False)
+
+        if inputs is None:
+            return [list(group) for _, group in itertools.groupby(operations, kind_of)]
+        interface = self._job.interface
+        given = {
+            name: Tensor(name, interface.source.declaration(name).dtype, each.shape) for name, each in inputs.items()
+        }
+        native = {name for each in operations if not self._may_call_python(each) for name in each.inputs}
+        given |= {
+            name: interface.constant(name, each) for name, each in interface.options.constants.items() if name in native
+        }
+        return group_for_sending(operations, estimate_work(operations, given, self.accelerators), kind_of)
+
+    def _add_groups(self, operations: Sequence[Operation], groups: Groups) -> None:
+        def calls_python(operation: Operation) -> bool:
+            return isinstance(code_for(operation, self.accelerators), PythonCode)
+
+        # On one machine each run of native operations is one program, inside which no value is converted.
+        runs = [(is_python, list(run)) for is_python, run in itertools.groupby(operations, calls_python)]
+        run_of = {each: number for number, (_, run) in enumerate(runs) for each in run}
+        made_in = {name: run_of[each] for each in operations if not calls_python(each) for name in each.outputs}
+        made_in |= dict.fromkeys(self._job.interface.offered if len(runs) == 1 and not runs[0][0] else (), 0)
+        outputs, constants = self._job.interface.outputs, self._job.options.constants
+        last_reads = {name: number for number, group in enumerate(groups) for each in group for name in each.inputs}
+        last_reads |= dict.fromkeys(outputs, len(groups))
+        for number, group in enumerate(groups):
+            exact = {name for each in group for name in each.inputs if made_in.get(name) == run_of[each]}
+            wanted = [name for each in group for name in each.outputs if last_reads.get(name, -1) > number]
+            self.steps.append((self._step(group, wanted, exact), self._needs(group)))
+        passed = {*outputs, *(name for step, _ in self.steps for name in step.inputs.values())}
+        self.constants = {name: numbers(name, value) for name, value in constants.items() if name in passed}
+
+    def _step(self, group: Sequence[Operation], wanted: Sequence[str], exact: set[str]) -> Step:
+        """Names are taken out, so that those which differ in nothing else share one program."""
+        options, is_python = self._job.options, self._may_call_python(group[0])
+        variables = dict.fromkeys(name for each in group for name in (*each.inputs, *each.outputs))
+        own = {name: f"variable {number}" for number, name in enumerate(variables, 1)}
+        made = {name for each in group for name in each.outputs}
+        fixed = [] if is_python else [name for name in variables if name in options.constants]
+        read = [name for name in variables if name not in made and name not in fixed]
+        operations = [
+            Operation(
+                f"number {number}",
+                tuple(map(own.__getitem__, each.inputs)),
+                tuple(map(own.__getitem__, each.outputs)),
+                0.0,
+                each.code,
+            )
+            for number, each in enumerate(group, 1)
+        ]
+        inputs, outputs = ({own[name]: name for name in side} for side in (read, wanted))
+        constants = {own[name]: options.constants[name] for name in fixed}
+        changes: dict[str, Any] = {
+            "inputs": tuple(inputs),
+            "outputs": tuple(outputs),
+            "shapes": {},
+            "constants": constants,
+        } | _NO_STREAM
+        job = Job(ModelOrigin(operations), replace(options, **changes, execution=replace(self._execution, group=1)))
+        unit = CompiledUnit(job, frozenset(own[name] for name in read if name in exact))
+        codes = tuple(group[0].code.values()) if is_python else ()  # Python has no digest
+        key = job.origin.digest, job.options.digest, unit.exact_types, codes
+        if self._numbers.setdefault(key, len(self.units)) == len(self.units):
+            self.units.append(unit)
+        names = ", ".join(repr(each.name) for each in group[:8]) + ", ..." * (len(group) > 8)
+        label = f"operation{'s' * (len(group) > 1)} {names}"
+        call = (operations[0].inputs, group[0].outputs) if is_python else None
+        return Step(self._numbers[key], label, inputs, outputs, is_python, call)
+
+
+def _need(operation: Operation, execution: Execution, streams: bool) -> Need:
+    """Empty if any worker will do. Where `devices` leaves the CPU out, that is no stand-in for an accelerator."""
+    own = tuple(name for name in execution.accelerators if name in operation.code)
+    code = operation.code.get(CPU)
+    if code is None or (own and streams and isinstance(code, PythonCode)):
+        return own
+    if CPU in execution.devices:
+        return ()
+    return own if own or isinstance(code, PythonCode) else execution.accelerators
+
+
+def _with_one_producer_each(job: Job) -> list[Operation]:
+    """The planned operations. A variable keeps its first value, so later ones go to names that nothing reads."""
+    known, operations = {*job.interface.offered, *job.options.constants}, []
+    taken = {*known, *job.interface.source.names}
+    for operation in job.interface.plan(job.interface.outputs).operations:
+        outputs = []
+        for name in operation.outputs:
+            if name in known:
+                while name in taken:
+                    name += "'"
+                taken.add(name)
+            outputs.append(name)
+        known.update(outputs)
+        operations.append(replace(operation, outputs=tuple(outputs)))
+    return operations

@@ -1,0 +1,112 @@
+"""What `ringlet.cluster` offers."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ringlet.api.functions import CompiledFunction
+from ringlet.api.program import Program
+from ringlet.cluster.batch import Batch
+from ringlet.cluster.cutting import joined, refusal_to_cut
+from ringlet.cluster.recording import Recording
+from ringlet.cluster.spreading import Spread, workers_for
+from ringlet.errors import RingletError
+from ringlet.formats import ReadOptions
+from ringlet.runtime.tensors import check_names, require_names
+from ringlet.runtime.types import Kind, Role
+from ringlet.tools import destinations, internals
+from ringlet.tools.model import OpenModel
+from ringlet.tools.opening import Request
+from ringlet.tools.sources import match_inputs, require_inputs, stream_if_audio, with_forms_of_files
+
+_LOG = logging.getLogger("ringlet")
+
+
+def run(program: Program, inputs: Mapping[str, Any], client: Any) -> dict[str, np.ndarray]:
+    """What `program.run(inputs)` gives, with the plan's operations spread over the cluster of a Dask client."""
+    model = _opened(program)
+    if client is None:
+        raise RingletError("a plan is spread only over a cluster; pass a dask.distributed.Client, or use `program.run`")
+    return Spread(model, client).run(inputs)
+
+
+def stream(
+    program: Program, inputs: Mapping[str, Any], client: Any = None, *, initial_states: Mapping[str, Any] | None = None
+) -> dict[str, np.ndarray]:
+    """What one `push` of these whole signals and a `flush` give, joined, from pieces that are streamed apart.
+
+    With no client the pieces go to this machine's cores. A recurrent model is refused.
+    """
+    model = replace(_opened(program), streams=True)
+    if refusal := refusal_to_cut(model):
+        raise RingletError(f"{refusal}; use `program.stream`, or spread separate recordings with `run_files`")
+    names = list(model.signature.with_role(Role.INPUT, Role.CONTROL))
+    check_names(inputs, names, "input")
+    require_names(inputs, names)
+    with Spread(model, client).stream({} if initial_states is None else initial_states) as pieces:
+        parts = [pieces.push(inputs), pieces.flush()]
+    return joined({name: each for name, (_, each) in model.signature.with_role(Role.OUTPUT).items()}, parts)
+
+
+def run_files(
+    program: Program,
+    files: Iterable[str | os.PathLike[str]],
+    folder: str | os.PathLike[str],
+    client: Any = None,
+    *,
+    rate: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> dict[str, Path | RingletError]:
+    """What `ringlet run MODEL FILES... -o FOLDER/` does. Gives, by file, its result's path or why it failed.
+
+    With no client the files go to this machine's cores. `progress` is told how many are done, and of how many.
+    """
+    model = _opened(program)
+    try:
+        arguments = list(dict.fromkeys(map(os.fsdecode, [files] if isinstance(files, str | os.PathLike) else files)))
+        place = os.path.join(os.fsdecode(folder) or ".", "")
+    except TypeError:
+        raise RingletError("run_files takes a list of the paths of files, and the path of a folder") from None
+    if rate is not None and not (isinstance(rate, int) and rate > 0):
+        raise RingletError(f"`rate` must be a positive whole number of hertz, not {rate!r:.80}")
+    if not arguments:
+        return {}
+    model = with_forms_of_files(replace(model, rate=rate or model.rate), arguments)
+    model = stream_if_audio(model, Request(model.label), arguments, _LOG.info)
+    matches = match_inputs(model, arguments)
+    require_inputs(model, matches[0][1])
+    read = [file for _, sources in matches for file in sources.values()]
+    if "-" in read:
+        raise RingletError("run_files does not read standard input; give files")
+    labels = [file or next(iter(sources.values())) for file, sources in matches]
+    paths = destinations.paths_for(place, labels, ".npz")
+    destinations.refuse_overwriting(paths, read)
+    recordings = (Recording(label, sources, path) for label, (_, sources), path in zip(labels, matches, paths))
+    results: dict[str, Path | RingletError] = {label: Path(path) for label, path in zip(labels, paths)}
+    with Batch(model, ReadOptions()) as batch, workers_for(model, client) as workers:
+        for done, (recording, outcome) in enumerate(batch.outcomes(recordings, workers), 1):
+            for notice in outcome.notices:
+                _LOG.warning("%s", notice)
+            if outcome.failure:
+                results[recording.label] = RingletError(outcome.failure)
+            if progress:
+                progress(done, len(labels))
+    return results
+
+
+def _opened(program: Program) -> OpenModel:
+    if not isinstance(program, Program):
+        raise RingletError(f"pass what `ringlet.compile` or `ringlet.load` gave, not {type(program).__name__}")
+    function, rate = internals.function_of(program), None
+    streams = isinstance(function, CompiledFunction) and function.is_streamed
+    if internals.job_of(program) is None:
+        binary = internals.loaded_binary(program)
+        streams, rate = binary.find(program.functions[0], Kind.STREAMING) is not None, binary.report.get("rate")
+    return OpenModel("the model", Path(), Path(), program, {}, streams, rate, None)

@@ -1,0 +1,102 @@
+"""Groups the operations of a plan into tasks that are worth sending to a worker."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from ringlet.compiler.model_source import ModelSource
+from ringlet.errors import RingletError
+from ringlet.kernels.bounded import Bounded
+from ringlet.kernels.builder import Builder, NeedsConstantError
+from ringlet.kernels.expression import Call, Tensor
+from ringlet.kernels.graph import multiply_adds
+from ringlet.model.code import PythonCode, code_for
+from ringlet.model.operation import Operation
+
+WORTH_SENDING = 2e8  # multiply-adds: a few milliseconds, which is what a task costs
+_PER_ELEMENT = 20  # the multiply-adds that take as long as storing a result and reading it again
+
+Groups = list[list[Operation]]
+
+
+def estimate_work(
+    operations: Sequence[Operation], given: Mapping[str, Tensor], accelerators: Sequence[str]
+) -> dict[Operation, float]:
+    """From the sizes of these inputs. Where sizes are not known before running, as after Python, it is infinite."""
+    tensors, work = dict(given), dict.fromkeys(operations, math.inf)
+    measured: dict[Hashable, tuple[float, list[Tensor | Bounded]]] = {}
+    for operation in operations:
+        code = code_for(operation, accelerators)
+        if isinstance(code, PythonCode) or not all(name in tensors for name in operation.inputs):
+            continue
+        read = {name: tensors[name] for name in operation.inputs}
+        forms = (tensors[name] for name in operation.inputs)
+        key = code, *((each.dtype, each.shape) if each.value is None else each for each in forms)
+        if key not in measured:
+            measured[key] = _measure(operation, read, accelerators)
+        work[operation], results = measured[key]
+        tensors |= {name: each for name, each in zip(operation.outputs, results) if isinstance(each, Tensor)}
+    return work
+
+
+def _measure(
+    operation: Operation, read: Mapping[str, Tensor], accelerators: Sequence[str]
+) -> tuple[float, list[Tensor | Bounded]]:
+    builder = Builder()
+    given = {
+        name: each if each.value is not None else Tensor(name, each.dtype, each.shape) for name, each in read.items()
+    }
+    try:
+        lowered = ModelSource([operation], accelerators).lower(builder, given, operation.outputs)
+    except (RingletError, NeedsConstantError):  # compiling reports it, or waits for the values that decide
+        return math.inf, []
+    kernels = [each for each in builder.kernels.values() if not each.is_view]
+    work = sum(multiply_adds(each.variables, each.body) + _PER_ELEMENT * each.output.elements for each in kernels)
+    is_opaque = any(isinstance(node, Call) for each in kernels for node in each.body.walk())
+    return max(work, operation.cost) if is_opaque else work, list(lowered.outputs.values())
+
+
+def group_for_sending(
+    operations: Sequence[Operation], work: Mapping[Operation, float], kind_of: Callable[[Operation], Hashable]
+) -> Groups:
+    """Only operations of one kind share a group. Operations and groups are in an order for running them."""
+    groups: Groups = []
+    load = math.inf
+    for chain in _chains(operations, kind_of):
+        own = sum(work[each] for each in chain)
+        if max(load, own) < WORTH_SENDING and kind_of(chain[0]) == kind_of(groups[-1][0]):
+            groups[-1] += chain  # neighbours in a running order can be joined without making a cycle
+            load += own
+        else:
+            groups.append(chain)
+            load = own
+    return groups
+
+
+def _chains(operations: Sequence[Operation], kind_of: Callable[[Operation], Hashable]) -> Groups:
+    """An operation joins the one chain that feeds it if that feeds nothing else, which costs no parallelism.
+
+    The chains come level by level, so that neighbours seldom wait for each other.
+    """
+    producers = {name: operation for operation in operations for name in operation.outputs}
+    readers = defaultdict(set)
+    for operation in operations:
+        for name in operation.inputs:
+            if name in producers:
+                readers[producers[name]].add(operation)
+    chains: Groups = []
+    levels, number_of = list[int](), dict[Operation, int]()
+    for operation in operations:
+        feeding = {producers[name] for name in operation.inputs if name in producers}
+        only = next(iter(feeding)) if len(feeding) == 1 else None
+        if only and len(readers[only]) == 1 and kind_of(only) == kind_of(operation):
+            number_of[operation] = number_of[only]
+            chains[number_of[only]].append(operation)
+        else:
+            number_of[operation] = len(chains)
+            chains.append([operation])
+            levels.append(1 + max((levels[number_of[each]] for each in feeding), default=0))
+    kinds = {kind: number for number, kind in enumerate(dict.fromkeys(map(kind_of, operations)))}
+    return sorted(chains, key=lambda chain: (levels[number_of[chain[0]]], kinds[kind_of(chain[0])]))

@@ -1,0 +1,66 @@
+"""Runs one call of a program as a Dask graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ringlet.api.program import Program
+from ringlet.cluster.division import Division
+from ringlet.cluster.session import Session
+from ringlet.cluster.tasks import step_task
+from ringlet.model.code import numbers
+from ringlet.runtime.tensors import as_array, check_names, require_names
+from ringlet.runtime.types import Role
+from ringlet.tools import internals
+
+
+def run_plan(program: Program, inputs: Mapping[str, Any], client: Any) -> dict[str, np.ndarray]:
+    arrays, outputs = _checked(program, inputs)
+    division = Division(program, arrays)
+    arrays |= division.constants
+    with Session(client, division) as session:
+        made = _submit(session, division, arrays, outputs)
+        arrays |= zip(made, session.result(list(made.values())))
+    return {name: np.require(arrays[name], requirements="W") for name in outputs}
+
+
+def _submit(
+    session: Session, division: Division, arrays: Mapping[str, np.ndarray], outputs: list[str]
+) -> dict[str, Any]:
+    """Gives the futures of the outputs alone, so that Dask frees every other value after its last use."""
+    uses = Counter(name for step, _ in division.steps for name in step.inputs.values())
+    # An input that one step reads travels with that step. Any other is sent once, and passed on among the workers.
+    values = {name: array if uses[name] < 2 else session.item((array,), 0) for name, array in arrays.items()}
+    for step, needs in division.steps:
+        future = session.call(
+            f"step_{step.unit}", step_task, [step], [values[name] for name in step.inputs.values()], needs
+        )
+        for index, name in enumerate(step.outputs.values()):
+            values[name] = future if len(step.outputs) == 1 else session.item(future, index)
+    made = {name for step, _ in division.steps for name in step.outputs.values()}
+    return {name: values[name] for name in outputs if name in made}
+
+
+def _checked(program: Program, inputs: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The inputs as the program would take them here, and the names of its outputs."""
+    if (job := internals.job_of(program)) is None:
+        function: Any = internals.function_of(program)
+        signature = function.plain.signature if function.plain else function.streaming()[1]
+        arguments = signature.with_role(Role.INPUT, Role.CONTROL)
+        check_names(inputs, list(arguments), "input")
+        require_names(inputs, list(arguments))
+        arrays = {name: as_array(name, inputs[name], each.dtype) for name, (_, each) in arguments.items()}
+        return arrays, list(signature.with_role(Role.OUTPUT))
+    interface = job.interface
+    check_names(inputs, interface.offered, "input")
+    require_names(inputs, interface.inputs)
+    if internals.python_operation(program):
+        return {name: numbers(name, inputs[name]) for name in interface.inputs}, interface.outputs
+    arrays = {name: as_array(name, inputs[name], interface.source.declaration(name).dtype) for name in interface.inputs}
+    for name, array in arrays.items():
+        interface.check_given_shape(name, array.shape)
+    return arrays, interface.outputs

@@ -1,0 +1,92 @@
+"""The client's side of a sub-program: it makes the code that a worker asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ringlet import cache
+from ringlet.api.functions import LoadedFunction
+from ringlet.api.job import MAIN, Job
+from ringlet.api.origins import ModelOrigin
+from ringlet.cluster.messages import Code, Form, Machine, ProgramFile
+from ringlet.compiler.model_source import ModelSource
+from ringlet.model.code import PythonCode, code_for
+from ringlet.model.operation import Declaration, Operation
+from ringlet.native import targets
+from ringlet.options import CPU
+
+
+class LoadedUnit:
+    def __init__(self, function: LoadedFunction, name: str) -> None:
+        self._binary, self._name = function.binary, name
+
+    def ready_code(self, _: Machine) -> Code:
+        return ProgramFile(self._binary.contents(), self._name)
+
+    stream_code = ready_code
+
+
+@dataclass(frozen=True)
+class CompiledUnit:
+    """Code comes from the disk cache, so it is compiled for the first worker of each kind and for no other."""
+
+    job: Job
+    exact_types: frozenset[str] = frozenset()  # the inputs that must keep the type which their producer gave them
+
+    def ready_code(self, machine: Machine) -> Code | None:
+        """None where the code depends on the shapes."""
+        assert isinstance(self.job.origin, ModelOrigin)
+        code = code_for(self.job.origin.operations[0], machine.accelerators)
+        return code if isinstance(code, PythonCode) else None
+
+    def stream_code(self, machine: Machine) -> Code:
+        return ProgramFile(self._job_for(machine, {}).stream_binary().contents(), MAIN)
+
+    def plain_code(self, machine: Machine, forms: Sequence[Form]) -> Code:
+        job = self._job_for(
+            machine, {each.name: np.dtype(each.dtype) for each in forms if each.name in self.exact_types}
+        )
+        for each in forms:
+            job.interface.check_given_shape(each.name, each.shape)
+        values = {each.name: each.value() for each in forms if each.contents is not None}
+        shapes = {each.name: each.shape for each in forms}
+        is_declared = not values and job.interface.fixed_shapes == shapes
+        binary = (is_declared and job.declared_binary()) or job.plain_binary(shapes, values)
+        return ProgramFile(binary.contents(), MAIN)
+
+    def _job_for(self, machine: Machine, types: Mapping[str, np.dtype]) -> Job:
+        options, origin = self.job.options, self.job.origin
+        devices = tuple(name for name in options.execution.devices if name in (CPU, *machine.accelerators))
+        options = replace(options, execution=replace(options.execution, devices=devices or (CPU,)))
+        built_for = (targets.TARGETS[machine.target],) if options.target == "native" else targets.named(options.target)
+        if not any(map(targets.runs_here, built_for)):
+            built_for = (*built_for, targets.native())  # the cache checks a program by opening it
+        if types and isinstance(origin, ModelOrigin):
+            origin = _TypedOrigin(origin.operations, types)
+        return Job(origin, options, built_for)
+
+
+class _TypedOrigin(ModelOrigin):
+    def __init__(self, operations: Sequence[Operation], types: Mapping[str, np.dtype]) -> None:
+        super().__init__(operations)
+        self._types = types
+
+    @cached_property
+    def digest(self) -> str:
+        return cache.key(ModelOrigin(self.operations).digest, repr(self._types))
+
+    def source_for(self, accelerators: Sequence[str]) -> ModelSource:
+        return _TypedSource(self.operations, accelerators, self._types)
+
+
+class _TypedSource(ModelSource):
+    def __init__(self, operations: Sequence[Operation], accelerators: Sequence[str], types: Mapping[str, np.dtype]):
+        super().__init__(operations, accelerators)
+        self._types = types
+
+    def declaration(self, name: str) -> Declaration:
+        return Declaration(self._types[name], None) if name in self._types else super().declaration(name)
