@@ -7,7 +7,7 @@ from ringlet.errors import NoPlanError, RingletError
 from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ringlet import backend, cluster, signal
+    from ringlet import backend, signal
     from ringlet.api.codes import c_function, device_function, fragment
     from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
@@ -23,7 +23,6 @@ __all__ = [
     "backend",
     "bundle",
     "c_function",
-    "cluster",
     "compile",
     "device_function",
     "fragment",
