@@ -23,13 +23,17 @@ def with_options(workload, **options):
 
 
 def groups():
-    yield "Model", "Alone, µs", f"Each of {_GROUP}, µs", "Share"
+    yield "Model", "One alone, µs", f"Each of {_GROUP} in turn, µs", "Each together, µs", "Together / one alone"
     for name in ("silero-vad", "nsnet2", "dense-lstm", "tcn", "wavenet"):
         workload = with_options(WORKLOADS[name], group=_GROUP)
         streams = [workload.running_stream() for _ in range(_GROUP)]
-        times = microseconds({"alone": streams[0].step, "all": functools.partial(workload.program.step, streams)}, 1)
-        each = times["all"] / _GROUP
-        yield name, f"{times['alone']:.1f}", f"{each:.1f}", f"{each / times['alone']:.2f}"
+        ways = {
+            "alone": streams[0].step,
+            "in turn": lambda: [stream.step() for stream in streams],
+            "together": functools.partial(workload.program.step, streams),
+        }
+        times = np.divide([*microseconds(ways, 1).values()], [1, _GROUP, _GROUP])
+        yield name, *(f"{each:.1f}" for each in times), f"{times[2] / times[0]:.2f}"
 
 
 def _results(workload, steps=100):

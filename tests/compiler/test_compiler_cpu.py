@@ -149,3 +149,12 @@ def test_eight_bit_products_are_exact_at_the_ends_of_their_range(target):
     program = ringlet.compile(net.model(y=product), target=target)
     for zero in (0, 255):
         assert_same_bits(program.run({"x": x, "zero": np.uint8(zero)}), {"y": (x.astype(np.int32) - zero) @ weights})
+
+
+def test_elements_that_a_stride_skips_are_not_computed():
+    net = Network()
+    wide = net.Tanh(net.Conv(net.input("x", [1, 8, 41]), net.weights(8, 8, 1)))
+    model = net.model(y=net.Conv(net.Slice(wide, [1], [40], [2]), net.weights(4, 8, 2), strides=[6], dilations=[3]))
+    program, inputs = ringlet.compile(model), {"x": noise(1, 8, 41)}
+    assert_close(program.run(inputs), reference(model, inputs))
+    assert program._only().specialised(inputs).idle[0].report["multiply_adds"] == 8 * 8 * 12 + 4 * 8 * 2 * 6

@@ -1,34 +1,53 @@
-"""Shrinks every kernel to the region that its readers use."""
+"""Shrinks every kernel to the elements that its readers use: a range along each axis, and a stride within it."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, placed, rewrite
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Variable
-from ringlet.kernels.length import Length, Size
+from ringlet.kernels.index import Index, Ranges, Variable
+from ringlet.kernels.length import Length, Size, fixed
 
-Box = list[tuple[Size, Size]]  # both ends included
+
+@dataclass(frozen=True)
+class _Span:
+    low: int
+    high: Size  # included
+    stride: int = 1  # 0 for a single element
+
+    @property
+    def size(self) -> Size:
+        return (self.high - self.low) // (self.stride or 1) + 1
+
+    def __or__(self, other: _Span) -> _Span:
+        stride = math.gcd(self.stride, other.stride, self.low - other.low)
+        return _Span(min(self.low, other.low), max(self.high, other.high), stride)
 
 
 def trim(graph: Graph) -> Graph:
     boxes = _needed_boxes(graph)
     smaller = {
-        tensor: Tensor(tensor.name, tensor.dtype, tuple(high - low + 1 for low, high in box))
+        tensor: Tensor(tensor.name, tensor.dtype, shape)
         for tensor, box in boxes.items()
-        if box != _everything(tensor)
+        if (shape := tuple(span.size for span in box)) != tensor.shape
     }
 
     def shifted(load: Load, _: Place) -> Expression:
         if load.tensor not in smaller:
             return load
-        return smaller[load.tensor][(index - low for index, (low, _) in zip(load.indices, boxes[load.tensor]))]
+        spans = boxes[load.tensor]
+        return smaller[load.tensor][
+            ((index - span.low) // (span.stride or 1) for index, span in zip(load.indices, spans))
+        ]
 
     def trimmed(kernel: Kernel) -> Kernel:
         if kernel.output in smaller:
             variables = tuple(Variable(size) for size in smaller[kernel.output].shape)
-            body = kernel.at([variable.index + low for variable, (low, _) in zip(variables, boxes[kernel.output])])
+            body = kernel.at(
+                [each.index * span.stride + span.low for each, span in zip(variables, boxes[kernel.output])]
+            )
             kernel = replace(kernel, output=smaller[kernel.output], variables=variables, body=body)
         is_affected = any(tensor in smaller for tensor in kernel.inputs)
         return kernel.with_body(rewrite(kernel.body, replace=shifted)) if is_affected else kernel
@@ -36,26 +55,28 @@ def trim(graph: Graph) -> Graph:
     return graph.with_kernels(map(trimmed, graph.kernels)) if smaller else graph
 
 
-def _everything(tensor: Tensor) -> Box:
-    return [(0, size - 1) for size in tensor.shape]
+def _everything(tensor: Tensor) -> list[_Span]:
+    return [_Span(0, size - 1) for size in tensor.shape]
 
 
-def _needed_boxes(graph: Graph) -> dict[Tensor, Box]:
+def _needed_boxes(graph: Graph) -> dict[Tensor, list[_Span]]:
     boxes = {tensor: _everything(tensor) for tensor in (*graph.kept, *graph.recurrences)}
     for kernel in reversed(graph.kernels):
         box = boxes.setdefault(kernel.output, _everything(kernel.output))
-        for node, place in placed(kernel.body, Place(dict(zip(kernel.variables, box)))):
+        ranges = {variable: (span.low, span.high) for variable, span in zip(kernel.variables, box)}
+        for node, place in placed(kernel.body, Place(ranges)):
             if isinstance(node, Load) and node.tensor in graph.producers:
-                read = [
-                    _clamped(index.bounds(place.ranges), size) for index, size in zip(node.indices, node.tensor.shape)
-                ]
-                known = boxes.get(node.tensor, read)
-                boxes[node.tensor] = [(min(old[0], new[0]), max(old[1], new[1])) for old, new in zip(known, read)]
+                read = [_span(index, place.ranges, size) for index, size in zip(node.indices, node.tensor.shape)]
+                boxes[node.tensor] = [old | new for old, new in zip(boxes.get(node.tensor, read), read)]
     return boxes
 
 
-def _clamped(bounds: tuple[Size, Size], size: Size) -> tuple[Size, Size]:
-    if any(isinstance(each, Length) for each in (*bounds, size)):
-        return 0, size - 1
-    low = min(max(bounds[0], 0), size - 1)
-    return low, max(min(bounds[1], size - 1), low)
+def _span(index: Index, ranges: Ranges, size: Size) -> _Span:
+    bounds = index.bounds(ranges)
+    if any(isinstance(each, Length) for each in (*bounds, size)) or index.uses_length:
+        return _Span(0, size - 1)
+    low = min(max(fixed(bounds[0]), 0), fixed(size) - 1)
+    high = max(min(fixed(bounds[1]), fixed(size) - 1), low)
+    stride = math.gcd(*(factor for _, factor in index.terms)) or 1
+    first, last = low + (fixed(index.constant) - low) % stride, high - (high - fixed(index.constant)) % stride
+    return _Span(first, last, stride) if first < last else _Span(low, high, int(low < high))

@@ -120,32 +120,31 @@ class StreamEntry:
         single = Step(self.plan)
         if self.options.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
             return [single]
-        timings = self.plan.timings
-        largest = max(
-            own.elements
-            * own.dtype.itemsize
-            * timings[tensor].frames
-            // (timings[tensor].frames + timings[tensor].history)
-            for tensor, own in single.tensors.items()
-            if tensor in timings
-        )
-        # Large weights come from far away, and it pays to use them for more frames at once.
-        weights = sum(each.value.nbytes for each in self.plan.graph.readers if each.value is not None)
-        count = min(max(_BATCH_BYTES, weights // 16) // max(largest, 1), _MOST_BATCH_STEPS)
-        batch = Step(self.plan, count // 24 * 24 or count // 8 * 8 or count // 2 * 2 or 2)
+        batch = Step(self.plan, self._at_once(single))
         try:
             schedule(batch.procedure.nests)
         except UnorderedError:
             return [single]
         return [single, batch]
 
+    def _at_once(self, single: Step) -> int:
+        """How many steps' frames a kernel should take together."""
+        timings = self.plan.timings
+        largest = max(
+            own.elements * own.dtype.itemsize * timing.frames // (timing.frames + timing.history)
+            for tensor, own in single.tensors.items()
+            if (timing := timings.get(tensor))
+        )
+        # Large weights come from far away, and it pays to use them for more frames at once.
+        weights = sum(each.value.nbytes for each in self.plan.graph.readers if each.value is not None)
+        count = min(max(_BATCH_BYTES, weights // 16) // max(largest, 1), _MOST_BATCH_STEPS)
+        return count // 24 * 24 or count // 8 * 8 or count // 2 * 2 or 2
+
     @cached_property
     def procedures(self) -> dict[str, Procedure]:
         """By their names in ringlet_entry."""
-        found, size = (
-            dict(zip(("single", "batch"), (step.procedure for step in self.steps))),
-            self.options.execution.group,
-        )
+        found = dict(zip(("single", "batch"), (step.procedure for step in self.steps)))
+        size = self.options.execution.group
         return found | {"group": grouped(found["single"], size)} if size > 1 else found
 
     @cached_property

@@ -80,6 +80,7 @@ class CpuWriter:
     def tile_text(self, nest: Nest) -> str:
         tile = self._layouts.tiles[nest]
         along = f"{tile.vectors} x {tile.lanes} lanes of {tile.along.extent}" if tile.along else "scalar"
+        along += f", stacked over {tile.stacked.extent}" if tile.stacked else ""
         return along + (f", {tile.rows} rows of {tile.across.extent}" if tile.across else "")
 
     def _statements(self, item: Nest | Loop, outer: Sequence[Variable], is_split: bool = False) -> Iterator[str]:

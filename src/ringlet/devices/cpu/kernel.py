@@ -144,14 +144,16 @@ class KernelWriter(LoopWriter):
         return self._tile.lanes if point.lane is None and self._tile.along in variables else 1
 
     def _relevant(self, node: Expression, point: Point) -> Point:
-        is_along, is_across = self._tile.along in node.variables, self._tile.across in node.variables
-        return Point(point.vector * is_along, point.row * is_across, point.lane if is_along else None)
+        tile, variables = self._tile, node.variables
+        vector, row = point.vector * (tile.over_vectors in variables), point.row * (tile.across in variables)
+        return Point(vector, row, point.lane if tile.along in variables else None)
 
     def _index(self, index: Index, point: Point) -> str:
         """At the first lane of the point."""
         tile, shifts = self._tile, dict[Variable | None, int]()
-        if tile.along:
-            shifts[tile.along] = tile.offsets(tile.along)[point.vector] + (point.lane or 0)
+        if tile.over_vectors:
+            shifts[tile.over_vectors] = tile.offsets(tile.over_vectors)[point.vector]
+        shifts[tile.along] = shifts.get(tile.along, 0) + (point.lane or 0)
         shifts[tile.across] = point.row
         if index.is_affine:
             index += sum((index.stride(each) or 0) * shift for each, shift in shifts.items() if each)
@@ -263,7 +265,7 @@ class KernelWriter(LoopWriter):
         if not (found := self._packed[load]):
             return None
         packed, pointer = found
-        offset = point.row * packed.row_stride + point.vector * self._tile.lanes + (point.lane or 0)
+        offset = point.row * packed.row_stride + point.vector * packed.vector_stride + (point.lane or 0)
         terms = [(stride, self._counters[each]) for each, stride in packed.strides.items()]
         return f"{pointer}[{sum_text(terms, offset)}]"
 

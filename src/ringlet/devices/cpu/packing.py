@@ -19,11 +19,12 @@ _MOST_GROWTH = 4  # a constant that is read through a sliding window would blow 
 
 @dataclass(frozen=True)
 class Packed:
-    """An element is at `sum(stride * counter) + row * row_stride + vector * lanes`, counting tiles for a tiled loop."""
+    """An element is at the sum of each stride times its row, vector or counter. A tiled loop counts tiles."""
 
     table: np.ndarray
     strides: dict[Variable, int]
     row_stride: int
+    vector_stride: int
 
 
 def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
@@ -35,7 +36,7 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
         return None
     within = {
         each: np.add.outer(tile.offsets(each), np.arange(tile.lanes if each is tile.along else 1)).ravel()
-        for each in (tile.across, tile.along)
+        for each in (tile.across, tile.stacked, tile.along)
         if each is not None and each in used
     }
     shape = [*map(tile.count, used), *map(len, within.values())]
@@ -54,7 +55,8 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
     # Indices leave the tensor only under a choice that is not taken.
     table = value[tuple(np.clip(index.values(grids), 0, size - 1) for index, size in zip(load.indices, value.shape))]
     strides = {variable: math.prod(shape[axis + 1 :]) for axis, variable in enumerate(used)}
-    return Packed(np.broadcast_to(table, shape), strides, shape[-1] if tile.along in within else 1)
+    row_stride = math.prod(len(offsets) for each, offsets in within.items() if each is not tile.across)
+    return Packed(np.broadcast_to(table, shape), strides, row_stride, tile.lanes if tile.along in within else 1)
 
 
 def next_panel(

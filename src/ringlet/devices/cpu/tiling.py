@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ringlet.devices.cpu.arithmetic import ELEMENTARY, is_elementary
 from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
@@ -20,7 +20,7 @@ from ringlet.native.targets import Target
 LINE_BYTES = 64
 _LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads of up to 32 bytes
 _TILE_OVERHEAD = 6
-_MOST_ACCUMULATORS = 24
+_MOST_ACCUMULATORS, _MOST_STACKED = 24, 4
 _FIRST_CACHE_BYTES = 24 << 10  # that one operand can count on
 _SECOND_CACHE_BYTES_PER_LANE = 40 << 10  # processors with wider vectors have larger caches
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
@@ -34,13 +34,18 @@ class Tile:
     vectors: int = 1
     across: Variable | None = None
     rows: int = 1
+    stacked: Variable | None = None  # what the vectors run over instead, where one is as long as `along`
     cost: float = 0
+
+    @property
+    def over_vectors(self) -> Variable | None:
+        return self.stacked or self.along
 
     def offsets(self, variable: Variable) -> list[int]:
         """Where each vector or row starts, from the start of the tile."""
-        if variable is self.along:
+        if variable is self.along and not self.stacked:
             return [min(vector * self.lanes, fixed(variable.extent) - self.lanes) for vector in range(self.vectors)]
-        return list(range(self.rows if variable is self.across else 1))
+        return list(range(self.rows if variable is self.across else self.vectors if variable is self.stacked else 1))
 
     def width(self, variable: Variable) -> int:
         return self.offsets(variable)[-1] + (self.lanes if variable is self.along else 1)
@@ -52,7 +57,7 @@ class Tile:
     def copies(self, expression: Expression) -> int:
         """How many values of an expression one tile needs."""
         variables = expression.variables
-        return (self.vectors if self.along in variables else 1) * (self.rows if self.across in variables else 1)
+        return (self.vectors if self.over_vectors in variables else 1) * (self.rows if self.across in variables else 1)
 
 
 def _instructions(node: Expression) -> float:
@@ -97,7 +102,7 @@ class _Work:
         cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
         cost += self.elementary * -(-points // SIDE_BY_SIDE)  # the wait for each group's chain of instructions
         cost *= math.prod(map(tile.count, self.nest.variables))
-        return Tile(tile.along, tile.lanes, tile.vectors, tile.across, tile.rows, cost + points)
+        return replace(tile, cost=cost + points)
 
     def _straddling(self, tile: Tile, load: Load) -> float:
         """How often a vector lies across two cache lines, as it does in a window that slides along the lanes."""
@@ -125,11 +130,18 @@ class _Work:
                 yield Tile(along, lanes)
                 continue
             most = _MOST_ACCUMULATORS if self.reduce else SIDE_BY_SIDE
-            for vectors in _even_sizes(-(-fixed(along.extent) // lanes) if along else 1, most):
-                yield Tile(along, lanes, vectors)
-                for across in (each for each in reversed(free) if each is not along):  # ties go to near rows
+            others = [each for each in reversed(free) if each is not along]  # ties go to near rows
+            count = -(-fixed(along.extent) // lanes) if along else 1
+            shapes: list[tuple[int, Variable | None]] = [(vectors, None) for vectors in _even_sizes(count, most)]
+            if along and count == 1 and self.reduce:
+                shapes += [
+                    (size, each) for each in others for size in _even_sizes(fixed(each.extent), _MOST_STACKED)[1:]
+                ]
+            for vectors, stacked in shapes:
+                yield Tile(along, lanes, vectors, stacked=stacked)
+                for across in (each for each in others if each is not stacked):
                     for rows in _even_sizes(fixed(across.extent), most // vectors)[1:]:
-                        yield Tile(along, lanes, vectors, across, rows)
+                        yield Tile(along, lanes, vectors, across, rows, stacked)
 
 
 def _even_sizes(total: int, most: int) -> list[int]:
