@@ -161,7 +161,7 @@ def mel(
         def element(*at: Index) -> Expression:
             return reduce_over("dot", weights.shape[1:], lambda k: (x[(*at[:-2], k, at[-1])], weights[at[-2], k]))
 
-        return builder.compute((*x.shape[:-2], bands, x.shape[-1]), element, "matmul")
+        return builder.compute((*x.shape[:-2], bands, x.shape[-1]), element)
 
     return _SignalCode("mel", [weights.value, bands], weights.elements, [2], lower)
 

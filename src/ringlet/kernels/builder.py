@@ -46,11 +46,11 @@ def constant(value: Any, dtype: Any = None, name: str = "constant") -> Tensor:
     return Tensor(name, array.dtype, array.shape, array)
 
 
-def define(name: str, shape: Iterable[Size], element: Callable[..., Expression], origin: str, tag: str = "") -> Kernel:
+def define(name: str, shape: Iterable[Size], element: Callable[..., Expression], origin: str) -> Kernel:
     """The kernel whose element at some indices is `element(*indices)`."""
     variables = tuple(Variable(size) for size in shape)
     body = element(*(variable.index for variable in variables))
-    return Kernel(Tensor(name, body.dtype, tuple(each.extent for each in variables)), variables, body, origin, tag)
+    return Kernel(Tensor(name, body.dtype, tuple(each.extent for each in variables)), variables, body, origin)
 
 
 def check_shape(shape: Sequence[Size]) -> None:
@@ -86,10 +86,10 @@ class Builder:
         kernel = define(tensor.name, tensor.shape, element, self.origin)
         self.kernels[tensor] = Kernel(tensor, kernel.variables, kernel.body, self.origin)
 
-    def compute(self, shape: Iterable[Size], element: Callable[..., Expression], tag: str = "") -> Tensor:
+    def compute(self, shape: Iterable[Size], element: Callable[..., Expression]) -> Tensor:
         sizes = tuple(size if isinstance(size, Length) else int(size) for size in shape)
         check_shape(sizes)
-        kernel = define(self.name, sizes, element, self.origin, tag)
+        kernel = define(self.name, sizes, element, self.origin)
         output = kernel.output
         if 0 in sizes and output.time_axis is None:
             return constant(np.zeros(sizes, output.dtype), name=self.name)

@@ -36,7 +36,6 @@ class Kernel:
     variables: tuple[Variable, ...]
     body: Expression
     origin: str  # the node or operation that this came from, for messages
-    tag: str = ""  # "matmul", "convolution", ...: what a device with whole operators may use instead
 
     @cached_property
     def inputs(self) -> tuple[Tensor, ...]:

@@ -39,7 +39,7 @@ class Repetition:
             return self.read(load.tensor, iteration.index, load.indices)
 
         body = rewrite(kernel.body, replace=read)
-        return Kernel(output, (iteration, *kernel.variables), body, kernel.origin, kernel.tag)
+        return Kernel(output, (iteration, *kernel.variables), body, kernel.origin)
 
 
 def scan(

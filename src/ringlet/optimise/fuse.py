@@ -57,7 +57,7 @@ def _fused(graph: Graph, producer: Kernel, reader: Kernel) -> Kernel | None:
     if body.size > _LARGEST_BODY or len(_reductions_at_once(body)) > 1:
         return None
     leader = producer if producer.body.has_reduction or reader.is_view else reader
-    return replace(reader, body=body, origin=leader.origin, tag=leader.tag)
+    return replace(reader, body=body, origin=leader.origin)
 
 
 def _keeps_its_loops(graph: Graph, producer: Kernel, reader: Kernel, loads: list[Load]) -> bool:

@@ -52,7 +52,7 @@ def _slide(kernel: Kernel, sliding: set[Tensor]) -> tuple[Kernel, Kernel] | None
             return kernel.at((call.index, *replaced(at, axis, at[axis] - call.index * shift)))
 
         shape = replaced(kernel.output.shape[1:], axis, (call.extent - 1) * shift + variable.extent)
-        frames = define(kernel.output.name, shape, element, kernel.origin, kernel.tag)
+        frames = define(kernel.output.name, shape, element, kernel.origin)
         if call not in frames.body.variables:
             place = replaced(kernel.indices[1:], axis, variable.index + call.index * shift)
             return frames, kernel.with_body(frames.output[place])

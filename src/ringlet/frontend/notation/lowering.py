@@ -16,7 +16,6 @@ from ringlet.kernels.expression import (
     INT64,
     Apply,
     Expression,
-    Load,
     Place,
     Reduce,
     Tensor,
@@ -62,7 +61,7 @@ class Lowering:
                 return body.substitute(dict(zip(self._axes, at)))
 
             if 0 in shape or all(term.subject is not target for term in value.walk()):
-                return self._builder.compute(shape, element, "matmul" * _is_matrix_product(body, self._axes))
+                return self._builder.compute(shape, element)
             self._builder.fill(own, element)
             return own
 
@@ -243,11 +242,3 @@ def _compares_indices(test: Term) -> bool:
 
 def _outer_reductions(term: Term) -> int:
     return 1 if term.kind == "reduce" else sum(map(_outer_reductions, term.operands))
-
-
-def _is_matrix_product(body: Expression, axes: tuple[Variable, ...]) -> bool:
-    if not isinstance(body, Reduce) or body.kind != "dot" or len(body.over) != 1 or len(axes) != 2:
-        return False
-    row, column, depth = (variable.index for variable in (*axes, *body.over))
-    reads = [operand.indices for operand in body.operands if isinstance(operand, Load)]
-    return reads == [(row, depth), (depth, column)]

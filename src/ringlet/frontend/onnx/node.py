@@ -83,8 +83,8 @@ class Node:
     def axis(self, rank: int, default: Any = _REQUIRED) -> int:
         return normal_axis(self.attribute("axis", default), rank)
 
-    def compute(self, shape: Iterable[Size], element: Callable[..., Expression], tag: str = "") -> Tensor:
-        return self.builder.compute(shape, element, tag)
+    def compute(self, shape: Iterable[Size], element: Callable[..., Expression]) -> Tensor:
+        return self.builder.compute(shape, element)
 
     def call_all(self, kind: str, /, *inputs: Tensor | None, **attributes: Any) -> list[Any]:
         """Lowers another operator, as a part of this one."""

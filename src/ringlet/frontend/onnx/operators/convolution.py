@@ -98,7 +98,7 @@ def convolve(node: Node, data: Tensor, weights: Tensor, offset: Tensor | None = 
 
         return reduce_over("dot", [*taps, depth], term)
 
-    return node.compute((data.shape[0], outputs, *(window.count for window in windows)), element, "convolution")
+    return node.compute((data.shape[0], outputs, *(window.count for window in windows)), element)
 
 
 @operator("Conv")
@@ -165,7 +165,7 @@ def pool(node: Node, kind: str, data: Tensor, windows: Sequence[Window]) -> Tens
         taps = [window.taps for window in windows]
         return reduce_over(kind, taps, lambda *inner: padded[(*at[:2], *window_indices(windows, at[2:], inner))])
 
-    return node.compute((*data.shape[:2], *(window.count for window in windows)), element, "pool")
+    return node.compute((*data.shape[:2], *(window.count for window in windows)), element)
 
 
 @operator("MaxPool")

@@ -48,7 +48,7 @@ def matrix_product(builder: Builder, left: Tensor, right: Tensor, offset: Tensor
             ),
         )
 
-    return builder.compute(batch + rows + columns, element, "matmul")
+    return builder.compute(batch + rows + columns, element)
 
 
 @operator("MatMul")

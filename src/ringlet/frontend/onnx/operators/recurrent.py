@@ -45,7 +45,7 @@ class _Cell:
             total = given[row, gate + first] if given else reduce_over("dot", vector.shape[1:], term)
             return total + bias[self.direction, gate + first + weights.shape[1] * recurrent] if bias else total
 
-        return builder.compute((vector.shape[0], len(gates) * self.width), element, "matmul")
+        return builder.compute((vector.shape[0], len(gates) * self.width), element)
 
     def _gates(self, builder: Builder, frame: Tensor, state: Tensor, gates: range) -> Tensor:
         parts = self._project(builder, frame, False, gates), self._project(builder, state, True, gates)

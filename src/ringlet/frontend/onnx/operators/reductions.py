@@ -29,7 +29,7 @@ def reduce(builder: Builder, kind: str, data: Tensor, axes: Collection[int]) -> 
 
         return reduce_over(kind, [data.shape[axis] for axis in ordered], term)
 
-    return builder.compute([1 if axis in axes else size for axis, size in enumerate(data.shape)], element, "reduction")
+    return builder.compute([1 if axis in axes else size for axis, size in enumerate(data.shape)], element)
 
 
 def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
