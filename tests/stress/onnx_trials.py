@@ -60,6 +60,14 @@ def reference_outcome(data, inputs):
         return str(failure)
 
 
+def has_finite_constants(data):
+    graph = onnx.ModelProto.FromString(data).graph
+    floats = [[each.f, *each.floats] for node in graph.node for each in node.attribute]
+    tensors = [each for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT]
+    floats += [np.frombuffer(each.raw_data, np.float32, len(each.raw_data) // 4) for each in tensors]
+    return all(np.isfinite(each).all() for each in floats)
+
+
 def trial(capped, data, inputs, options):
     """One of "refused", "compiled", "unchecked" (the reference refuses it), "equal", "wrong" and "fault"; and why."""
     inputs = fitted(data, inputs)
@@ -69,12 +77,16 @@ def trial(capped, data, inputs, options):
         return "fault", "it crashed, or passed its cap on time"
     if verdict != "ran":
         return verdict, results
+    if not has_finite_constants(data):
+        return "unchecked", "the standard leaves open where a NaN spreads"
     try:
         expected = capped(reference_outcome, data, inputs)
     except DiedError:
         expected = "the reference crashed"
     if isinstance(expected, str):
         return "unchecked", expected
+    for update in set(options.get("states", {}).values()) - expected.keys():
+        del results[update]
     try:
         assert_close(results, expected, 1e-2 if any(each.dtype == np.float16 for each in results.values()) else 2e-4)
     except AssertionError as difference:

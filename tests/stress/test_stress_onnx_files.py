@@ -8,9 +8,10 @@ import time
 import warnings
 
 import numpy as np
+import onnx
 import pytest
 from api.stream_cases import CAUSAL, REFLECTED, STATEFUL, TWO_RATES
-from networks import Network, noise
+from networks import Network, assert_close, noise, reference
 from onnx.backend.test.loader import load_model_tests
 from onnx_operators.test_operators_conformance import RANDOM, arrays, in_scope
 from stream.random_signal_networks import RandomNetwork
@@ -85,3 +86,30 @@ def test_endless_padding_along_time(frames):
     model = net.model(y=net.Neg(net.Pad(net.input("x", ["time"]), [frames, 0])))
     with pytest.raises(ringlet.RingletError, match=r"Pad.*past the limit"):
         ringlet.compile(model, time={"x": 0})
+
+
+def parsed(text):
+    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18, "local" : 1]> {text}')
+
+
+def test_a_branch_may_define_a_name_that_the_outer_graph_has():
+    model = parsed("""outer (bool c, float[1] x) => (float[1] y) {
+        same = Neg(x)
+        inner = If(c) <then_branch = one () => (float[1] a) { same = Add(x, x)  a = Abs(same) },
+                       else_branch = other () => (float[1] b) { b = Abs(same) }>
+        y = Add(inner, same) }""")
+    assert [ringlet.compile(model).run({"c": c, "x": [3]})["y"][0] for c in (True, False)] == [3, 0]
+
+
+def test_a_function_may_not_define_its_own_input():
+    model = parsed("""outer (float[1] x) => (float[1] y) { y = local.Own(x, x) }
+        <domain: "local", opset_import: ["" : 18]> Own (a, b) => (b) { b = Neg(a) }""")
+    with pytest.raises(ringlet.RingletError, match="'b' is defined twice"):
+        ringlet.compile(model)
+
+
+def test_the_statistics_of_a_layer_have_the_stashed_type():
+    net, inputs = Network(), {"x": noise(2, 3).astype(np.float64)}
+    y, mean, scale = net.LayerNormalization(net.input("x", [2, 3], np.float64), np.ones(3), outputs=3)
+    model = net.model(y=y, mean=mean, scale=scale)
+    assert_close(ringlet.compile(model).run(inputs), reference(model, inputs))

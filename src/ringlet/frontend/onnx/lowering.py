@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -92,9 +92,9 @@ class _Scope:
             self.values[name] = constant(self.file.array(self.values[name]), name=name)
         return self.values[name]
 
-    def run(self, operations: Sequence[Operation], builder: Builder) -> None:
+    def run(self, operations: Sequence[Operation], builder: Builder, given: Container[str] = ()) -> None:
+        """A given value stands, even if a node that is needed for another output computes it too."""
         require(self.depth <= MAXIMUM_NESTING, _TOO_DEEP)
-        given = {name for each in operations for name in each.outputs if name in self.values}
         for operation in operations:
             node = operation.code
             builder.origin, builder.name = operation.name, next(iter(operation.outputs), "")
@@ -151,18 +151,25 @@ class _Scope:
         opsets = self.opsets | opsets_of(function)
         scope = replace(self, opsets=opsets, values=values, references=references, depth=self.depth + 1)
         wanted = [name for name, outer in zip(function.output, node.output) if outer]
-        results = dict(zip(wanted, scope._body(list(function.node), wanted, builder)))
+        results = dict(zip(wanted, scope._body(list(function.node), function.input, wanted, builder)))
         return [results.get(name) for name in function.output]
 
     def subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder) -> list[Value]:
         values: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
         values.update(zip((value.name for value in graph.input), arguments))
         scope = replace(self, values=ChainMap(values, self.values), depth=self.depth + 1)
-        return scope._body(list(graph.node), [value.name for value in graph.output], builder)
+        return scope._body(list(graph.node), list(values), [value.name for value in graph.output], builder)
 
-    def _body(self, nodes: list[onnx.NodeProto], outputs: list[str], builder: Builder) -> list[Value]:
-        stamp = builder.origin, builder.name
-        self.run(plan(operations_of(nodes), self.values, outputs).operations, builder)
+    def _body(
+        self, nodes: list[onnx.NodeProto], own: Iterable[str], outputs: list[str], builder: Builder
+    ) -> list[Value]:
+        """`own` are its inputs and constants. What its nodes define hides any outer value of the same name."""
+        stamp, operations = (builder.origin, builder.name), operations_of(nodes)
+        defined = [name for each in operations for name in each.outputs]
+        for name, count in Counter(filter(None, [*own, *defined])).items():
+            require(count == 1, f"{name!r} is defined twice in its body; export the model again")
+        read = {*outputs, *(name for each in operations for name in each.inputs)}.difference(defined)
+        self.run(plan(operations, sorted(name for name in read if name in self.values), outputs).operations, builder)
         builder.origin, builder.name = stamp
         return [self.value(name) for name in outputs]
 
@@ -217,7 +224,7 @@ def lower(
 ) -> dict[str, Tensor | Bounded]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
     scope = _Scope(file, file.opsets, _functions(file), {**file.weights, **given})
-    scope.run(plan_nodes(file, list(given), wanted).operations, builder)
+    scope.run(plan_nodes(file, list(given), wanted).operations, builder, given)
     outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor | Bounded)}
     if sequences := [name for name in wanted if name not in outputs]:
         raise RingletError(f"the output {sequences[0]!r} is a sequence or is empty; ask for tensors with `outputs`")

@@ -8,6 +8,7 @@ from ringlet.frontend.onnx.node import Node, operator, require
 from ringlet.frontend.onnx.operators.elementwise import where_less
 from ringlet.frontend.onnx.operators.reductions import mean, position_of_extreme, reduce
 from ringlet.frontend.onnx.precision import converted
+from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.expression import Expression, Tensor, apply, cast, position, reduce_over
@@ -89,7 +90,10 @@ def layer_normalisation(node: Node) -> list[Tensor]:
     result = elementwise(node.builder, lambda x, gain: x * gain, result, node[1])
     if node.optional(2):
         result = elementwise(node.builder, lambda x, bias: x + bias, result, node[2])
-    return [result, centre, scale]
+    if node.output_count < 2:
+        return [result]
+    stashed = element_type(node.attribute("stash_type", 1))
+    return [result, *(converted(node.builder, each, stashed) for each in (centre, scale))]
 
 
 @operator("Hardmax")
