@@ -21,6 +21,12 @@ image = numpy.zeros((1, 3, 8, 8), numpy.float32)
 model = onnx.load("model.onnx")
 """
 
+CLUSTER_VARIABLES = """
+import ringlet
+
+program, files, client = ringlet.compile(model, time={"audio": 1}, hop=256), ["noisy.wav"], None
+"""
+
 
 def speech_detector():
     net = Network()
@@ -45,7 +51,7 @@ def object_detector():
 def provide(page, folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
     shutil.copy(ROOT / "examples" / "speech.wav", folder / "noisy.wav")
-    (folder / "given.py").write_text(VARIABLES)
+    (folder / "given.py").write_text(VARIABLES + CLUSTER_VARIABLES * (page.name == "cluster.md"))
     for name, model in {"model": speech_detector(), "denoiser": denoiser(), "gtcrn": masking_network()}.items():
         onnx.save(model, folder / f"{name}.onnx")
     if page.name == "oaax.md":  # Ringlet's own runtime stands in for another vendor's
