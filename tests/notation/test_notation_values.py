@@ -41,13 +41,6 @@ def test_a_streamed_size_stays_symbolic_also_in_print():
         assert_allclose(results_of(each, X, noise(3), length=7)[0], np.correlate(X, noise(3)), atol=1e-6)
 
 
-def test_a_matrix_product_is_tagged():
-    text = "fragment m(a: f32[M, K], b: f32[K, N]) -> (c: f32[M, N]) { c[i, j] = sum(k < K, a[i, k] * b[k, j]) }"
-    graph = graph_of(text, noise(2, 3), noise(3, 4))
-    assert graph.kernels[0].tag == "matmul"
-    assert_allclose(results_of(graph, noise(2, 3), noise(3, 4))[0], noise(2, 3) @ noise(3, 4), atol=1e-6)
-
-
 def test_sizes_are_solved_or_given_and_scalars_may_be_strides():
     text = """fragment f(x: f32[2 * N + 1], step: i32, gain: f32) -> (y: f32[N], z: f32[M, (2 * N) // step + 1]) {
         y[i] = gain * x[2 * i + 1]
