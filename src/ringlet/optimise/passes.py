@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ringlet.kernels.graph import Graph
+from ringlet.optimise.blocking import block_products
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.matrices import use_structure
@@ -31,4 +32,6 @@ def optimise(graph: Graph, options: Options, hop: int | None = None) -> Graph:
     graph = embed(graph, into_outputs=hop is not None)
     if options.weights != "float32":
         graph = narrow_weights(graph, options.weights, own_tensors)
+    if not options.execution.accelerators:
+        graph = block_products(graph)
     return fuse(split_reductions(pair_products(graph), hop or 1))

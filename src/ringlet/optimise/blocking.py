@@ -1,0 +1,107 @@
+"""Arranges large matrix products so that what they read again stays in the processor's nearest caches.
+
+Like `split_reductions` this may change the order of a sum, so it runs once, before any code is specialised.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+from ringlet.kernels.builder import define
+from ringlet.kernels.expression import Expression, Load, Place, Reduce, Tensor, choose, reduction, rewrite
+from ringlet.kernels.graph import Graph, Kernel
+from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.length import fixed
+
+_WIDTH = 16  # of a panel: a cache line of float32, and a whole number of vectors on every target
+_TERMS = 384  # of a short sum: that many cache lines leave room in the first-level cache
+_MOST_SUMS = 16  # in one chain
+_FEWEST_USES = 48  # of each element of a factor, to pay for the extra passes over memory
+_FEWEST_CHAINED = 1 << 16  # elements of the smaller factor; fewer stay in the second-level cache as they are
+_FEWEST_COPIED = 1 << 14  # elements of one matrix
+
+# Gives what replaces a product in a kernel, and adds the kernels which that reads to the list.
+_Change = Callable[[Reduce, Kernel, list[Kernel]], Expression]
+
+
+def block_products(graph: Graph) -> Graph:
+    return _changed(_changed(graph, _as_chain), _through_panels)
+
+
+def _changed(graph: Graph, change: _Change) -> Graph:
+    def parts(kernel: Kernel) -> list[Kernel]:
+        def changed(product: Reduce, place: Place) -> Expression:
+            is_plain = product.kind == "dot" and not place.conditions and not place.reduced
+            return change(product, kernel, added) if is_plain else product
+
+        added: list[Kernel] = []
+        is_streamed = any(tensor.time_axis is not None for tensor in (kernel.output, *kernel.inputs))
+        if is_streamed or not kernel.body.has_reduction or kernel.output in graph.recurrences:
+            return [kernel]
+        body = rewrite(kernel.body, replace=changed, kind=Reduce)
+        return [*added, kernel.with_body(body)] if added else [kernel]
+
+    return graph.with_kernels(part for kernel in graph.kernels for part in parts(kernel))
+
+
+def _points(variables: Iterable[Variable]) -> int:
+    return math.prod(fixed(variable.extent) for variable in variables)
+
+
+def _as_chain(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Expression:
+    """A long sum as short ones, each added to the total of those before."""
+    left, right = (factor.variables for factor in product.operands)
+    uses, terms = min(_points(left - right), _points(right - left)), _points(product.over)
+    if terms < 2 * _TERMS or uses < _FEWEST_USES or uses * terms < _FEWEST_CHAINED:
+        return product
+    longest = max(product.over, key=lambda variable: fixed(variable.extent))
+    extent = fixed(longest.extent)
+    size = math.ceil(extent / min(terms // _TERMS, _MOST_SUMS) / _WIDTH) * _WIDTH
+
+    def short(start: int) -> Expression:
+        part = Variable(min(size, extent - start))
+        factors = (factor.substitute({longest: part.index + start}) for factor in product.operands)
+        return reduction("dot", [part if each is longest else each for each in product.over], *factors)
+
+    total = short(0)
+    for start in range(size, extent, size):
+        tensor = Tensor(kernel.output.name, total.dtype, kernel.output.shape)
+        added.append(Kernel(tensor, kernel.variables, total, kernel.origin))
+        total = tensor[kernel.indices] + short(start)
+    return total
+
+
+def _is_direct(factor: Expression) -> bool:
+    """Whether it is read straight from a tensor known only at run time. Constants are packed while compiling."""
+    return isinstance(factor, Load) and factor.tensor.value is None and all(each.is_affine for each in factor.indices)
+
+
+def _through_panels(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Expression:
+    """Copies one factor into narrow panels, where it would be read a little from each of many far-apart rows."""
+    left, right = product.operands
+    column = next((each for each in reversed(kernel.variables) if each in left.variables ^ right.variables), None)
+    factor, other = (left, right) if column in left.variables else (right, left)
+    terms = [each for each in product.over if each in factor.variables]
+    if (
+        column is None
+        or not all(map(_is_direct, product.operands))
+        or fixed(column.extent) < 2 * _WIDTH
+        or _points([column, *terms]) < _FEWEST_COPIED
+        or _points(other.variables - factor.variables) < _FEWEST_USES
+        or _points(factor.variables) > factor.loads[0].tensor.elements  # a sliding window would blow up
+    ):
+        return product
+    batch = [each for each in kernel.variables if each in factor.variables and each is not column]
+    whole, rest = divmod(fixed(column.extent), _WIDTH)
+
+    def element(panel: Index, *at: Index) -> Expression:
+        def of_panel(number: Index | int) -> Expression:
+            return factor.substitute({**dict(zip((*batch, *terms), at)), column: at[-1] + number * _WIDTH})
+
+        return choose([whole - 1 - panel], of_panel(panel), choose([rest - 1 - at[-1]], of_panel(whole), 0))
+
+    shape = (whole + (rest > 0), *(each.extent for each in (*batch, *terms)), _WIDTH)
+    added.append(panels := define(factor.loads[0].tensor.name, shape, element, kernel.origin))
+    indices = (column.index // _WIDTH, *(each.index for each in (*batch, *terms)), column.index % _WIDTH)
+    return reduction("dot", product.over, panels.output[indices], other)
