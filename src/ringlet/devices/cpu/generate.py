@@ -10,6 +10,7 @@ from ringlet.devices.c_text import c_index
 from ringlet.devices.code import Memory, Placement, Weights
 from ringlet.devices.cpu.kernel import KernelWriter
 from ringlet.devices.cpu.layout import Layouts
+from ringlet.devices.cpu.sparse import SparseWriter, is_sparse, rectified_tensors
 from ringlet.devices.tasks import Task
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.index import Variable
@@ -51,6 +52,7 @@ class CpuWriter:
         self._procedure, self._layouts, self._memory, self._weights = procedure, layouts, memory, weights
         self._arguments = {tensor: number for number, tensor in enumerate(procedure.storage)}
         self._functions: dict[tuple[str, str, str], str] = {}
+        self._rectified = rectified_tensors(procedure)
         self._tasks: list[str] = []
         self._weight_bytes: dict[Nest, int] = {}
 
@@ -93,7 +95,8 @@ class CpuWriter:
             yield "}"
             return
         tile, placements = self._layouts.tiles[item], self._memory.placements
-        function = KernelWriter(item, tile, placements, self._weights, outer, self._procedure).function(is_split)
+        writer = SparseWriter if is_sparse(item, self._rectified) else KernelWriter
+        function = writer(item, tile, placements, self._weights, outer, self._procedure).function(is_split)
         self._weight_bytes[item] = function.weight_bytes
         kind = "INLINE" if outer else "static __attribute__((noinline))"
         if item.when is When.EDGE:

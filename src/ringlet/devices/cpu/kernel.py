@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,12 +100,13 @@ class KernelWriter(LoopWriter):
         loops = loop_order(nest, self._tile, self._placements[nest.output].strides)
         loops = [variable for variable in loops if variable not in written_at_once]
         shared = self._shared_loops(loops) if is_split else 0
+        self._before_loops()
         with self._joint(loops[:shared]) if is_split else nullcontext(), self._nested(loops[shared:]):
-            for reduce in dict.fromkeys(node for node in _unconditional(nest.body) if isinstance(node, Reduce)):
+            for reduce in dict.fromkeys(node for node in unconditional(nest.body) if isinstance(node, Reduce)):
                 self._reduce(reduce, self._points)
             for start in range(0, len(self._points), SIDE_BY_SIDE):
                 group = self._points[start : start + SIDE_BY_SIDE]
-                for node in filter(is_elementary, _unconditional(nest.body)):
+                for node in filter(is_elementary, unconditional(nest.body)):
                     self._side_by_side(node, group)
                 for point in group:
                     self._store(nest.body, point)
@@ -126,6 +127,12 @@ class KernelWriter(LoopWriter):
             {source: dtype for source, (_, dtype) in self._pointers.items()},
             self._weight_bytes,
         )
+
+    def _before_loops(self) -> None:
+        """Writes what all tiles share."""
+
+    def _terms(self, node: Reduce, work: int) -> AbstractContextManager[None]:
+        return self._nested(node.over, work)
 
     def _applied(self, function: str, arguments: Sequence[Value], dtype: np.dtype) -> str:
         return apply_text(function, arguments, dtype)
@@ -229,7 +236,7 @@ class KernelWriter(LoopWriter):
             self._line(
                 f"{c_type(node.dtype, total.lanes)} {total.text} = {c_number(neutral_value(node.kind, node.dtype))};"
             )
-        with self._nested(node.over, len(totals) * (node.size - len(node.operands))):
+        with self._terms(node, len(totals) * (node.size - len(node.operands))):
             for point, total in totals.items():
                 self._accumulate(node, total, point)
             for load in node.loads:
@@ -352,8 +359,8 @@ def _core(nest: Nest) -> tuple[Index, ...]:
     return nest.indices[len(nest.indices) - nest.call.rank :] if nest.call else ()
 
 
-def _unconditional(node: Expression) -> Iterator[Expression]:
+def unconditional(node: Expression) -> Iterator[Expression]:
     """What is evaluated once for every element, the innermost first."""
     for argument in node.arguments if isinstance(node, Apply) else ():
-        yield from _unconditional(argument)
+        yield from unconditional(argument)
     yield node

@@ -1,0 +1,75 @@
+"""Skips the weights that would multiply a zero, in a product of a large constant with one vector from a ReLU.
+
+Such a product waits for its weights, and a ReLU leaves half or more of a vector zero. The other terms keep their order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ringlet.devices.cpu.kernel import KernelWriter, Point, unconditional
+from ringlet.kernels.expression import FLOAT32, Apply, Expression, Load, Reduce, Tensor, leaves, literal
+from ringlet.kernels.length import fixed
+from ringlet.kernels.nests import Nest
+from ringlet.kernels.procedure import Procedure
+
+_FEWEST_RESULTS = 64  # for each term, to pay for testing it
+_FEWEST_WEIGHTS = 1 << 14
+_MOST_TERMS = 8192  # their list is on the stack
+
+
+def rectified_tensors(procedure: Procedure) -> set[Tensor]:
+    def is_rectified(value: Expression) -> bool:
+        return isinstance(value, Apply) and value.function == "maximum" and literal(0, FLOAT32) in value.arguments
+
+    return {nest.output for nest in procedure.nests if any(map(is_rectified, leaves(nest.body)))}
+
+
+def _products(nest: Nest) -> list[Reduce]:
+    return [node for node in unconditional(nest.body) if isinstance(node, Reduce)]
+
+
+def _factors(nest: Nest, product: Reduce) -> list[Expression]:
+    """The one that is the same for all results comes first."""
+    return sorted(product.operands, key=lambda factor: len(factor.variables & set(nest.variables)))
+
+
+def is_sparse(nest: Nest, rectified: Collection[Tensor]) -> bool:
+    if len(products := set(_products(nest))) != 1 or (product := products.pop()).kind != "dot":
+        return False
+    vector, weights = _factors(nest, product)
+    results, terms = (math.prod(fixed(each.extent) for each in part) for part in (nest.variables, product.over))
+    return (
+        isinstance(vector, Load)
+        and vector.tensor in rectified
+        and vector.variables.isdisjoint(nest.variables)
+        and results >= _FEWEST_RESULTS
+        and _FEWEST_WEIGHTS / results <= terms <= _MOST_TERMS
+        and all(load.tensor.value is not None and np.isfinite(load.tensor.value).all() for load in weights.loads)
+        and not weights.has_reduction
+        and all(node.function == "cast" for node in weights.walk() if isinstance(node, Apply))
+    )
+
+
+class SparseWriter(KernelWriter):
+    """For a nest that `is_sparse`."""
+
+    def _before_loops(self) -> None:
+        product = _products(self._nest)[0]
+        self._line(f"u16 terms[{math.prod(fixed(each.extent) for each in product.over)}];")
+        self._line("intptr_t term = 0, term_count = 0;")
+        with self._nested(product.over):
+            value = self._value(_factors(self._nest, product)[0], Point())
+            self._line("terms[term_count] = (u16)term++;")
+            self._line(f"term_count += {value.text} != 0;")
+
+    @contextmanager
+    def _terms(self, node: Reduce, work: int) -> Iterator[None]:
+        with self._block("for (term = 0; term < term_count; term++)"):
+            self._enter_all(node.over, "terms[term]")
+            yield
+            del self._loops[-len(node.over) :]
