@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -8,6 +9,8 @@ sys.modules["openvino_telemetry"] = None
 def pytest_configure(config):
     """Tests have a cache of their own, which lasts between runs because the C compiler's first use is slow."""
     os.environ["RINGLET_CACHE"] = str(config.rootpath / ".pytest_cache" / "ringlet")
+    # A background job starts with interrupts ignored, which the commands that tests interrupt would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):
