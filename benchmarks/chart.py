@@ -24,7 +24,7 @@ def draw(rows):
     axes.axvline(1, color="black", linewidth=1)
     axes.set(xscale="log", xlim=(0.5, 2 * rows[-1]["ratio"]), ymargin=0.01)
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_xlabel("The fastest peer's time over Ringlet's. Blue: one step of a stream. Orange: a whole model.")
+    axes.set_xlabel("The fastest peer's time over Ringlet's\nBlue: one step of a stream. Orange: a whole model.")
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 
