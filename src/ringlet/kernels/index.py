@@ -27,6 +27,11 @@ class Variable:
         return Index((), 0) if self.extent == 1 else Index(((self, 1),), 0)
 
 
+def point_count(variables: Iterable[Variable]) -> int:
+    """How many values some variables take together. Their extents must be fixed."""
+    return math.prod(fixed(variable.extent) for variable in variables)
+
+
 @dataclass(frozen=True)
 class Quotient:
     """Rounds down."""

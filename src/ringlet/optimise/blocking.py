@@ -6,12 +6,12 @@ Like `split_reductions` this may change the order of a sum, so it runs once, bef
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from ringlet.kernels.builder import define
 from ringlet.kernels.expression import Expression, Load, Place, Reduce, Tensor, choose, reduction, rewrite
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.index import Index, Variable, point_count
 from ringlet.kernels.length import fixed
 
 _WIDTH = 16  # of a panel: a cache line of float32, and a whole number of vectors on every target
@@ -45,14 +45,10 @@ def _changed(graph: Graph, change: _Change) -> Graph:
     return graph.with_kernels(part for kernel in graph.kernels for part in parts(kernel))
 
 
-def _points(variables: Iterable[Variable]) -> int:
-    return math.prod(fixed(variable.extent) for variable in variables)
-
-
 def _as_chain(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Expression:
     """A long sum as short ones, each added to the total of those before."""
     left, right = (factor.variables for factor in product.operands)
-    uses, terms = min(_points(left - right), _points(right - left)), _points(product.over)
+    uses, terms = min(point_count(left - right), point_count(right - left)), point_count(product.over)
     if terms < 2 * _TERMS or uses < _FEWEST_USES or uses * terms < _FEWEST_CHAINED:
         return product
     longest = max(product.over, key=lambda variable: fixed(variable.extent))
@@ -87,9 +83,9 @@ def _through_panels(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Exp
         column is None
         or not all(map(_is_direct, product.operands))
         or fixed(column.extent) < 2 * _WIDTH
-        or _points([column, *terms]) < _FEWEST_COPIED
-        or _points(other.variables - factor.variables) < _FEWEST_USES
-        or _points(factor.variables) > factor.loads[0].tensor.elements  # a sliding window would blow up
+        or point_count([column, *terms]) < _FEWEST_COPIED
+        or point_count(other.variables - factor.variables) < _FEWEST_USES
+        or point_count(factor.variables) > factor.loads[0].tensor.elements  # a sliding window would blow up
     ):
         return product
     batch = [each for each in kernel.variables if each in factor.variables and each is not column]

@@ -13,7 +13,7 @@ from ringlet.kernels.builder import define
 from ringlet.kernels.expression import Apply, Expression, Reduce, apply, placed, reduce_over, reduction, rewrite
 from ringlet.kernels.functions import REDUCTIONS
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.index import Index, Variable, point_count
 from ringlet.kernels.length import Length, fixed, slope
 
 _FEW_RESULTS = 8
@@ -25,7 +25,7 @@ def split_reductions(graph: Graph, hop: int = 1) -> Graph:
 
 def _lanes(reduce: Reduce, results: float) -> int:
     """How many partial results to keep along the last reduced variable; 0 for none."""
-    last, count = fixed(reduce.over[-1].extent), math.prod(fixed(variable.extent) for variable in reduce.over)
+    last, count = fixed(reduce.over[-1].extent), point_count(reduce.over)
     if last < 8 or not (count >= 32 if results < _FEW_RESULTS else not _is_product(reduce) and last >= 64):
         return 0
     if _counts_bits(reduce):

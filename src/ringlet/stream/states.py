@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ringlet.kernels.expression import Load, Tensor
 from ringlet.kernels.graph import Kernel
-from ringlet.kernels.index import Index, Variable, as_index, digits, flatten, within
+from ringlet.kernels.index import Index, Variable, as_index, digits, flatten, point_count, within
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, regions, whole
 
@@ -101,7 +100,7 @@ def _follow(state: Tensor, fresh: Nest, onward: np.ndarray) -> Piece:
     while generation.size and total <= state.elements:
         total += generation.size
         generation = onward[generation][onward[generation] >= 0]
-    width = math.prod(fixed(each.extent) for each in fresh.variables) // frames
+    width = point_count(fresh.variables) // frames
     piece = Piece(fresh, along, frames, total // width, axis, shift // frames)
     return piece if _is_ring(state, piece, onward) else Piece(fresh, None)
 

@@ -11,14 +11,13 @@ from ringlet.devices.ascend.views import (
     Operand,
     Temporary,
     View,
-    count,
     dense_strides,
     joined,
     packed,
 )
 from ringlet.devices.code import aligned
 from ringlet.kernels.expression import FLOAT32
-from ringlet.kernels.index import Variable
+from ringlet.kernels.index import Variable, point_count
 
 _MOST_AXES = 8
 _PIECE_PADDING = 32  # bytes that AscendCL wants after each piece of a pool
@@ -51,7 +50,7 @@ class Calls:
     def add(self, operator: str, inputs: Sequence[Operand], axes: Axes, **settings: object) -> View:
         """The result is a new, dense temporary."""
         result = View(Temporary(self.pool_bytes), dense_strides(joined(axes)))
-        self.pool_bytes += aligned(count(result.strides) * FLOAT32.itemsize + _PIECE_PADDING)
+        self.pool_bytes += aligned(point_count(result.strides) * FLOAT32.itemsize + _PIECE_PADDING)
         for operand in inputs:
             _check_rank(operand.axes)
         self.made.append(OperatorCall(operator, tuple(inputs), Operand(result, axes), settings))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringlet.devices.ascend.calls import Calls, separate
-from ringlet.devices.ascend.views import Axes, Operand, View, count
+from ringlet.devices.ascend.views import Axes, Operand, View
 from ringlet.devices.c_text import c_list
 from ringlet.kernels.expression import Load
-from ringlet.kernels.index import Variable
+from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.length import fixed
 
 # The tightest of the limits that any card has.
@@ -109,7 +109,7 @@ def convolution(
     groups, filters = product.batch, product.batch + product.columns
     if (
         not 0 < len(windows) <= _MOST_SPATIAL_AXES
-        or max(map(count, (samples, groups + channels, filters))) > _MOST_DIMENSION
+        or max(map(point_count, (samples, groups + channels, filters))) > _MOST_DIMENSION
         or any(window.span > _MOST_INPUT_SIDE or fixed(window.tap.extent) > _MOST_KERNEL_SIDE for window in windows)
     ):
         return None
@@ -128,6 +128,6 @@ def convolution(
         [samples, filters, *separate(positions)],
         strides=c_list(window.stride for window in windows),
         dilations=c_list(window.dilation for window in windows),
-        groups=count(groups),
+        groups=point_count(groups),
     )
     return result, len(inputs) == 3

@@ -9,11 +9,11 @@ from typing import TypeAlias
 
 from ringlet.devices.ascend.calls import Calls
 from ringlet.devices.ascend.expressions import Decomposer
-from ringlet.devices.ascend.views import InexpressibleError, awkward_variables, count, view_of
+from ringlet.devices.ascend.views import InexpressibleError, awkward_variables, view_of
 from ringlet.devices.code import Placement
 from ringlet.devices.tasks import Task
 from ringlet.kernels.expression import Choice, Expression, Load, Tensor, Unchanged, can_fail, choose, conditions_in
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.index import Index, Variable, point_count
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.optimise.schedule import Loop
@@ -68,7 +68,7 @@ def _item_steps(item: Nest | Loop, placements: Placements, is_in_loop: bool = Fa
         return [Repeat(item.variable, [step for each in item.items for step in _item_steps(each, placements, True)])]
     sliced = _sliced_variables(item)
     scope = tuple(variable for variable in item.variables if variable not in sliced)
-    steps = _body_steps(item, item.body, scope, placements) if count(item.variables) else []
+    steps = _body_steps(item, item.body, scope, placements) if point_count(item.variables) else []
     for variable in reversed(sliced):
         steps = [Repeat(variable, steps)]
     tests: list[Index | str] = [*item.guards, *(_WHEN[item.when] if is_in_loop else ())]  # the pool skips whole tasks
@@ -85,7 +85,7 @@ def _sliced_variables(nest: Nest) -> list[Variable]:
     for load in (_store(nest), *nest.body.loads):
         found |= awkward_variables(load) if load.tensor.value is None else set()
     sliced = [variable for variable in nest.variables if variable in found]
-    if count(sliced) > _MOST_SLICES:
+    if point_count(sliced) > _MOST_SLICES:
         raise InexpressibleError("a nest needs too many calls")
     return sliced
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ringlet.devices.code import Placement
 from ringlet.kernels.expression import FLOAT32, Load, Tensor
-from ringlet.kernels.index import Index, Lookup, Variable, as_index, atom_variables, combine, flatten
+from ringlet.kernels.index import Index, Lookup, Variable, as_index, atom_variables, combine, flatten, point_count
 from ringlet.kernels.length import fixed
 
 MOST_ELEMENTS = 1 << 28  # of one operand: an operator may write out a view that overlaps itself
@@ -30,20 +30,16 @@ class Temporary:
     offset: int  # in bytes, in the queue's pool
 
 
-def count(variables: Iterable[Variable]) -> int:
-    return math.prod(fixed(variable.extent) for variable in variables)
-
-
 def joined(axes: Axes) -> list[Variable]:
     return list(itertools.chain.from_iterable(axes))
 
 
 def dense_strides(variables: Sequence[Variable]) -> dict[Variable, int]:
-    return {variable: count(variables[at + 1 :]) for at, variable in enumerate(variables)}
+    return {variable: point_count(variables[at + 1 :]) for at, variable in enumerate(variables)}
 
 
 def check_size(variables: Iterable[Variable]) -> None:
-    if count(variables) > MOST_ELEMENTS:
+    if point_count(variables) > MOST_ELEMENTS:
         raise InexpressibleError("an operand is too large")
 
 
@@ -75,7 +71,7 @@ class Operand:
 
     @property
     def shape(self) -> list[int]:
-        return list(map(count, self.axes))
+        return list(map(point_count, self.axes))
 
     @property
     def strides(self) -> list[int]:
@@ -83,7 +79,7 @@ class Operand:
         strides, following = list[int](), 1
         for axis in reversed(self.axes):
             strides.insert(0, self.view.strides.get(axis[-1], 0) if axis else following)
-            following = strides[0] * count(axis)
+            following = strides[0] * point_count(axis)
         return strides
 
 
@@ -133,7 +129,11 @@ def _gathered(load: Load, scope: Sequence[Variable]) -> View:
 
 def packed(view: View, variables: Sequence[Variable]) -> View | None:
     """A dense copy, if the view is a fixed part of a constant and the copy is no larger than that."""
-    if not isinstance(view.source, np.ndarray) or not view.offset.is_number or count(variables) > view.source.size:
+    if (
+        not isinstance(view.source, np.ndarray)
+        or not view.offset.is_number
+        or point_count(variables) > view.source.size
+    ):
         return None
     elements = np.ascontiguousarray(view.source).reshape(-1)[fixed(view.offset.constant) :]
     shape = [fixed(variable.extent) for variable in variables]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -28,8 +27,8 @@ from ringlet.kernels.expression import (
     Unchanged,
 )
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
-from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten
-from ringlet.kernels.length import fixed, sum_text
+from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten, point_count
+from ringlet.kernels.length import sum_text
 from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Procedure
 
@@ -61,9 +60,7 @@ def loop_order(nest: Nest, tile: Tile, strides: Sequence[int]) -> list[Variable]
     order = sorted(nest.variables, key=lambda variable: -abs(store.rate(variable)))
     loads = [load for node in nest.body.walk() if isinstance(node, Reduce) for load in node.loads]
     if loads:
-        larger = max(
-            loads, key=lambda load: min(load.tensor.elements, math.prod(fixed(each.extent) for each in load.variables))
-        )
+        larger = max(loads, key=lambda load: min(load.tensor.elements, point_count(load.variables)))
         order.sort(key=lambda variable: variable not in larger.variables)
     return order
 
@@ -102,11 +99,11 @@ class KernelWriter(LoopWriter):
         shared = self._shared_loops(loops) if is_split else 0
         self._before_loops()
         with self._joint(loops[:shared]) if is_split else nullcontext(), self._nested(loops[shared:]):
-            for reduce in dict.fromkeys(node for node in unconditional(nest.body) if isinstance(node, Reduce)):
+            for reduce in tiled_reductions(nest):
                 self._reduce(reduce, self._points)
             for start in range(0, len(self._points), SIDE_BY_SIDE):
                 group = self._points[start : start + SIDE_BY_SIDE]
-                for node in filter(is_elementary, unconditional(nest.body)):
+                for node in filter(is_elementary, _unconditional(nest.body)):
                     self._side_by_side(node, group)
                 for point in group:
                     self._store(nest.body, point)
@@ -359,8 +356,13 @@ def _core(nest: Nest) -> tuple[Index, ...]:
     return nest.indices[len(nest.indices) - nest.call.rank :] if nest.call else ()
 
 
-def unconditional(node: Expression) -> Iterator[Expression]:
+def tiled_reductions(nest: Nest) -> list[Reduce]:
+    """Those that every element needs, and that are therefore computed for a whole tile at once."""
+    return list(dict.fromkeys(node for node in _unconditional(nest.body) if isinstance(node, Reduce)))
+
+
+def _unconditional(node: Expression) -> Iterator[Expression]:
     """What is evaluated once for every element, the innermost first."""
     for argument in node.arguments if isinstance(node, Apply) else ():
-        yield from unconditional(argument)
+        yield from _unconditional(argument)
     yield node

@@ -5,15 +5,14 @@ Such a product waits for its weights, and a ReLU leaves half or more of a vector
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from ringlet.devices.cpu.kernel import KernelWriter, Point, unconditional
+from ringlet.devices.cpu.kernel import KernelWriter, Point, tiled_reductions
 from ringlet.kernels.expression import FLOAT32, Apply, Expression, Load, Reduce, Tensor, leaves, literal
-from ringlet.kernels.length import fixed
+from ringlet.kernels.index import point_count
 from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Procedure
 
@@ -29,20 +28,16 @@ def rectified_tensors(procedure: Procedure) -> set[Tensor]:
     return {nest.output for nest in procedure.nests if any(map(is_rectified, leaves(nest.body)))}
 
 
-def _products(nest: Nest) -> list[Reduce]:
-    return [node for node in unconditional(nest.body) if isinstance(node, Reduce)]
-
-
 def _factors(nest: Nest, product: Reduce) -> list[Expression]:
     """The one that is the same for all results comes first."""
     return sorted(product.operands, key=lambda factor: len(factor.variables & set(nest.variables)))
 
 
 def is_sparse(nest: Nest, rectified: Collection[Tensor]) -> bool:
-    if len(products := set(_products(nest))) != 1 or (product := products.pop()).kind != "dot":
+    if len(products := tiled_reductions(nest)) != 1 or (product := products[0]).kind != "dot":
         return False
     vector, weights = _factors(nest, product)
-    results, terms = (math.prod(fixed(each.extent) for each in part) for part in (nest.variables, product.over))
+    results, terms = point_count(nest.variables), point_count(product.over)
     return (
         isinstance(vector, Load)
         and vector.tensor in rectified
@@ -59,8 +54,8 @@ class SparseWriter(KernelWriter):
     """For a nest that `is_sparse`."""
 
     def _before_loops(self) -> None:
-        product = _products(self._nest)[0]
-        self._line(f"u16 terms[{math.prod(fixed(each.extent) for each in product.over)}];")
+        (product,) = tiled_reductions(self._nest)
+        self._line(f"u16 terms[{point_count(product.over)}];")
         self._line("intptr_t term = 0, term_count = 0;")
         with self._nested(product.over):
             value = self._value(_factors(self._nest, product)[0], Point())

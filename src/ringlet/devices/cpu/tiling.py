@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ringlet.devices.cpu.arithmetic import ELEMENTARY, is_elementary
 from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
-from ringlet.kernels.index import Variable
+from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.native.targets import Target
@@ -73,7 +73,7 @@ class _Work:
         self.nest, self.target = nest, target
         self.reduce = next((node for node in nest.body.walk() if isinstance(node, Reduce)), None)
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
-        self.terms = math.prod(fixed(variable.extent) for variable in self.reduce.over) if self.reduce else 0
+        self.terms = point_count(self.reduce.over) if self.reduce else 0
         outer = set(nest.body.walk()) - self.inner
         self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
         self.inner_loads = [node for node in self.inner if isinstance(node, Load)]

@@ -14,8 +14,7 @@ from ringlet.devices.cpu.kernel import KernelWriter, Point
 from ringlet.devices.cpu.tiling import Tile
 from ringlet.kernels.expression import Apply, Load, Reduce, conditions_in
 from ringlet.kernels.functions import COMPARISONS, REDUCTIONS, neutral_value
-from ringlet.kernels.index import Variable
-from ringlet.kernels.length import fixed
+from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.nests import Nest
 
 GROUP_SIZE = 64
@@ -46,15 +45,10 @@ class Plan:
 
 def plan_for(nest: Nest, is_in_loop: bool) -> Plan:
     """Inside a loop there is one work-group, since only its items can wait for each other."""
-    results = math.prod(fixed(each.extent) for each in nest.variables)
+    results = point_count(nest.variables)
     found = {node for node in nest.body.walk() if isinstance(node, Reduce)}
     reduce = found.pop() if len(found) == 1 and not conditions_in(nest.body) else None
-    if (
-        reduce
-        and not is_in_loop
-        and results < _ENOUGH_ITEMS // 4
-        and math.prod(fixed(each.extent) for each in reduce.over) >= 2 * GROUP_SIZE
-    ):
+    if reduce and not is_in_loop and results < _ENOUGH_ITEMS // 4 and point_count(reduce.over) >= 2 * GROUP_SIZE:
         return Plan(Tile(), reduce, results)
     tile = Tile()
     if reduce and reduce.kind == "dot" and results >= _ENOUGH_ITEMS:
@@ -107,7 +101,7 @@ class GridWriter(KernelWriter):
         total, joint = Value(self._fresh("total"), node.dtype), self._fresh("at")
         partial, count = (
             f"((SHARED {c_type(node.dtype)} *)partial)",
-            math.prod(fixed(each.extent) for each in node.over),
+            point_count(node.over),
         )
         self._line(f"{c_type(node.dtype)} {total.text} = {c_number(neutral_value(node.kind, node.dtype))};")
         with self._block(f"for (intptr_t {joint} = ITEM; {joint} < {count}; {joint} += GROUP_SIZE)"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position, Reduce, can_fail, is_number
 from ringlet.kernels.functions import FUNCTIONS
-from ringlet.kernels.index import Variable
+from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest
 
@@ -33,11 +32,7 @@ class Pattern:
     @property
     def planes(self) -> int:
         """The binary digits of a tally. Each takes a wide register, and in the end a row."""
-        return size_of(self.total.over).bit_length() if self.total and self.place else 0
-
-
-def size_of(variables: Sequence[Variable]) -> int:
-    return math.prod(fixed(variable.extent) for variable in variables)
+        return point_count(self.total.over).bit_length() if self.total and self.place else 0
 
 
 def recognise(nest: Nest) -> Pattern | None:

@@ -11,9 +11,9 @@ from ringlet.devices.cpu.arithmetic import Value, apply_text
 from ringlet.devices.cpu.generate import offset_text
 from ringlet.devices.plugin import Unit
 from ringlet.devices.sparsr.kernel import ROW_BYTES
-from ringlet.devices.sparsr.patterns import Pattern, ones_from_zeros, size_of
+from ringlet.devices.sparsr.patterns import Pattern, ones_from_zeros
 from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position
-from ringlet.kernels.index import Index, Variable, combine, flatten
+from ringlet.kernels.index import Index, Variable, combine, flatten, point_count
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest
 
@@ -47,8 +47,8 @@ class StagingWriter:
             code_offset=self._unit.weights.add(np.frombuffer(code, np.uint8)),
             code_words=len(code) // 4,
             element_bytes=pattern.bits.dtype.itemsize,
-            groups=size_of(groups),
-            positions=size_of(positions),
+            groups=point_count(groups),
+            positions=point_count(positions),
             operand_count=len(pattern.operands),
             operands=c_array("sparsr_operand", (self._operand(leaf, groups, positions) for leaf in pattern.operands)),
             **ending,
@@ -115,6 +115,6 @@ class StagingWriter:
 def _digits(counter: str, variables: Sequence[Variable]) -> dict[Variable, str]:
     """C for each variable, given a counter that runs over them all, the last fastest."""
     return {
-        variable: f"({counter} / {size_of(variables[at + 1 :])} % {variable.extent})"
+        variable: f"({counter} / {point_count(variables[at + 1 :])} % {variable.extent})"
         for at, variable in enumerate(variables)
     }
