@@ -119,6 +119,11 @@ def assert_same_bits(got, expected):
         np.testing.assert_array_equal(got[name], wanted, err_msg=name, strict=True)
 
 
+def plain_report(program, inputs):
+    """What `ringlet explain` shows of a call with these inputs."""
+    return program._only().specialised(inputs).idle[0].report
+
+
 def stream_report(program):
     """What `ringlet explain` shows of a program's stream."""
     return program._only().streaming()[0].report["functions"]["main"]["STREAMING"]

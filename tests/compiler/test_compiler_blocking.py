@@ -2,13 +2,9 @@
 
 import numpy as np
 import pytest
-from networks import Network, assert_close, assert_same_bits, noise, reference
+from networks import Network, assert_close, assert_same_bits, noise, plain_report, reference
 
 import ringlet
-
-
-def report(program, inputs):
-    return program._only().specialised(inputs).idle[0].report
 
 
 @pytest.mark.parametrize(
@@ -30,8 +26,8 @@ def test_both_factors_known_only_at_run_time(equation, left, right):
     assert_close(got, {"y": exact}, 2e-6)
     assert_same_bits(ringlet.compile(model, threads=2).run(inputs), got)
     sizes = dict(zip(equation.split("->")[0].replace(",", ""), (*left, *right)))
-    assert report(program, inputs)["multiply_adds"] == np.prod(list(sizes.values()))
-    assert len(report(program, inputs)["tasks"]) > 1
+    assert plain_report(program, inputs)["multiply_adds"] == np.prod(list(sizes.values()))
+    assert len(plain_report(program, inputs)["tasks"]) > 1
 
 
 @pytest.mark.parametrize(("weights", "tolerance"), [("float32", 3e-6), ("float16", 1e-3), ("int8", 2e-2)])
@@ -42,7 +38,7 @@ def test_long_sums_over_weights(weights, tolerance):
     model = net.model(y=net.Relu(dense), z=image)
     program = ringlet.compile(model, weights=weights)
     assert_close(program.run(inputs), reference(model, inputs), tolerance)
-    assert sum(kernel["multiply_adds"] > 0 for kernel in report(program, inputs)["tasks"]) > 4
+    assert sum(kernel["multiply_adds"] > 0 for kernel in plain_report(program, inputs)["tasks"]) > 4
 
 
 def test_an_infinite_element_stays_in_its_row_and_column():

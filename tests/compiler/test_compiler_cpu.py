@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from networks import Network, assert_close, assert_same_bits, noise, reference
+from networks import Network, assert_close, assert_same_bits, noise, plain_report, reference
 
 import ringlet
 from ringlet.api.job import Job
@@ -117,14 +117,14 @@ def test_only_what_is_read_is_computed():
     model, inputs = net.model(y=short), {"x": noise(1, 8, 20)}
     program = ringlet.compile(model)
     assert_close(program.run(inputs), reference(model, inputs))
-    assert program._only().specialised(inputs).idle[0].report["multiply_adds"] == 8 * 20 + 4 * 8
+    assert plain_report(program, inputs)["multiply_adds"] == 8 * 20 + 4 * 8
 
 
 def multiply_adds_of(net, weights):
     model = net.model(y=net.Conv(net.input("x", [1, 1, 640]), weights[:, None].astype(np.float32), strides=[128]))
     program, inputs = ringlet.compile(model), {"x": noise(1, 1, 640)}
     assert_close(program.run(inputs), reference(model, inputs), 3e-6)
-    return program._only().specialised(inputs).idle[0].report["multiply_adds"] / (4 * weights.size)
+    return plain_report(program, inputs)["multiply_adds"] / (4 * weights.size)
 
 
 @pytest.mark.parametrize("order", ["blocks", "pairs", "nearly"])
@@ -157,4 +157,4 @@ def test_elements_that_a_stride_skips_are_not_computed():
     model = net.model(y=net.Conv(net.Slice(wide, [1], [40], [2]), net.weights(4, 8, 2), strides=[6], dilations=[3]))
     program, inputs = ringlet.compile(model), {"x": noise(1, 8, 41)}
     assert_close(program.run(inputs), reference(model, inputs))
-    assert program._only().specialised(inputs).idle[0].report["multiply_adds"] == 8 * 8 * 12 + 4 * 8 * 2 * 6
+    assert plain_report(program, inputs)["multiply_adds"] == 8 * 8 * 12 + 4 * 8 * 2 * 6

@@ -2,13 +2,9 @@
 
 import numpy as np
 import pytest
-from networks import Network, assert_close, assert_same_bits, noise, reference, stream_report, streamed
+from networks import Network, assert_close, assert_same_bits, noise, plain_report, reference, stream_report, streamed
 
 import ringlet
-
-
-def multiply_adds(program, inputs):
-    return program._only().specialised(inputs).idle[0].report["multiply_adds"]
 
 
 def test_the_work_halves_and_the_rounding_stays_that_of_float32():
@@ -17,7 +13,7 @@ def test_the_work_halves_and_the_rounding_stays_that_of_float32():
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(inputs["x"][0], [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2))
     exact = np.einsum("cyxij,ocij->oyx", windows.astype(np.float64), weights)[None]
     assert_close(program.run(inputs), {"y": exact.astype(np.float32)}, 2e-6)
-    assert multiply_adds(program, inputs) < 0.55 * weights.size * 16 * 20
+    assert plain_report(program, inputs)["multiply_adds"] < 0.55 * weights.size * 16 * 20
 
 
 def test_any_size_padding_and_other_axes():
