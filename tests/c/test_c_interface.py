@@ -100,3 +100,7 @@ def test_wrong_calls_are_refused():
 
 def test_calls_that_overlap_on_one_context_are_refused_whole():
     run(executable("threads.c"), program_file(CASES["causal"]))
+
+
+def test_a_program_opens_after_the_main_thread_has_exited():
+    assert run(executable("orphan.c"), program_file(STATEFUL)).stdout == b"ran\n"

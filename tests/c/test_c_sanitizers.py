@@ -21,7 +21,8 @@ BAD_FILE, BAD_ARGUMENT = 1, 2
 def sanitized(source):
     runtime, path = Path(library.__file__).with_name("c"), new_path()
     flags = ["-std=c11", "-O1", "-g", *WARNINGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    subprocess.run(["gcc", *flags, f"-I{runtime}", HERE / source, *runtime.glob("*.c"), "-ldl", "-o", path], check=True)
+    units = [HERE / source, *runtime.rglob("*.c")]
+    subprocess.run(["gcc", *flags, f"-I{runtime}", *units, "-ldl", "-o", path], check=True)
     return path
 
 

@@ -5,13 +5,16 @@
  * SPEED_B COPY_MICROSECONDS   microseconds for tasks of two kinds, on the CPU alone if the policy is 0
  */
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
 
-#include "pool.h"
+#include "pool/pool.h"
+#include "pool/residence.h"
+#include "pool/workers.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
 
@@ -34,7 +37,7 @@ static pthread_mutex_t engine = PTHREAD_MUTEX_INITIALIZER;
 
 /* The simulated device sleeps, so that it takes no core. */
 static void pause_for(double microseconds) {
-    int64_t end = nanoseconds_now() + (int64_t)(microseconds * 1000);
+    int64_t end = system_nanoseconds() + (int64_t)(microseconds * 1000);
     struct timespec until = {end / 1000000000, end % 1000000000};
     if (microseconds > 0) clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
@@ -44,10 +47,10 @@ static void mix(char *memory, int64_t number, intptr_t part, intptr_t parts) {
     uint64_t *words[3];
     for (int index = 0; index < 3; index++)
         words[index] = (uint64_t *)(memory + blocks[accesses[number][index].block].offset);
-    bool is_kept = blocks[number + 1].flags & RINGLET_BLOCK_KEPT;
+    bool is_persistent = blocks[number + 1].flags & RINGLET_BLOCK_PERSISTENT;
     for (intptr_t word = WORDS * part / parts; word < WORDS * (part + 1) / parts; word++)
-        words[2][word] =
-            (is_kept ? words[2][word] : 0) * 3 + words[0][word] * 5 + words[1][WORDS - 1 - word] + (uint64_t)number;
+        words[2][word] = (is_persistent ? words[2][word] : 0) * 3 + words[0][word] * 5 + words[1][WORDS - 1 - word] +
+                         (uint64_t)number;
 }
 
 #define TEN(X, tens) \
@@ -65,7 +68,7 @@ static void empty(ringlet_call *call, intptr_t part, intptr_t parts) { (void)cal
 
 static void busy(ringlet_call *call, intptr_t part, intptr_t parts) {
     (void)call, (void)part, (void)parts;
-    for (int64_t end = nanoseconds_now() + TASK_MICROSECONDS * 1000; nanoseconds_now() < end;) continue;
+    for (int64_t end = system_nanoseconds() + TASK_MICROSECONDS * 1000; system_nanoseconds() < end;) continue;
 }
 
 static void *acquire(size_t bytes) { return (void)live_handles++, malloc(bytes); }
@@ -139,7 +142,7 @@ static void random_graph(void) {
                                        .accesses = accesses[number],
                                        .successors = successors[number]};
         tasks[number].places = 1 + (uint32_t)rand() % ((2u << graph.device_count) - 1);
-        blocks[number + 1].flags = rand() % 3 ? rand() % 2 * RINGLET_BLOCK_KEPT : RINGLET_BLOCK_RESULT;
+        blocks[number + 1].flags = rand() % 3 ? rand() % 2 * RINGLET_BLOCK_PERSISTENT : RINGLET_BLOCK_RESULT;
         accesses[number][2] = (ringlet_access){number + 1, true};
         for (int index = 0; index < 2; index++) {
             accesses[number][index] = (ringlet_access){sources[index], false};
@@ -174,7 +177,7 @@ static void check(void) {
         require_same(memory, expected, RINGLET_BLOCK_RESULT);
         if (run % 7 < 6) continue;
         REQUIRE(gather_pool(pool, memory, true, &error));
-        require_same(memory, expected, RINGLET_BLOCK_KEPT);
+        require_same(memory, expected, RINGLET_BLOCK_PERSISTENT);
     }
     launches_left = rand() % 5;
     run_pool(pool, &call, &error);
@@ -195,9 +198,9 @@ static double median_run(const ringlet_options *options, int runs) {
     REQUIRE(pool && try_out_pool(pool, call, NULL, &error));
     int64_t times[runs];
     for (int run = 0; run < runs; run++) {
-        int64_t begun = nanoseconds_now();
+        int64_t begun = system_nanoseconds();
         run_pool(pool, &call, &error);
-        times[run] = nanoseconds_now() - begun;
+        times[run] = system_nanoseconds() - begun;
     }
     destroy_pool(pool);
     qsort(times, (size_t)runs, sizeof *times, compare);

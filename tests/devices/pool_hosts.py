@@ -15,10 +15,8 @@ def build(folder, sanitizer=None):
     program = folder / "pool_host"
     if sanitizer:
         runtime = Path(library.__file__).with_name("c")
-        subprocess.run(
-            ["gcc", "-g", f"-fsanitize={sanitizer}", f"-I{runtime}", HOST, *runtime.glob("*.c"), *FLAGS, "-o", program],
-            check=True,
-        )
+        command = ["gcc", "-g", f"-fsanitize={sanitizer}", f"-I{runtime}", HOST, *runtime.rglob("*.c"), *FLAGS]
+        subprocess.run([*command, "-o", program], check=True)
     else:
         program.write_bytes(toolchain.build(library.sources() | {HOST.name: HOST.read_text()}, targets.native(), FLAGS))
         program.chmod(0o700)

@@ -48,11 +48,12 @@ def zig(arguments: Sequence[str], folder: Path | None = None) -> None:
 
 
 def build(sources: Mapping[str, str], target: Target, flags: Sequence[str]) -> bytes:
-    """Compiles and links sources given by file name. Headers among them can be included by that name."""
+    """Compiles and links sources given by relative path. They can include each other as files there would."""
     try:
         with tempfile.TemporaryDirectory(prefix="ringlet-") as name:
             folder = Path(name)
             for file_name, text in sources.items():
+                (folder / file_name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / file_name).write_text(text, encoding="utf-8")
             units = [file_name for file_name in sources if file_name.endswith(".c")]
             zig(["cc", "-target", target.triple, f"-mcpu={target.processor}", *units, *flags, "-o", "built"], folder)
@@ -74,3 +75,9 @@ def cached_library(sources: Mapping[str, str], target: Target, flags: Sequence[s
 def sources_in(folder: Path) -> dict[str, str]:
     """The C sources and headers in a folder, by name."""
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.[ch]"))}
+
+
+def sources_under(folder: Path) -> dict[str, str]:
+    """The C sources and headers in a folder and all folders below it, by their path from there."""
+    paths = sorted(folder.rglob("*.[ch]"))
+    return {path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8") for path in paths}

@@ -57,7 +57,11 @@ def _state_buffer(entry: StreamEntry, step: Step, code: Code, name: str) -> str:
 
 
 def _procedure(code: Code, steps: int = 1, **buffers: str) -> str:
-    sizes = {name: getattr(code.memory, name) for name in ("input_bytes", "lasting_bytes", "memory_bytes")}
+    sizes = {
+        "input_bytes": code.memory.input_bytes,
+        "persistent_bytes": code.memory.lasting_bytes,
+        "memory_bytes": code.memory.memory_bytes,
+    }
     running = {
         "run": code.name if code.runs_on_cpu else "NULL",
         "graph": f"&{code.name}_graph" if code.has_graph else "NULL",
@@ -76,9 +80,12 @@ def _step_procedure(entry: StreamEntry, step: Step, code: Code) -> str:
         _state_buffer(entry, step, code, name) if role is Role.STATE else _buffer(step, code, tensor, is_history=False)
         for name, role, tensor in entry.tensors
     ]
-    kept = [_buffer(step, code, tensor, is_history=True) for tensor in entry.kept]
+    remembered = [_buffer(step, code, tensor, is_history=True) for tensor in entry.kept]
     return _procedure(
-        code, step.batch, arguments=c_array("ringlet_buffer", arguments), kept=c_array("ringlet_buffer", kept)
+        code,
+        step.batch,
+        arguments=c_array("ringlet_buffer", arguments),
+        remembered=c_array("ringlet_buffer", remembered),
     )
 
 
@@ -135,7 +142,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, Code]) -> dict[str, o
         "delays": c_array(
             "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
         ),
-        "kept_count": len(entry.kept),
+        "remembered_count": len(entry.kept),
         "piece_count": len(pieces),
         "rehearsal_count": len(plan.rehearsals),
         "pieces": c_array("ringlet_piece", pieces),

@@ -21,7 +21,7 @@ from ringlet.kernels.procedure import Home, Procedure
 from ringlet.native.targets import Target
 from ringlet.options import CPU, POLICIES, Execution
 
-_GIVEN, _KEPT, _RESULT = 1, 2, 4
+_GIVEN, _PERSISTENT, _RESULT = 1, 2, 4
 
 
 def _has_cpu_code(task: Task) -> bool:
@@ -142,7 +142,7 @@ class _Graph:
         placement, storage = self._memory.placements[tensor], self._procedure.storage.get(tensor)
         flags, argument = 0, -1
         if storage and storage.home is Home.KEPT:
-            flags = _KEPT | _RESULT * storage.is_result
+            flags = _PERSISTENT | _RESULT * storage.is_result
         elif storage:
             flags = _RESULT if tensor in self._written else _GIVEN
             argument = self._arguments[tensor] if storage.home is Home.ARGUMENT else -1

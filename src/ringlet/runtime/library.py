@@ -19,7 +19,8 @@ from ringlet.native.targets import Target
 
 @functools.cache
 def sources() -> dict[str, str]:
-    return toolchain.sources_in(Path(__file__).with_name("c"))
+    """By path, such as `ringlet.h` and `core/steps.c`."""
+    return toolchain.sources_under(Path(__file__).with_name("c"))
 
 
 def library_path(target: Target) -> Path:

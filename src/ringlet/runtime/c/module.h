@@ -35,7 +35,7 @@ typedef struct ringlet_buffer {
 } ringlet_buffer;
 
 enum { RINGLET_WHEN_ALWAYS, RINGLET_WHEN_EDGE, RINGLET_WHEN_STEADY };
-enum { RINGLET_BLOCK_GIVEN = 1, RINGLET_BLOCK_KEPT = 2, RINGLET_BLOCK_RESULT = 4 };
+enum { RINGLET_BLOCK_GIVEN = 1, RINGLET_BLOCK_PERSISTENT = 2, RINGLET_BLOCK_RESULT = 4 };
 
 /* A tensor's memory, which moves between places as a whole. An argument has its offset only on accelerators. */
 typedef struct ringlet_block {
@@ -73,21 +73,21 @@ typedef struct ringlet_graph {
         can_fail; /* of the int32 in which an accelerator's kernels note a fault, and whether any can */
 } ringlet_graph;
 
-/* Memory holds the inputs, then what is kept between steps, then the arena. */
+/* Memory holds the inputs, then the persistent tensors, which last between steps, then the arena. */
 typedef struct ringlet_procedure {
     void (*run)(ringlet_call *call); /* does what the tasks do, in order; NULL if the CPU cannot run them all */
     const ringlet_graph *graph;      /* NULL unless threads or devices share the tasks */
     const ringlet_task *tasks;
     int64_t task_count;
     int64_t steps; /* per call; 0 if the procedure is absent */
-    int64_t input_bytes, lasting_bytes, memory_bytes;
-    const ringlet_buffer *arguments; /* rank -1 for a state with no single view; in a plain function, the counts */
-    const ringlet_buffer *kept;      /* the histories of the rings, and held tensors */
+    int64_t input_bytes, persistent_bytes, memory_bytes;
+    const ringlet_buffer *arguments;  /* rank -1 for a state with no single view; in a plain function, the counts */
+    const ringlet_buffer *remembered; /* what a stream saves: the histories of the rings, and held tensors */
 } ringlet_procedure;
 
-/* The newest `history` frames of a kept ring, whose first axis is time, are part of a state. */
+/* The newest `history` frames of a remembered ring, whose first axis is time, are part of a state. */
 typedef struct ringlet_piece {
-    int64_t argument, kept;
+    int64_t argument, remembered;
     int64_t history, frames;
     int64_t offset; /* with the strides: where in the dense state, in elements */
     const int64_t *strides;
@@ -102,7 +102,7 @@ typedef struct ringlet_entry {
     int64_t warm_up_steps, warm_up_needs_controls;
     int64_t settled_step;  /* counted like ringlet_call.step */
     const int64_t *delays; /* per argument */
-    int64_t kept_count, piece_count, rehearsal_count;
+    int64_t remembered_count, piece_count, rehearsal_count;
     const ringlet_piece *pieces;
     const int64_t *rehearsals; /* the last step of each run over the start that precedes the real one */
     int64_t (*output_length)(int64_t argument, int64_t length);

@@ -1,0 +1,24 @@
+#include "context.h"
+
+static bool gather(ringlet_context *context, bool is_needed) {
+    if (!context->hooks || context->hooks->gather(context, is_needed)) return true;
+    context->single.fault = RINGLET_FAULT_DEVICE;
+    return false;
+}
+
+bool bring_home(ringlet_context *context) { return gather(context, true); }
+
+bool abandon_device_copies(ringlet_context *context) { return gather(context, false); }
+
+static const char *data_fault_text(int32_t fault) {
+    if (fault == RINGLET_FAULT_INDEX) return "an index is out of range";
+    if (fault == RINGLET_FAULT_ROUTINE) return "a C function returned an error";
+    return "an integer is divided by zero";
+}
+
+ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringlet_error *error) {
+    if (fault == RINGLET_FAULT_DEVICE) /* only a hook gives this fault */
+        return fail(error, RINGLET_DEVICE_FAILED, "%s", context->hooks->device_failure(context));
+    if (fault == RINGLET_FAULT_STOPPED) return fail(error, RINGLET_STOPPED, "the caller stopped the run");
+    return fail(error, RINGLET_BAD_DATA, "%s; check the values of the inputs", data_fault_text(fault));
+}

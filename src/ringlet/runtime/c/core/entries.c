@@ -1,0 +1,53 @@
+#include "entries.h"
+
+#include "checks.h"
+#include "errors.h"
+#include "tensors.h"
+
+ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory) {
+    return buffer_tensor(&entry->single.arguments[argument], &(ringlet_call){.memory = memory}, 0);
+}
+
+size_t remembered_bytes(const ringlet_entry *entry) {
+    size_t total = 0;
+    for (int64_t index = 0; index < entry->remembered_count; index++) {
+        const ringlet_buffer *remembered = &entry->single.remembered[index];
+        size_t bytes = type_bytes(remembered->type);
+        for (int32_t axis = 0; axis < remembered->rank; axis++) bytes *= (size_t)remembered->shape[axis];
+        total += bytes;
+    }
+    return total;
+}
+
+size_t state_offset(const ringlet_entry *entry, int32_t argument) {
+    size_t offset = 0;
+    EACH_ARGUMENT (entry, index, RINGLET_STATE) {
+        if (index >= argument) break;
+        ringlet_tensor state = ringlet_dense(&entry->signature.arguments[index], NULL, 0);
+        offset += ringlet_dense_bytes(&state);
+    }
+    return offset;
+}
+
+static bool is_same_text(const char *first, const char *second) {
+    size_t at = 0;
+    while (first[at] && first[at] == second[at]) at++;
+    return first[at] == second[at];
+}
+
+int32_t ringlet_argument_index(const ringlet_signature *signature, const char *name) {
+    if (!signature || !name) return -1;
+    for (int32_t index = 0; index < signature->argument_count; index++)
+        if (is_same_text(signature->arguments[index].name, name)) return index;
+    return -1;
+}
+
+int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error) {
+    int32_t index = ringlet_argument_index(&entry->signature, name);
+    if (index < 0 || entry->signature.arguments[index].role != RINGLET_STATE) {
+        fail(error, RINGLET_BAD_ARGUMENT, "the stream has no state '%s'; its signature lists them", name ? name : "");
+        return -1;
+    }
+    if (check_tensor(&entry->signature.arguments[index], value, error)) return -1;
+    return index;
+}

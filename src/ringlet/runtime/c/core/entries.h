@@ -1,0 +1,46 @@
+/* What follows from a function's entry in the module alone, whatever stream runs it. */
+#ifndef RINGLET_CORE_ENTRIES_H
+#define RINGLET_CORE_ENTRIES_H
+
+#include "../module.h"
+#include "basics.h"
+
+#define LONGEST_SIGNAL (RINGLET_UNKNOWN_LENGTH / 2)
+
+#define EACH_ARGUMENT(entry, index, wanted)                                     \
+    for (int32_t index = 0; index < (entry)->signature.argument_count; index++) \
+        if ((entry)->signature.arguments[index].role == (wanted))
+
+/* The steps that must have arrived before the first can run. */
+static inline int64_t backlog_steps(const ringlet_entry *entry) {
+    int64_t steps = 0;
+    for (int64_t run = 0; run < entry->rehearsal_count; run++) steps = greatest(steps, entry->rehearsals[run] + 1);
+    return entry->rehearsal_count ? greatest(steps, 1) : 0;
+}
+
+/* Whether the warm-up must wait for the first frames or controls. */
+static inline bool is_late(const ringlet_entry *entry) {
+    return entry->rehearsal_count || (entry->warm_up_steps && entry->warm_up_needs_controls);
+}
+
+static inline int64_t frames_per_step(const ringlet_entry *entry, int32_t argument) {
+    const ringlet_argument *described = &entry->signature.arguments[argument];
+    return described->shape[described->time_axis];
+}
+
+/* How many frames of an output have come out after so many steps of a signal that goes on. */
+static inline int64_t frames_emitted(const ringlet_entry *entry, int32_t argument, int64_t steps) {
+    if (steps < backlog_steps(entry)) return 0;
+    return greatest(0, steps * frames_per_step(entry, argument) - entry->delays[argument]);
+}
+
+/* An input's hop, in memory that is laid out like that of a single step. */
+ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory);
+/* Of all remembered tensors, packed. */
+size_t remembered_bytes(const ringlet_entry *entry);
+/* Where a state lies when all are packed one after another. For the number of arguments, that is their whole size. */
+size_t state_offset(const ringlet_entry *entry, int32_t argument);
+/* The position of the state that can take this value, or -1 with an error. */
+int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error);
+
+#endif

@@ -1,0 +1,90 @@
+#include "setup.h"
+
+#include "entries.h"
+#include "states.h"
+#include "steps.h"
+#include "tensors.h"
+
+/* What a stream that cannot start at once needs to hold its first inputs, and then to show all their outputs. */
+static void carve_backlog(ringlet_context *context, carver *memory) {
+    const ringlet_entry *entry = context->entry;
+    int64_t steps = backlog_steps(entry);
+    if (!steps) return;
+    context->backlog = carve(memory, (uint64_t)(steps * entry->single.input_bytes));
+    EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) {
+        const ringlet_argument *argument = &entry->signature.arguments[index];
+        if (argument->time_axis < 0) continue;
+        ringlet_tensor one_step = ringlet_dense(argument, NULL, frames_per_step(entry, index));
+        void *frames = carve(memory, (uint64_t)steps * ringlet_dense_bytes(&one_step));
+        if (memory->block) context->pointers[index] = frames;
+    }
+}
+
+static void carve_context(ringlet_context *context, bool has_initial_states, carver *memory) {
+    const ringlet_entry *entry = context->entry;
+    int32_t argument_count = entry->signature.argument_count;
+    context->single.memory = carve(memory, (uint64_t)entry->single.memory_bytes);
+    context->pointers = carve(memory, (uint64_t)argument_count * sizeof *context->pointers);
+    context->filled = carve(memory, (uint64_t)argument_count * sizeof *context->filled);
+    if (entry->signature.kind == RINGLET_PLAIN) return;
+
+    size_t state_bytes = state_offset(entry, argument_count);
+    context->pending = carve(memory, (uint64_t)entry->single.input_bytes);
+    carve_backlog(context, memory);
+    if (has_initial_states) context->initial_states = carve(memory, state_bytes);
+    if (is_late(entry))
+        context->set_aside = carve(memory, state_bytes);
+    else if (entry->warm_up_steps)
+        context->warm_image = carve(memory, remembered_bytes(entry));
+    if (entry->batch.steps) context->batch.memory = carve(memory, (uint64_t)entry->batch.memory_bytes);
+}
+
+uint64_t context_bytes(const ringlet_entry *entry, bool has_initial_states) {
+    ringlet_context unplaced = {.entry = entry};
+    carver counter = {NULL, 0};
+    carve_context(&unplaced, has_initial_states, &counter);
+    return counter.used;
+}
+
+static void prepare_call(ringlet_call *call, const char *weights, void *const *arguments) {
+    call->weights = weights;
+    call->arguments = arguments;
+    call->length = RINGLET_UNKNOWN_LENGTH;
+}
+
+void place_context(ringlet_context *context, const ringlet_entry *entry, const char *weights, bool has_initial_states,
+                   char *block) {
+    *context = (ringlet_context){.entry = entry};
+    carver memory = {block, 0};
+    carve_context(context, has_initial_states, &memory);
+    prepare_call(&context->single, weights, context->pointers);
+    prepare_call(&context->batch, weights, context->pointers);
+}
+
+static ringlet_status copy_initial_state(ringlet_context *context, const ringlet_initial_state *state,
+                                         ringlet_error *error) {
+    int32_t index = find_state(context->entry, state->name, &state->value, error);
+    if (index < 0) return RINGLET_BAD_ARGUMENT;
+    context->pointers[index] = context->initial_states + state_offset(context->entry, index);
+    ringlet_tensor dense = state->value;
+    make_dense(&dense, context->pointers[index]);
+    copy_tensor(&dense, &state->value);
+    return RINGLET_OK;
+}
+
+ringlet_status start_stream(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
+                            ringlet_error *error) {
+    for (size_t number = 0; number < state_count; number++) {
+        ringlet_status status = copy_initial_state(context, &states[number], error);
+        if (status) return status;
+    }
+    rewind_stream(context); /* trial runs leave junk behind */
+    if (context->warm_image) {
+        warm_up(context);
+        pack_remembered(context, context->warm_image);
+        context->has_warm_image = true;
+    }
+    if (context->single.fault == RINGLET_FAULT_DEVICE) return report_fault(context, RINGLET_FAULT_DEVICE, error);
+    rewind_stream(context);
+    return RINGLET_OK;
+}

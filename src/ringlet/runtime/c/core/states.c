@@ -1,0 +1,114 @@
+#include "states.h"
+
+#include "checks.h"
+#include "entries.h"
+#include "tensors.h"
+
+/* Packed tensors are dense and in their logical order of axes, so they do not depend on the target. */
+static void transfer_remembered(const ringlet_context *context, char *bytes, bool is_packing) {
+    for (int64_t index = 0; index < context->entry->remembered_count; index++) {
+        ringlet_tensor own =
+            buffer_tensor(&context->entry->single.remembered[index], &context->single, context->single.phase);
+        ringlet_tensor packed = own;
+        make_dense(&packed, bytes);
+        copy_tensor(is_packing ? &packed : &own, is_packing ? &own : &packed);
+        bytes += ringlet_dense_bytes(&packed);
+    }
+}
+
+void pack_remembered(ringlet_context *context, char *bytes) {
+    bring_home(context);
+    transfer_remembered(context, bytes, true);
+}
+
+void unpack_remembered(ringlet_context *context, const char *bytes) {
+    context->single.phase = 0;
+    transfer_remembered(context, (char *)bytes, false);
+}
+
+static void move_buffer(const ringlet_buffer *to, const ringlet_call *to_call, const ringlet_buffer *from,
+                        const ringlet_call *from_call) {
+    ringlet_tensor target = buffer_tensor(to, to_call, 0);
+    ringlet_tensor source = buffer_tensor(from, from_call, from_call->phase);
+    copy_tensor(&target, &source);
+}
+
+void move_remembered(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_call *to_call,
+                     const ringlet_procedure *from, const ringlet_call *from_call) {
+    to_call->phase = 0;
+    for (int64_t index = 0; index < entry->remembered_count; index++)
+        move_buffer(&to->remembered[index], to_call, &from->remembered[index], from_call);
+    EACH_ARGUMENT (entry, index, RINGLET_CONTROL) {
+        move_buffer(&to->arguments[index], to_call, &from->arguments[index], from_call);
+    }
+}
+
+static void transfer_piece(ringlet_context *context, const ringlet_piece *piece, char *dense, bool is_writing) {
+    const ringlet_buffer *buffer = &context->entry->single.remembered[piece->remembered];
+    ringlet_tensor history = buffer_tensor(buffer, &context->single, context->single.phase);
+    int64_t older = history.shape[0] - piece->history;
+    int64_t item = (int64_t)type_bytes(history.type);
+    ringlet_tensor own = frames_of(history, 0, older, piece->history);
+    ringlet_tensor part = own;
+    part.data = dense + piece->offset * item;
+    for (int32_t axis = 0; axis < part.rank; axis++) part.strides[axis] = piece->strides[axis] * item;
+    copy_tensor(is_writing ? &own : &part, is_writing ? &part : &own);
+    if (!is_writing) return;
+    /* Frames that will still be history when the ring wraps have a twin at its start. */
+    int64_t period = buffer->cycle * piece->frames;
+    int64_t first_twin = greatest(0, period - context->single.phase % buffer->cycle * piece->frames - older);
+    ringlet_tensor late = frames_of(own, 0, first_twin, piece->history - first_twin);
+    ringlet_tensor twins = frames_of(late, 0, -period, late.shape[0]);
+    copy_tensor(&twins, &late);
+}
+
+static void transfer_state(ringlet_context *context, int32_t argument, char *dense, bool is_writing) {
+    bring_home(context);
+    for (int64_t index = 0; index < context->entry->piece_count; index++)
+        if (context->entry->pieces[index].argument == argument)
+            transfer_piece(context, &context->entry->pieces[index], dense, is_writing);
+}
+
+void write_state(ringlet_context *context, int32_t argument, const char *dense) {
+    transfer_state(context, argument, (char *)dense, true);
+}
+
+static void transfer_set_aside(ringlet_context *context, bool is_writing) {
+    char *dense = context->set_aside;
+    if (!dense) return;
+    EACH_ARGUMENT (context->entry, index, RINGLET_STATE) {
+        transfer_state(context, index, dense, is_writing);
+        ringlet_tensor state = ringlet_dense(&context->entry->signature.arguments[index], NULL, 0);
+        dense += ringlet_dense_bytes(&state);
+    }
+}
+
+void set_states_aside(ringlet_context *context) { transfer_set_aside(context, false); }
+
+void put_states_back(ringlet_context *context) { transfer_set_aside(context, true); }
+
+static ringlet_status access_state(ringlet_context *context, const char *name, const ringlet_tensor *value,
+                                   bool is_writing, ringlet_error *error) {
+    ringlet_status status = enter(context, RINGLET_STREAMING, error);
+    if (status) return status;
+    int32_t index = find_state(context->entry, name, value, error);
+    if (index < 0) return leave(context, RINGLET_BAD_ARGUMENT);
+    status = check_dense(name, value, error);
+    if (status) return leave(context, status);
+    if (is_writing && (!context->now.is_warm || context->now.step < backlog_steps(context->entry)))
+        return leave(context, fail(error, RINGLET_BAD_ORDER,
+                                   "this stream has not started; give '%s' as an initial state", name));
+    if (!bring_home(context)) return leave(context, report_fault(context, RINGLET_FAULT_DEVICE, error));
+    transfer_state(context, index, value->data, is_writing);
+    return leave(context, RINGLET_OK);
+}
+
+ringlet_status ringlet_get_state(ringlet_context *context, const char *name, const ringlet_tensor *value,
+                                 ringlet_error *error) {
+    return access_state(context, name, value, false, error);
+}
+
+ringlet_status ringlet_set_state(ringlet_context *context, const char *name, const ringlet_tensor *value,
+                                 ringlet_error *error) {
+    return access_state(context, name, value, true, error);
+}

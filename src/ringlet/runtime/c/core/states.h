@@ -1,0 +1,17 @@
+/* Copies what a stream remembers: between procedures, to and from bytes, and as the model's own states. */
+#ifndef RINGLET_CORE_STATES_H
+#define RINGLET_CORE_STATES_H
+
+#include "context.h"
+
+void pack_remembered(ringlet_context *context, char *bytes);
+void unpack_remembered(ringlet_context *context, const char *bytes);
+/* Moves the controls too. */
+void move_remembered(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_call *to_call,
+                     const ringlet_procedure *from, const ringlet_call *from_call);
+void write_state(ringlet_context *context, int32_t argument, const char *dense);
+/* These two do nothing unless the stream warms up late. */
+void set_states_aside(ringlet_context *context);
+void put_states_back(ringlet_context *context);
+
+#endif

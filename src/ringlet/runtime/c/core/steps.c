@@ -1,0 +1,140 @@
+#include "steps.h"
+
+#include "entries.h"
+#include "states.h"
+#include "tensors.h"
+
+void copy_pending(const ringlet_context *context, char *memory) {
+    const ringlet_entry *entry = context->entry;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        int32_t axis = entry->signature.arguments[index].time_axis;
+        ringlet_tensor from = frames_of(input_in(entry, index, context->pending), axis, 0, context->filled[index]);
+        ringlet_tensor to = input_in(entry, index, memory);
+        copy_tensor(&to, &from);
+    }
+}
+
+bool is_steady(const ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    return context->now.is_warm && !context->is_traced && context->now.step >= backlog_steps(entry) &&
+           context->now.step + entry->warm_up_steps >= entry->settled_step;
+}
+
+static void run_step(ringlet_context *context, int64_t step) {
+    const ringlet_entry *entry = context->entry;
+    ringlet_call *call = &context->single;
+    call->step = step + entry->warm_up_steps;
+    call->edge = call->step < entry->settled_step || call->length != RINGLET_UNKNOWN_LENGTH;
+    if (call->fault >= RINGLET_FAULT_DEVICE) return;
+    run_code(context, &entry->single, call);
+    call->phase++;
+}
+
+static void write_initial_states(ringlet_context *context) {
+    const ringlet_signature *signature = &context->entry->signature;
+    for (int32_t index = 0; index < signature->argument_count; index++)
+        if (signature->arguments[index].role == RINGLET_STATE && context->pointers[index])
+            write_state(context, index, context->pointers[index]);
+}
+
+void warm_up(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    bring_home(context);
+    context->single.phase = 0;
+    for (int64_t index = 0; index < entry->remembered_count; index++) {
+        ringlet_tensor history = buffer_tensor(&entry->single.remembered[index], &context->single, 0);
+        if (entry->single.remembered[index].advance) clear_tensor(&history);
+    }
+    for (int64_t step = -entry->warm_up_steps; step < 0; step++) run_step(context, step);
+    put_states_back(context);
+    context->now.is_warm = true;
+}
+
+void rewind_stream(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    abandon_device_copies(context);
+    context->now = (progress){.is_warm = context->has_warm_image || !entry->warm_up_steps};
+    context->single.length = RINGLET_UNKNOWN_LENGTH;
+    context->single.fault = 0;
+    context->batch.fault = 0;
+    context->single.phase = 0;
+    context->is_ready = false;
+    context->has_failed = false;
+    context->shows = SHOWS_NOTHING;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        ringlet_tensor hop = input_in(entry, index, context->single.memory);
+        clear_tensor(&hop);
+        context->filled[index] = 0;
+    }
+    if (context->backlog) memset(context->backlog, 0, (size_t)(backlog_steps(entry) * entry->single.input_bytes));
+    if (context->has_warm_image)
+        unpack_remembered(context, context->warm_image);
+    else
+        memset(context->single.memory + entry->single.input_bytes, 0,
+               (size_t)(entry->single.persistent_bytes - entry->single.input_bytes));
+    write_initial_states(context);
+    set_states_aside(context);
+}
+
+/* Copies the frames that the last call completed. The outputs start with what follows `first_step` steps. */
+static void emit(const ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call,
+                 ringlet_tensor *const *outputs, int64_t first_step) {
+    const ringlet_entry *entry = context->entry;
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        const ringlet_argument *argument = &entry->signature.arguments[index];
+        if (argument->role != RINGLET_OUTPUT || argument->time_axis < 0 || (outputs && !outputs[index])) continue;
+        int64_t frames = frames_per_step(entry, index);
+        int64_t first = (call->step - entry->warm_up_steps) * frames - entry->delays[index];
+        int64_t start = greatest(first, 0);
+        int64_t count = least(first + frames * procedure->steps, entry->output_length(index, call->length)) - start;
+        ringlet_tensor whole = outputs
+                                   ? *outputs[index]
+                                   : ringlet_dense(argument, context->pointers[index], backlog_steps(entry) * frames);
+        ringlet_tensor computed = buffer_tensor(&procedure->arguments[index], call, call->phase - 1);
+        ringlet_tensor from = frames_of(computed, argument->time_axis, start - first, count);
+        ringlet_tensor to =
+            frames_of(whole, argument->time_axis, start - frames_emitted(entry, index, first_step), count);
+        copy_tensor(&to, &from);
+    }
+}
+
+static void replay(ringlet_context *context, int64_t last_step, bool is_real, ringlet_tensor *const *outputs) {
+    const ringlet_procedure *single = &context->entry->single;
+    if (context->single.fault < RINGLET_FAULT_DEVICE) context->single.fault = 0;   /* a rehearsal computes with junk */
+    memcpy(context->single.memory, context->backlog, (size_t)single->input_bytes); /* the first step's controls */
+    warm_up(context);
+    for (int64_t step = 0; step <= last_step; step++) {
+        memcpy(context->single.memory, context->backlog + step * single->input_bytes, (size_t)single->input_bytes);
+        run_step(context, step);
+        if (is_real) emit(context, single, &context->single, outputs, 0);
+    }
+}
+
+void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step) {
+    const ringlet_entry *entry = context->entry;
+    int64_t step = context->now.step++;
+    int64_t waiting = context->backlog ? backlog_steps(entry) : 0;
+    if (step >= waiting) {
+        if (!context->now.is_warm) warm_up(context);
+        run_step(context, step);
+        if (outputs) emit(context, &entry->single, &context->single, outputs, first_step);
+        context->shows = SHOWS_LAST_STEP;
+        return;
+    }
+    memcpy(context->backlog + step * entry->single.input_bytes, context->single.memory,
+           (size_t)entry->single.input_bytes);
+    context->shows = step + 1 < waiting ? SHOWS_NOTHING : SHOWS_CAUGHT_UP;
+    if (context->shows == SHOWS_NOTHING) return;
+    for (int64_t run = 0; run < entry->rehearsal_count; run++) replay(context, entry->rehearsals[run], false, NULL);
+    replay(context, step, true, outputs);
+}
+
+void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step) {
+    const ringlet_entry *entry = context->entry;
+    ringlet_call *call = &context->batch;
+    call->step = context->now.step + entry->warm_up_steps;
+    if (!call->fault) run_code(context, &entry->batch, call);
+    call->phase++;
+    context->now.step += entry->batch.steps;
+    emit(context, &entry->batch, call, outputs, first_step);
+}

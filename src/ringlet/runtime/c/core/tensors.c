@@ -1,0 +1,92 @@
+#include "tensors.h"
+
+size_t type_bytes(int32_t type) {
+    static const unsigned char sizes[] = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8};
+    return type > 0 && (size_t)type < sizeof sizes ? sizes[type] : 0;
+}
+
+void make_dense(ringlet_tensor *tensor, void *data) {
+    int64_t stride = (int64_t)type_bytes(tensor->type);
+    for (int32_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        tensor->strides[axis] = stride;
+        stride *= tensor->shape[axis];
+    }
+    tensor->data = data;
+}
+
+ringlet_tensor ringlet_dense(const ringlet_argument *argument, void *data, int64_t frames) {
+    ringlet_tensor tensor = {0};
+    if (!argument) return tensor;
+    tensor.type = argument->type;
+    tensor.rank = argument->rank;
+    memcpy(tensor.shape, argument->shape, sizeof tensor.shape);
+    if (argument->time_axis >= 0) tensor.shape[argument->time_axis] = frames;
+    make_dense(&tensor, data);
+    return tensor;
+}
+
+size_t ringlet_dense_bytes(const ringlet_tensor *tensor) {
+    if (!tensor || tensor->rank > RINGLET_MAX_RANK) return 0;
+    size_t bytes = type_bytes(tensor->type);
+    for (int32_t axis = 0; axis < tensor->rank; axis++) bytes *= (size_t)tensor->shape[axis];
+    return bytes;
+}
+
+ringlet_tensor buffer_tensor(const ringlet_buffer *buffer, const ringlet_call *call, int64_t phase) {
+    ringlet_tensor tensor = {.type = buffer->type, .rank = buffer->rank};
+    tensor.data = call->memory + buffer->offset + (buffer->cycle > 1 ? phase % buffer->cycle * buffer->advance : 0);
+    for (int32_t axis = 0; axis < buffer->rank; axis++) {
+        tensor.shape[axis] = buffer->shape[axis];
+        tensor.strides[axis] = buffer->strides[axis];
+    }
+    return tensor;
+}
+
+ringlet_tensor frames_of(ringlet_tensor tensor, int32_t axis, int64_t start, int64_t count) {
+    if (count > 0) tensor.data = (char *)tensor.data + start * tensor.strides[axis];
+    tensor.shape[axis] = greatest(count, 0);
+    return tensor;
+}
+
+typedef struct {
+    int64_t count, to, from;
+} copy_axis;
+
+static inline void copy_row(char *to, const char *from, copy_axis axis, size_t item) {
+    for (int64_t index = 0; index < axis.count; index++) memcpy(to + index * axis.to, from + index * axis.from, item);
+}
+
+static void copy_axes(char *to, const char *from, const copy_axis *axes, int32_t rank, size_t item) {
+    if (rank > 1) {
+        for (int64_t index = 0; index < axes->count; index++)
+            copy_axes(to + index * axes->to, from + index * axes->from, axes + 1, rank - 1, item);
+    } else if (axes->to == (int64_t)item && axes->from == (int64_t)item) {
+        memmove(to, from, (size_t)axes->count * item);
+    } else if (item == sizeof(float)) {
+        copy_row(to, from, *axes, sizeof(float)); /* a known size makes each copy one move */
+    } else {
+        copy_row(to, from, *axes, item);
+    }
+}
+
+/* The shape is that of `from`. The axis along which `to` is densest runs innermost. */
+void copy_tensor(const ringlet_tensor *to, const ringlet_tensor *from) {
+    copy_axis axes[RINGLET_MAX_RANK] = {{1, 0, 0}};
+    int32_t rank = 0;
+    for (int32_t axis = 0; axis < from->rank; axis++) {
+        if (from->shape[axis] == 0) return;
+        if (from->shape[axis] == 1) continue;
+        int32_t place = rank++;
+        for (; place > 0 && axes[place - 1].to < to->strides[axis]; place--) axes[place] = axes[place - 1];
+        axes[place] = (copy_axis){from->shape[axis], to->strides[axis], from->strides[axis]};
+    }
+    copy_axes(to->data, from->data, axes, rank, type_bytes(from->type));
+}
+
+void clear_tensor(const ringlet_tensor *tensor) {
+    uint64_t zero = 0;
+    ringlet_tensor zeros = *tensor;
+    zeros.data = &zero;
+    memset(zeros.strides, 0, sizeof zeros.strides);
+    copy_tensor(tensor, &zeros);
+}

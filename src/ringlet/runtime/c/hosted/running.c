@@ -1,0 +1,114 @@
+#include "running.h"
+
+#include <stdlib.h>
+
+#include "../pool/residence.h"
+#include "../pool/workers.h"
+
+static void run_traced(tracer *trace, const ringlet_procedure *procedure, ringlet_call *call) {
+    int32_t left_out = call->edge ? RINGLET_WHEN_STEADY : RINGLET_WHEN_EDGE;
+    for (int32_t task = 0; task < procedure->task_count; task++) {
+        if (procedure->tasks[task].when == left_out) continue;
+        int64_t start = system_nanoseconds();
+        procedure->tasks[task].run(call, 0, 1);
+        record(trace, (ringlet_event){.task = task, .start = start, .duration = system_nanoseconds() - start});
+    }
+}
+
+static void run_procedure(ringlet_context *core, const ringlet_procedure *procedure, ringlet_call *call) {
+    hosted_context *context = (hosted_context *)core;
+    pool *pool = call == &core->single ? context->single_pool : context->batch_pool;
+    if (pool)
+        run_pool(pool, call, &context->device_error);
+    else if (core->is_traced)
+        run_traced(&context->trace, procedure, call);
+    else
+        procedure->run(call);
+}
+
+static bool gather(ringlet_context *core, bool is_needed) {
+    hosted_context *context = (hosted_context *)core;
+    if (!context->single_pool) return true;
+    return gather_pool(context->single_pool, core->single.memory, is_needed, &context->device_error);
+}
+
+static const char *device_failure(const ringlet_context *core) {
+    return ((const hosted_context *)core)->device_error.message;
+}
+
+static const context_hooks HOOKS = {.run = run_procedure, .gather = gather, .device_failure = device_failure};
+
+static bool start_trace(hosted_context *context, int32_t capacity, ringlet_error *error) {
+    context->trace.events = calloc((size_t)capacity, sizeof *context->trace.events);
+    if (!context->trace.events) {
+        fail(error, RINGLET_NO_MEMORY, "there is not enough memory for the trace");
+        return false;
+    }
+    context->trace.capacity = capacity;
+    context->core.is_traced = true;
+    return true;
+}
+
+static bool wants_pool(const ringlet_procedure *procedure, const ringlet_options *options) {
+    const ringlet_graph *graph = procedure->graph;
+    if (!graph) return false;
+    bool uses_devices = graph->device_count && !options->cpu_only;
+    int32_t threads = options->threads ? options->threads : graph->threads;
+    return uses_devices || threads > 1;
+}
+
+/* Leaves `started` alone if the procedure needs no pool. */
+static bool start_pool(hosted_context *context, const ringlet_procedure *procedure, const ringlet_options *options,
+                       pool **started, ringlet_error *error) {
+    if (!wants_pool(procedure, options)) return true;
+    const ringlet_program *program = context->program;
+    tracer *trace = context->core.is_traced ? &context->trace : NULL;
+    *started = make_pool(procedure, options, program->weights, program->weight_bytes, trace, error);
+    return *started != NULL;
+}
+
+/* The trials of a plain function need arguments, for which zeros stand in. */
+static bool try_out_plain(hosted_context *context) {
+    const ringlet_graph *graph = context->core.entry->single.graph;
+    if (!graph->device_count) return true;
+    char *zeros = calloc((size_t)graph->device_bytes, 1);
+    if (!zeros) {
+        fail(&context->device_error, RINGLET_NO_MEMORY, "there is not enough memory for a trial run");
+        return false;
+    }
+    for (const ringlet_block *block = graph->blocks; block < graph->blocks + graph->block_count; block++)
+        if (block->argument >= 0) context->core.pointers[block->argument] = zeros + block->offset;
+    bool is_sound = try_out_pool(context->single_pool, context->core.single, NULL, &context->device_error);
+    free(zeros);
+    return is_sound;
+}
+
+static bool try_out(hosted_context *context) {
+    const ringlet_entry *entry = context->core.entry;
+    if (entry->signature.kind == RINGLET_PLAIN) return try_out_plain(context);
+    const ringlet_program *program = context->program;
+    _Atomic(uint8_t *) *placement = &program->placements[entry - program->module->entries];
+    return try_out_pool(context->single_pool, context->core.single, placement, &context->device_error);
+}
+
+bool start_running(hosted_context *context, const ringlet_options *options, ringlet_error *error) {
+    const ringlet_entry *entry = context->core.entry;
+    if (options->trace_events && !start_trace(context, options->trace_events, error)) return false;
+    if (options->cpu_only && !entry->single.run) {
+        fail(error, RINGLET_BAD_ARGUMENT, "the program has code that only an accelerator can run");
+        return false;
+    }
+    if (!start_pool(context, &entry->single, options, &context->single_pool, error)) return false;
+    if (!start_pool(context, &entry->batch, options, &context->batch_pool, error)) return false;
+    if (context->core.is_traced || context->single_pool || context->batch_pool) context->core.hooks = &HOOKS;
+    if (!context->single_pool) return true;
+    if (try_out(context) && abandon_device_copies(&context->core)) return true;
+    if (error) *error = context->device_error;
+    return false;
+}
+
+void stop_running(hosted_context *context) {
+    destroy_pool(context->single_pool);
+    destroy_pool(context->batch_pool);
+    free(context->trace.events);
+}

@@ -1,0 +1,199 @@
+#include "residence.h"
+
+#include <stdlib.h>
+
+#include "../core/errors.h"
+
+#define PROBE_BYTES (1 << 20)
+
+bool blame(const place *place, ringlet_error *error) {
+    ringlet_error own = *error;
+    own.message[sizeof own.message - 1] = 0;
+    fail(error, RINGLET_DEVICE_FAILED, "device '%s': %s", place->name, own.message);
+    return false;
+}
+
+bool use_queue(worker *worker, int32_t number) {
+    const place *place = &worker->pool->places[number];
+    return !number || !place->table->bind || place->table->bind(worker->queues[number], &worker->error) ||
+           blame(place, &worker->error);
+}
+
+/* Done when it returns. */
+static bool copy(worker *worker, int32_t number, bool is_upload, void *memory, size_t offset, char *host,
+                 size_t bytes) {
+    pool *pool = worker->pool;
+    const place *place = &pool->places[number];
+    void *queue = worker->queues[number];
+    if (!bytes) return true;
+    int64_t start = pool->trace ? system_nanoseconds() : 0;
+    if (!use_queue(worker, number)) return false;
+    bool is_sound = is_upload ? place->table->upload(queue, memory, offset, host, bytes, &worker->error)
+                              : place->table->download(queue, memory, offset, host, bytes, &worker->error);
+    is_sound = place->table->wait(queue, is_sound ? &worker->error : &(ringlet_error){0}) && is_sound;
+    if (pool->trace)
+        record(pool->trace,
+               (ringlet_event){NO_TASK, worker->number, number, is_upload ? (int64_t)bytes : -(int64_t)bytes, start,
+                               system_nanoseconds() - start});
+    return is_sound || blame(place, &worker->error);
+}
+
+static bool measure_copies(pool *pool, int32_t number, char *zeros) {
+    place *place = &pool->places[number];
+    size_t sizes[] = {ALIGNMENT, (size_t)least(pool->graph->device_bytes, PROBE_BYTES)};
+    int64_t best[] = {INT64_MAX, INT64_MAX};
+    for (int round = 0; round < 6; round++) {
+        int64_t start = system_nanoseconds();
+        if (!copy(pool->workers, number, true, place->memory, 0, zeros, sizes[round % 2])) return false;
+        best[round % 2] = least(best[round % 2], system_nanoseconds() - start);
+    }
+    place->copy_time = (double)best[0];
+    place->byte_time = (double)greatest(best[1] - best[0], 0) / (double)sizes[1];
+    return true;
+}
+
+static bool start_place(pool *pool, int32_t number, const char *weights, size_t weight_bytes, char *zeros) {
+    place *place = &pool->places[number];
+    const ringlet_device *table = place->table;
+    ringlet_error *error = &pool->workers->error;
+    if (table->version != RINGLET_DEVICE_VERSION)
+        return !fail(error, RINGLET_DEVICE_FAILED, "device '%s' needs a newer Ringlet", place->name);
+    if (!(place->device = table->start(pool->graph->devices[number - 1].code, weights, error)))
+        return blame(place, error);
+    for (worker *member = pool->workers; member < pool->workers + pool->worker_count; member++)
+        if ((!member->place || member->place == number || pool->place_count > 2) &&
+            !(member->queues[number] = table->open_queue(place->device, error)))
+            return blame(place, error);
+    if (!use_queue(pool->workers, number)) return false;
+    if (!(place->memory = table->allocate(place->device, (size_t)pool->graph->device_bytes, error)) ||
+        !(place->weights = table->allocate(place->device, weight_bytes + ALIGNMENT, error)))
+        return blame(place, error);
+    for (int64_t offset = 0; offset < pool->graph->device_bytes; offset += PROBE_BYTES)
+        if (!copy(pool->workers, number, true, place->memory, (size_t)offset, zeros,
+                  (size_t)least(pool->graph->device_bytes - offset, PROBE_BYTES)))
+            return false;
+    return copy(pool->workers, number, true, place->weights, 0, (char *)weights, weight_bytes) &&
+           measure_copies(pool, number, zeros);
+}
+
+bool start_places(pool *pool, const char *weights, size_t weight_bytes, ringlet_error *error) {
+    char *zeros = calloc(PROBE_BYTES, 1);
+    bool is_sound =
+        zeros || !fail(&pool->workers->error, RINGLET_NO_MEMORY, "there is not enough memory to start a device");
+    for (int32_t number = 1; is_sound && number < pool->place_count; number++)
+        is_sound = start_place(pool, number, weights, weight_bytes, zeros);
+    free(zeros);
+    if (!is_sound && error) *error = pool->workers->error;
+    return is_sound;
+}
+
+void stop_places(pool *pool) {
+    for (int32_t number = 1; number < pool->place_count; number++) {
+        place *place = &pool->places[number];
+        if (!place->device) continue;
+        if (pool->workers->queues[number]) use_queue(pool->workers, number);
+        if (place->memory) place->table->release(place->device, place->memory);
+        if (place->weights) place->table->release(place->device, place->weights);
+        for (worker *member = pool->workers; member < pool->workers + pool->worker_count; member++)
+            if (member->queues[number]) place->table->close_queue(member->queues[number]);
+        place->table->stop(place->device);
+    }
+}
+
+/* At the start of a run only what the caller gives, and what is persistent, has contents. */
+void forget_transients(pool *pool) {
+    for (int64_t number = 0; number < pool->graph->block_count; number++) {
+        int32_t flags = pool->graph->blocks[number].flags;
+        if (!(flags & RINGLET_BLOCK_PERSISTENT)) pool->residences[number].valid = flags & RINGLET_BLOCK_GIVEN ? 1 : 0;
+    }
+}
+
+/* A block goes from one accelerator to another by way of the host. */
+static bool bring(worker *worker, int32_t number, int32_t destination, bool is_written) {
+    pool *pool = worker->pool;
+    const ringlet_block *block = &pool->graph->blocks[number];
+    residence *residence = &pool->residences[number];
+    char *host = block->argument < 0 ? pool->call.memory + block->offset : pool->call.arguments[block->argument];
+    system_lock(&residence->mutex);
+    uint32_t valid = residence->valid, here = 1u << destination;
+    bool is_sound = true;
+    if (valid && !(valid & (here | 1))) {
+        int32_t source = __builtin_ctz(valid);
+        is_sound =
+            copy(worker, source, false, pool->places[source].memory, (size_t)block->offset, host, (size_t)block->bytes);
+        valid |= 1;
+    }
+    if (is_sound && valid && !(valid & here))
+        is_sound = copy(worker, destination, true, pool->places[destination].memory, (size_t)block->offset, host,
+                        (size_t)block->bytes);
+    if (is_sound) residence->valid = is_written ? here : valid ? valid | here : 0;
+    system_unlock(&residence->mutex);
+    return is_sound;
+}
+
+bool bring_operands(worker *worker, int32_t number) {
+    const ringlet_task *task = &worker->pool->procedure->tasks[number];
+    for (const ringlet_access *access = task->accesses; access < task->accesses + task->access_count; access++)
+        if (!bring(worker, access->block, worker->place, access->is_written)) return false;
+    return true;
+}
+
+/* What a last task wrote goes home at once, while others still run. */
+bool send_results_ahead(worker *worker, int32_t number) {
+    const pool *pool = worker->pool;
+    const ringlet_task *task = &pool->procedure->tasks[number];
+    for (int32_t index = 0; !task->successor_count && index < task->access_count; index++) {
+        ringlet_access access = task->accesses[index];
+        if (access.is_written && pool->graph->blocks[access.block].flags & RINGLET_BLOCK_RESULT &&
+            !bring(worker, access.block, 0, false))
+            return false;
+    }
+    return true;
+}
+
+/* Includes the way home of a result. */
+int64_t transfer_time(const pool *pool, int32_t number, int32_t destination) {
+    const ringlet_task *task = &pool->procedure->tasks[number];
+    double total = 0;
+    for (const ringlet_access *access = task->accesses; access < task->accesses + task->access_count; access++) {
+        const ringlet_block *block = &pool->graph->blocks[access->block];
+        uint32_t valid = atomic_load_explicit(&pool->residences[access->block].valid, memory_order_relaxed);
+        const place *to = &pool->places[destination], *from = &pool->places[valid ? __builtin_ctz(valid) : 0];
+        if (valid && !(valid >> destination & 1))
+            total += from->copy_time + to->copy_time + (from->byte_time + to->byte_time) * (double)block->bytes;
+        if (access->is_written && block->flags & RINGLET_BLOCK_RESULT)
+            total += to->copy_time + to->byte_time * (double)block->bytes;
+    }
+    return (int64_t)total;
+}
+
+static bool bring_blocks_home(pool *pool, int32_t flag, bool will_be_written) {
+    for (int32_t number = 0; number < pool->graph->block_count; number++)
+        if (pool->graph->blocks[number].flags & flag && !bring(pool->workers, number, 0, will_be_written)) return false;
+    return true;
+}
+
+/* Gives any fault that a device's kernels have noted. */
+int32_t collect_results(pool *pool) {
+    int32_t found = 0;
+    for (int32_t number = 1; pool->graph->can_fail && number < pool->place_count; number++) {
+        int32_t fault = 0, none = 0;
+        void *memory = pool->places[number].memory;
+        size_t offset = (size_t)pool->graph->fault_offset;
+        if (!copy(pool->workers, number, false, memory, offset, (char *)&fault, sizeof fault) ||
+            (fault && !copy(pool->workers, number, true, memory, offset, (char *)&none, sizeof none)))
+            return RINGLET_FAULT_DEVICE;
+        found = fault && !pool->is_trial ? fault : found;
+    }
+    return bring_blocks_home(pool, RINGLET_BLOCK_RESULT, false) ? found : RINGLET_FAULT_DEVICE;
+}
+
+bool gather_pool(pool *pool, char *memory, bool is_needed, ringlet_error *error) {
+    if (pool->place_count == 1) return true;
+    pool->call.memory = memory;
+    for (int64_t number = 0; !is_needed && number < pool->graph->block_count; number++)
+        pool->residences[number].valid = 1;
+    if (bring_blocks_home(pool, RINGLET_BLOCK_PERSISTENT, true)) return true;
+    *error = pool->workers->error;
+    return false;
+}
