@@ -1,3 +1,4 @@
+import io
 import struct
 
 import numpy as np
@@ -116,6 +117,117 @@ def test_truncated_wav_is_reported(tmp_path):
     (tmp_path / "a.wav").write_bytes(wav_bytes(np.arange(1000))[:-500])
     samples, _, notices = read(tmp_path / "a.wav")
     assert samples.shape == (1, 750) and "cut short" in notices
+
+
+def encoded(signal, container, subtype=None, rate=16000):
+    file = io.BytesIO()
+    soundfile.write(file, signal, rate, subtype, format=container)
+    return file.getvalue()
+
+
+def decoded(data):
+    return soundfile.read(io.BytesIO(data), dtype="float32")[0]
+
+
+def read_bytes(folder, data, name="a.snd"):
+    (folder / name).write_bytes(data)
+    samples, _, notices = read(folder / name)
+    return samples[0], notices
+
+
+NOISE = np.random.default_rng(0).integers(-8000, 8000, 48000).astype(np.float32) / 32768
+UNCOMPRESSED = ["WAV", "WAVEX", "RF64", "W64", "AIFF", "CAF", "AU", "NIST"]
+CONTAINERS = [*UNCOMPRESSED, "FLAC", "OGG", "MP3"]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("tag", [b"", b"TAG" + bytes(125)], ids=["bare", "tagged"])
+def test_a_whole_file_gets_no_notice(tmp_path, container, tag):
+    data = encoded(NOISE[:16001], container)
+    samples, notices = read_bytes(tmp_path, data + tag)
+    np.testing.assert_allclose(samples, decoded(data), atol=1e-6)
+    assert not notices
+
+
+@pytest.mark.parametrize("container", UNCOMPRESSED)
+def test_a_stale_length_is_read_past(tmp_path, container):
+    """A recorder that crashes leaves the header of an earlier moment."""
+    early, whole = encoded(NOISE[:8000], container), encoded(NOISE, container)
+    samples, notices = read_bytes(tmp_path, early + whole[len(early) :])
+    np.testing.assert_array_equal(samples, NOISE)
+    assert "past the stated length" in notices
+
+
+def test_a_stale_length_before_silence_or_text(tmp_path):
+    for rest in np.zeros(3000), np.full(3000, 0x4141):
+        values = np.concatenate([np.arange(1000), rest])
+        samples, notices = read_bytes(tmp_path, wav_bytes(values, riff_length=2036, data_length=2000))
+        np.testing.assert_array_equal(samples, values / 32768)
+        assert "past the stated length" in notices
+
+
+def test_a_stale_count_in_flac(tmp_path):
+    data = bytearray(encoded(NOISE, "FLAC"))
+    data[22:26] = (8000).to_bytes(4, "big")
+    samples, notices = read_bytes(tmp_path, data)
+    np.testing.assert_array_equal(samples, NOISE)
+    assert "read them all" in notices
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_joined_files_are_read_end_to_end(tmp_path, container):
+    parts = [encoded(NOISE[:16000], container), encoded(tone(), container), encoded(NOISE[16000:], container)]
+    samples, notices = read_bytes(tmp_path, b"".join(parts))
+    np.testing.assert_allclose(samples, np.concatenate([decoded(part) for part in parts]), atol=1e-6)
+    assert "3 parts" in notices
+
+
+def test_a_chain_may_change_its_rate_and_channels(tmp_path):
+    stereo = np.stack([tone(48000), tone(48000)], 1)
+    samples, notices = read_bytes(tmp_path, encoded(tone(), "OGG") + encoded(stereo, "OGG", "OPUS", 48000))
+    assert len(samples) == 16000 and "48000 Hz" in notices and "mono" in notices
+    np.testing.assert_allclose(samples[9000:-1000], tone()[1000:-1000], atol=0.05)
+    with pytest.raises(RingletError, match="1 and 2 channels"):
+        read(tmp_path / "a.snd", Input("x", "float32", [2, None], 1))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_truncated_file_gives_its_start_and_a_notice(tmp_path, container):
+    data = encoded(NOISE, container)
+    samples, notices = read_bytes(tmp_path, data[: len(data) * 3 // 4 + 1])
+    assert len(NOISE) // 3 < len(samples) < len(NOISE) and "cut short" in notices
+    np.testing.assert_allclose(samples, decoded(data)[: len(samples)], atol=1e-6)
+
+
+@pytest.mark.parametrize("container", ["FLAC", "OGG", "MP3"])
+def test_a_hole_is_reported(tmp_path, container):
+    data = encoded(NOISE, container)
+    middle = len(data) // 2
+    _, notices = read_bytes(tmp_path, data[:middle] + data[middle + 1001 :])
+    assert "damaged" in notices
+
+
+def test_a_container_that_is_not_checked_says_so(tmp_path):
+    samples, notices = read_bytes(tmp_path, encoded(NOISE, "IRCAM"))
+    np.testing.assert_array_equal(samples, NOISE)
+    assert "not checked" in notices
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_mutated_files_are_read_or_refused(tmp_path, container):
+    random, original = np.random.default_rng(0), encoded(NOISE[:4000], container)
+    outcomes = set()
+    for _ in range(200):
+        data = bytearray(original * int(random.integers(1, 3)))
+        for position in random.integers(0, 96, 2):
+            data[position] = random.choice([0, 255, random.integers(256)])
+        (tmp_path / "a.snd").write_bytes(data[: random.integers(1, 2 * len(data))])
+        try:
+            outcomes.add(read(tmp_path / "a.snd", rate=None)[0].dtype.name)
+        except RingletError:
+            outcomes.add("refused")
+    assert outcomes == {"float32", "refused"}
 
 
 def test_mixing_and_resampling(tmp_path):
