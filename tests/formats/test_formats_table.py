@@ -50,6 +50,28 @@ def test_columns_by_name_and_number(read, encoding):
     assert read(text, encoding=encoding, columns=("3", "°c")) == [[7, 1.5], [8, 2.5]]
 
 
+HEADERS = {
+    "cp1252": ["t,µV", "Höhe,Größe", "température,durée", "a (m/s²),b (m/s²)", "año,señal", "Øst,Høyde", "Café,€"],
+    "cp932": ["温度,湿度", "加速度X,センサー"],
+    "cp1251": ["температура,давление", "ток,U"],
+    **{name: ["x,y", "温度,ток °C"] for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")},
+}
+
+
+@pytest.mark.parametrize("encoding", HEADERS)
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_headers_in_other_alphabets(read, encoding, repeats):
+    for header in HEADERS[encoding]:
+        columns = tuple(header.split(","))
+        assert read(f"{header}\r\n" + ROWS * repeats, encoding=encoding, columns=columns) == VALUES * repeats
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("separator", ["\u00a0", "\u2019"])
+def test_thousands_separators_outside_ascii(read, encoding, separator):
+    assert read(SEMICOLONS.replace("1234", f"1{separator}234"), encoding=encoding) == VALUES
+
+
 @pytest.mark.parametrize(
     ("text", "channels", "message"),
     [

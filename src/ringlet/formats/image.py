@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +12,13 @@ from PIL import Image, ImageOps
 from ringlet.errors import RingletError
 from ringlet.formats.arrangement import convert
 from ringlet.formats.descriptions import Input, Notify
+from ringlet.formats.pixels import DEEP_LEVELS, decode_image
 
-_RESIZERS = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}
+_RESIZERS: dict[str, Callable[..., Image.Image]] = {
+    "stretch": Image.Image.resize,
+    "crop": ImageOps.fit,
+    "pad": ImageOps.pad,
+}
 
 
 @dataclass(frozen=True)
@@ -31,23 +37,26 @@ def read_image(path: Path, target: Input, options: ImageOptions, notify: Notify)
     _check_choice("--resize", options.resize, *_RESIZERS, "none")
     _check_choice("--channel-order", options.channel_order, "rgb", "bgr")
     layout, channels, height, width = _geometry(path, target, options.layout)
-    image = _decoded(path, channels, notify)
-    size = _size(image, width, height, options.resize)
-    if size != image.size:
-        change = f"{image.width}x{image.height} to {size[0]}x{size[1]}"
+    planes = decode_image(path, channels, notify)
+    if planes[0].mode == "F" and _takes_integers(target) and options.scale is None:
+        notify(f"{path}: rounding 16-bit pixels to the levels from 0 to 255; --scale {DEEP_LEVELS} keeps them all")
+    size = _size(planes[0], width, height, options.resize)
+    if size != planes[0].size:
+        change = f"{planes[0].width}x{planes[0].height} to {size[0]}x{size[1]}"
         if options.resize == "none":
             raise RingletError(f"{path} must go from {change} to fit {target}; use --resize stretch, crop or pad")
         notify(f"{path}: resizing from {change} ({options.resize})")
         try:
-            image = _RESIZERS[options.resize](image, size, Image.Resampling.BILINEAR)  # type: ignore[operator]
+            planes = [_RESIZERS[options.resize](plane, size, Image.Resampling.BILINEAR) for plane in planes]
         except ValueError as failure:
             raise RingletError(f"cannot resize {path} from {change}: {failure}; use --resize stretch") from None
-    pixels = np.broadcast_to(np.atleast_3d(np.asarray(image)), (image.height, image.width, channels))
+    width, height = size
+    pixels = np.broadcast_to(np.dstack([np.asarray(plane) for plane in planes]), (height, width, channels))
     values = _normalised(pixels[..., ::-1] if options.channel_order == "bgr" else pixels, target, options)
     if layout == "nchw":
         values = values.transpose(2, 0, 1)
     leading = (1,) * (len(target.shape) - 3)
-    shape = (image.height, image.width) if len(target.shape) == 2 else leading + values.shape
+    shape = (height, width) if len(target.shape) == 2 else leading + values.shape
     return convert(values.reshape(shape), target, str(path))
 
 
@@ -77,24 +86,6 @@ def _geometry(path: Path, target: Input, layout: str | None) -> tuple[str, int, 
     return fitting[0]
 
 
-def _decoded(path: Path, channels: int, notify: Notify) -> Image.Image:
-    try:
-        with Image.open(path, formats=["PNG", "JPEG"]) as stored:
-            image = ImageOps.exif_transpose(stored)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as failure:
-        raise RingletError(f"cannot read {path} as an image: {failure}; give a whole PNG or JPEG file") from None
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        return Image.fromarray(np.asarray(image, np.float32) / 257)
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        if np.asarray(image.getchannel("A")).min() < 255:
-            notify(f"{path}: filling transparent pixels with white")
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    if channels == 1 and image.mode not in ("1", "L"):
-        notify(f"{path}: converting colour to grey")
-    return image.convert("L" if channels == 1 else "RGB")
-
-
 def _size(image: Image.Image, width: int | None, height: int | None, resize: str) -> tuple[int, int]:
     """Where the model fixes one side only, the other keeps the image's proportions."""
     factor = 1.0 if resize == "none" else width / image.width if width else height / image.height if height else 1.0
@@ -106,9 +97,13 @@ def _normalised(pixels: np.ndarray, target: Input, options: ImageOptions) -> np.
     for option, values in ("--mean", options.mean), ("--std", options.std):
         if len(values) not in (1, channels):
             raise RingletError(f"{option} has {len(values)} values for {channels} channel(s); give one, or one each")
-    whole = np.dtype(target.dtype).kind in "biu"
+    whole = _takes_integers(target)
     scale = options.scale if options.scale is not None else 1.0 if whole else 1 / 255
     if 0 in options.std or not np.isfinite([scale, *options.mean, *options.std]).all():
         raise RingletError("--scale, --mean or --std cannot be applied; give finite numbers, and no zero in --std")
     result = (pixels * np.float64(scale) - options.mean) / options.std
     return np.rint(result) if whole else result
+
+
+def _takes_integers(target: Input) -> bool:
+    return np.dtype(target.dtype).kind in "biu"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import itertools
 import re
@@ -19,13 +18,8 @@ Row = tuple[int, list[str]]  # a line number from 1, and the cells
 _SAMPLE_ROWS = 400
 _LONGEST_LINE = 1 << 24
 _NO_SEPARATOR = "\x1f"
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-]
+_SAMPLE_BYTES = 1 << 16
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp932")
 
 
 @dataclass(frozen=True)
@@ -118,17 +112,13 @@ def _lines(path: Path) -> Iterator[str]:
             yield "\n" if line.isspace() else line
 
 
-def _encoding(path: Path) -> str:
+def _encoding(path: Path) -> str | None:
+    """Lines of plain numbers say nothing about it, and would drown out the header."""
+    import chardet  # slow to import, and only tables need it
+
     with path.open("rb") as file:
-        start = file.read(1 << 16)
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+        words = b"\n".join(line for line in file.read(_SAMPLE_BYTES).splitlines() if not line.isascii())
+    return chardet.detect(words, include_encodings=_ENCODINGS)["encoding"]
 
 
 def _separator(path: Path, options: TableOptions) -> str:
