@@ -17,6 +17,11 @@ _MAJOR, _MINOR = 75, 76  # the driver's numbers for the attributes of the comput
 
 @functools.cache
 def _library() -> ctypes.CDLL:
+    if chosen := os.environ.get("RINGLET_NVRTC"):
+        try:
+            return ctypes.CDLL(chosen)
+        except OSError as failure:
+            raise RingletError(f"RINGLET_NVRTC does not load: {failure}; set it to the path of libnvrtc.so") from None
     package = importlib.util.find_spec("nvidia")
     folders = package.submodule_search_locations or [] if package else []
     for path in (path for folder in folders for path in sorted(Path(folder).glob("*/lib/libnvrtc.so.*"), reverse=True)):
