@@ -13,7 +13,7 @@ from ringlet.native import targets, toolchain
 
 OLD_NAMES = ("ascendcl", "nnopbase", "opapi")
 NEW_NAMES = ("acl_rt", "nnopbase", "opapi_math", "opapi_nn")
-CARD_950, CARD_A2, CARD_FIRST_GENERATION = range(3)
+CARD_950, CARD_A2, CARD_A2_BY_THE_MANUAL, CARD_310B, CARD_310P, CARD_910 = range(6)
 STRICT = ("-Wall", "-Wextra", "-Werror")
 
 

@@ -7,7 +7,8 @@
 
 enum { BAD_PARAMETER = 100000, NO_CONTEXT = 107002, FOREIGN_STREAM = 107003, NULL_ARGUMENT = 161001, REFUSED = 161002 };
 typedef enum { CONTEXT, STREAM, DEVICE_MEMORY, PINNED_MEMORY, TENSOR, SCALAR, INTEGERS, EXECUTOR } kind;
-typedef enum { CARD_950, CARD_A2, CARD_FIRST_GENERATION } generation;
+/* For Convolution on A2, CANN's source accepts float32 where its manual does not, so both readings are played. */
+typedef enum { CARD_950, CARD_A2, CARD_A2_BY_THE_MANUAL, CARD_310B, CARD_310P, CARD_910 } generation;
 
 typedef struct {
     int rank, format;

@@ -88,6 +88,24 @@ static bool broadcasts(const tensor *first, const tensor *second, const tensor *
     return output->rank == (first->rank > second->rank ? first->rank : second->rank);
 }
 
+enum { KEEP_DTYPE = 0, USE_HF32 = 3 };
+
+static bool has_precision(int precision) {
+    bool is_first_generation = card == CARD_310P || card == CARD_910;
+    return !is_first_generation || (precision != KEEP_DTYPE && precision != USE_HF32);
+}
+
+/* What only some cards lack is a refusal, and no breach: a program may ask. */
+static int check_card_convolves(int rank, int precision) {
+    enum { UNSUPPORTED_SHAPE = 561103 };
+    if (card == CARD_910) return refuse(REFUSED, "this card has no Convolution");
+    bool lacks_float32 = card == CARD_A2_BY_THE_MANUAL || card == CARD_310B;
+    if (!has_precision(precision) || (lacks_float32 && precision == KEEP_DTYPE))
+        return refuse(REFUSED, "this card has no such cubeMathType");
+    if (card == CARD_310B && rank != 4) return refuse(REFUSED, "this card convolves only in 2-D");
+    return card == CARD_310P && rank == 5 ? refuse(UNSUPPORTED_SHAPE, "this card takes 3-D only in FLOAT16") : 0;
+}
+
 static int check_matmul(const work *own) {
     const tensor *left = own->inputs, *right = left + 1, *bias = left + 2, *output = &own->output;
     REQUIRE(left->rank >= 2 && right->rank >= 2 && output->rank <= 6, REFUSED, "only ranks 2 to 6 are modelled");
@@ -95,8 +113,7 @@ static int check_matmul(const work *own) {
                 size_from_end(right, 1) == size_from_end(output, 1) && broadcasts(left, right, output, 2),
             REFUSED, "the shapes do not fit");
     REQUIRE(!bias->rank || (output->rank == 2 && broadcasts(bias, output, output, 0)), REFUSED, "bad addend");
-    bool is_refused = card == CARD_FIRST_GENERATION && own->precision % 3 == 0;
-    return is_refused ? refuse(REFUSED, "this card has no such cubeMathType") : 0;
+    return has_precision(own->precision) ? 0 : refuse(REFUSED, "this card has no such cubeMathType");
 }
 
 static int check_convolution(const work *own) {
@@ -113,11 +130,13 @@ static int check_convolution(const work *own) {
         REQUIRE(side <= 1000000 && taps <= 1000000, REFUSED, "a dimension is too large");
         if (axis < 2) continue;
         REQUIRE(side <= 4096 && taps <= 255 && own->padding[axis - 2] <= 255, REFUSED, "a side is too large");
+        bool is_limited = rank == 5 && axis > 2;
+        REQUIRE(!is_limited || (own->strides[axis - 2] <= 63 && own->dilations[axis - 2] <= 255), REFUSED,
+                "a 3-D stride or dilation is too large");
         int64_t room = side + 2 * own->padding[axis - 2] - (taps - 1) * own->dilations[axis - 2] - 1;
         REQUIRE(room >= 0 && output->shape[axis] == room / own->strides[axis - 2] + 1, REFUSED, "bad output shape");
     }
-    bool is_refused = card == CARD_FIRST_GENERATION || (card == CARD_A2 && !own->precision);
-    return is_refused ? refuse(REFUSED, "this card has no such cubeMathType") : 0;
+    return check_card_convolves(rank, own->precision);
 }
 
 static int check_shapes(const work *own) {
@@ -148,7 +167,8 @@ static int prepare(work own, object *const inputs[3], object *output, uint64_t *
         own.bytes *= (size_t)own.output.shape[axis];
     }
     REQUIRE(own.precision >= 0 && own.precision <= 3, REFUSED, "bad cubeMathType");
-    if (check_shapes(&own)) return REFUSED;
+    int status = check_shapes(&own);
+    if (status) return status;
     (*executor = create(EXECUTOR))->prepared = own;
     *bytes = own.bytes;
     return 0;
@@ -223,7 +243,7 @@ OPERATOR(Convolution, convolution, object *self, object *weight, object *bias, o
          object *dilations, bool is_transposed, object *output_padding, int64_t groups, object *output,
          int8_t precision)
     REQUIRE(is_live(self, TENSOR) && is_live(output_padding, INTEGERS), NULL_ARGUMENT, "an argument is not live");
-    REQUIRE(!is_transposed && groups > 0, REFUSED, "bad groups, or transposed, which is not modelled");
+    REQUIRE(!is_transposed && groups > 0 && groups <= 65535, REFUSED, "bad groups, or transposed, which is not modelled");
     TAKE_SPATIAL(strides) TAKE_SPATIAL(padding) TAKE_SPATIAL(dilations)
     own.groups = groups, own.precision = precision;
 END(self, weight, bias)

@@ -5,7 +5,20 @@ import itertools
 import ascend_testing
 import numpy as np
 import pytest
-from ascend_testing import CARD_A2, CARD_FIRST_GENERATION, NEW_NAMES, OLD_NAMES, STRICT, compiled, install, random
+import scipy.signal
+from ascend_testing import (
+    CARD_310B,
+    CARD_310P,
+    CARD_910,
+    CARD_A2,
+    CARD_A2_BY_THE_MANUAL,
+    NEW_NAMES,
+    OLD_NAMES,
+    STRICT,
+    compiled,
+    install,
+    random,
+)
 
 import ringlet
 from ringlet.devices import plugin
@@ -76,7 +89,15 @@ def test_memory_is_pooled(standin, saved):
 
 @pytest.mark.parametrize(
     ("card", "precision", "convolves"),
-    [(CARD_A2, "float32", False), (CARD_A2, "hf32", True), (CARD_FIRST_GENERATION, "float16", False)],
+    [
+        (CARD_A2, "float32", True),
+        (CARD_A2_BY_THE_MANUAL, "float32", False),
+        (CARD_A2_BY_THE_MANUAL, "hf32", True),
+        (CARD_310B, "float32", False),
+        (CARD_310B, "reduced", True),
+        (CARD_310P, "float16", True),
+        (CARD_910, "float16", False),
+    ],
 )
 def test_precision_and_cards_without_convolution(standin, saved, card, precision, convolves, monkeypatch):
     standin.reset(card)
@@ -86,8 +107,26 @@ def test_precision_and_cards_without_convolution(standin, saved, card, precision
     assert bool(standin.calls("aclnnConvolution")) == convolves
 
 
+@pytest.mark.parametrize("card", [CARD_310B, CARD_310P])
+def test_each_convolution_is_tried_with_its_own_shapes_and_refused_once(standin, card, monkeypatch):
+    standin.reset(card)
+    monkeypatch.setenv("RINGLET_ASCEND_PRECISION", "reduced")
+    text = """fragment f(x: f32[4, 5, 6], w: f32[2, 2, 2], v: f32[3]) -> (y: f32[3, 4, 3]) {
+        c[i, j, k] = sum(a < 2, b < 2, d < 2, x[i + a, j + b, k + d] * w[a, b, d]) for i < 3, j < 4, k < 5
+        y[i, j, k] = sum(a < 3, c[i, j, k + a] * v[a])
+    }"""
+    inputs = {"x": random(4, 5, 6), "w": random(2, 2, 2), "v": random(3)}
+    volume = scipy.signal.correlate(inputs["x"], inputs["w"], "valid")
+    expected = scipy.signal.correlate(volume, inputs["v"].reshape(1, 1, 3), "valid")
+    program = compiled(text, inputs)
+    for _ in range(10):
+        np.testing.assert_allclose(program.run(inputs)["y"], expected, atol=0.03)
+    assert standin.calls("aclnnConvolution") == standin.calls("aclnnMatmul") == 10
+    assert standin.calls("aclnnConvolutionGetWorkspaceSize") <= 10 + 2  # each of two queues may ask
+
+
 def test_a_refused_precision_names_the_setting(standin, saved):
-    standin.reset(CARD_FIRST_GENERATION)
+    standin.reset(CARD_910)
     message = failure_of(saved)
     assert "aclnnMatmul" in message and "no such cubeMathType" in message and "PRECISION=reduced" in message
 

@@ -56,6 +56,32 @@ FRAGMENTS = {
         lambda x, w: np.einsum("ijkabc,abc", sliding_window_view(x, (2, 3, 3))[:, ::2, :, :, :, ::2], w),
         "Convolution",
     ),
+    "3-D stride too long for Convolution": (
+        fragment(
+            "x: f32[3, 3, 66], w: f32[2, 2, 2]",
+            "2, 2, 2",
+            "y[i, j, k] = sum(a < 2, b < 2, c < 2, x[i + a, j + b, 64 * k + c] * w[a, b, c])",
+        ),
+        [(3, 3, 66), (2, 2, 2)],
+        lambda x, w: np.einsum("ijkabc,abc", sliding_window_view(x, (2, 2, 2))[:, :, ::64], w),
+        "Matmul",
+    ),
+    "3-D dilation too long for Convolution": (
+        fragment(
+            "x: f32[3, 258, 3], w: f32[2, 2, 2]",
+            "2, 2, 2",
+            "y[i, j, k] = sum(a < 2, b < 2, c < 2, x[i + a, j + 256 * b, k + c] * w[a, b, c])",
+        ),
+        [(3, 258, 3), (2, 2, 2)],
+        lambda x, w: np.einsum("ijkabc,abc", sliding_window_view(x, (2, 257, 2))[:, :, :, :, ::256], w),
+        "Matmul",
+    ),
+    "too many groups for Convolution": (
+        fragment("x: f32[G, 4], w: f32[G, 2]", "G, 3", "y[g, i] = sum(k < 2, x[g, i + k] * w[g, k])"),
+        [(65536, 4), (65536, 2)],
+        lambda x, w: x[:, :3] * w[:, :1] + x[:, 1:] * w[:, 1:],
+        "Matmul",
+    ),
     "transposed product": (
         fragment("x: f32[K, M], w: f32[N, K]", "N, M", "y[j, i] = sum(k < K, x[k, i] * w[j, k])"),
         [(5, 9), (11, 5)],

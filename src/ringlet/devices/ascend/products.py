@@ -16,6 +16,8 @@ from ringlet.kernels.length import fixed
 
 # The tightest of the limits that any card has.
 _MOST_DIMENSION, _MOST_KERNEL_SIDE, _MOST_INPUT_SIDE, _MOST_SPATIAL_AXES = 1_000_000, 255, 4096, 3
+_MOST_GROUPS = 65535
+_MOST_3D_STRIDE, _MOST_3D_DILATION = 63, 255  # along height and width, but not depth
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,15 @@ def windows_of(load: Load, product: Product) -> list[Window]:
     return windows
 
 
+def _are_within_limits(windows: Sequence[Window]) -> bool:
+    if not 0 < len(windows) <= _MOST_SPATIAL_AXES:
+        return False
+    if any(window.span > _MOST_INPUT_SIDE or fixed(window.tap.extent) > _MOST_KERNEL_SIDE for window in windows):
+        return False
+    limited = windows[1:] if len(windows) == 3 else []
+    return all(window.stride <= _MOST_3D_STRIDE and window.dilation <= _MOST_3D_DILATION for window in limited)
+
+
 def convolution(
     calls: Calls, product: Product, windows: Sequence[Window], bias: View | None
 ) -> tuple[View, bool] | None:
@@ -107,27 +118,27 @@ def convolution(
     samples = [each for each in product.rows if each not in positions]
     channels = [each for each in product.over if each not in taps]
     groups, filters = product.batch, product.batch + product.columns
-    if (
-        not 0 < len(windows) <= _MOST_SPATIAL_AXES
-        or max(map(point_count, (samples, groups + channels, filters))) > _MOST_DIMENSION
-        or any(window.span > _MOST_INPUT_SIDE or fixed(window.tap.extent) > _MOST_KERNEL_SIDE for window in windows)
-    ):
+    largest_dimension = max(map(point_count, (samples, groups + channels, filters)))
+    if not _are_within_limits(windows) or largest_dimension > _MOST_DIMENSION or point_count(groups) > _MOST_GROUPS:
         return None
+    height: Axes = [[]] if len(windows) == 1 else []  # the 310B convolves only in 2-D, so a signal is a single row
     spans, signal = [Variable(window.span) for window in windows], product.left
     strides = {each: signal.strides[each] for each in samples + groups + channels}
     strides |= {span: signal.strides[window.tap] // window.dilation for span, window in zip(spans, windows)}
     inputs: list[Operand] = [
-        calls.dense(View(signal.source, strides, signal.offset), [samples, groups + channels, *separate(spans)]),
-        calls.dense(product.right, [filters, channels, *separate(taps)]),
+        calls.dense(
+            View(signal.source, strides, signal.offset), [samples, groups + channels, *height, *separate(spans)]
+        ),
+        calls.dense(product.right, [filters, channels, *height, *separate(taps)]),
     ]
     if bias and set(bias.strides) <= set(filters):
         inputs.append(calls.dense(bias, [filters]))
     result = calls.add(
         "Convolution",
         inputs,
-        [samples, filters, *separate(positions)],
-        strides=c_list(window.stride for window in windows),
-        dilations=c_list(window.dilation for window in windows),
+        [samples, filters, *height, *separate(positions)],
+        strides=c_list([1] * len(height) + [window.stride for window in windows]),
+        dilations=c_list([1] * len(height) + [window.dilation for window in windows]),
         groups=point_count(groups),
     )
     return result, len(inputs) == 3

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ringlet.devices.ascend.calls import Calls, OperatorCall
-from ringlet.devices.ascend.steps import CAN_CONVOLVE, Branch, Repeat, Step, steps_of
+from ringlet.devices.ascend.steps import Attempt, Branch, Repeat, Step, steps_of
 from ringlet.devices.ascend.views import Operand, Temporary
 from ringlet.devices.c_text import c_array, c_fields, c_index, c_list, c_string
 from ringlet.devices.cpu.generate import offset_text
@@ -22,7 +22,7 @@ class SourceWriter:
         self._unit = unit
         self._names = {unit.procedure.phase: "call->phase", unit.procedure.step: "call->step"}
         self._pool_bytes = 0
-        self._convolves = False
+        self._attempt_count = 0
 
     def source(self) -> str:
         parts = ['#include "ascend.h"\n#include "support.h"']
@@ -33,7 +33,7 @@ class SourceWriter:
             f"\n    [{number}] = {{task{number}, {c_string(task.origin)}}}" for number, task in self._unit.tasks.items()
         ]
         code = c_fields(
-            pool_bytes=self._pool_bytes, convolves=int(self._convolves), tasks=c_array("ascend_task", tasks)
+            pool_bytes=self._pool_bytes, attempt_count=self._attempt_count, tasks=c_array("ascend_task", tasks)
         )
         return "\n\n".join([*parts, f"const ascend_code {self._unit.name} = {code};\n"])
 
@@ -42,15 +42,19 @@ class SourceWriter:
 
     def _lines(self, step: Step) -> Iterator[str]:
         if isinstance(step, Calls):
-            self._pool_bytes = max(self._pool_bytes, step.pool_bytes)
-            for call in step.made:
-                yield from self._call_lines(call)
+            yield from self._calls_lines(step)
+        elif isinstance(step, Attempt):
+            attempt = self._attempt_count
+            self._attempt_count += 1
+            yield f"if (!ascend_was_refused(queue, {attempt})) do {{"
+            yield from (f"    {line}" for line in self._calls_lines(step.preferred, attempt))
+            yield "} while (0);"
+            yield from (f"if (ascend_was_refused(queue, {attempt})) {{", *self._block([step.fallback]), "}")
         elif isinstance(step, Repeat):
             name = self._names.setdefault(step.variable, f"loop{len(self._names)}")
             yield f"for (i64 {name} = 0; {name} < {step.variable.extent}; {name}++) {{"
             yield from (*self._block(step.steps), "}")
         elif isinstance(step, Branch):
-            self._convolves |= CAN_CONVOLVE in step.tests
             tests = [test if isinstance(test, str) else f"{self._index(test)} >= 0" for test in step.tests]
             yield from (f"if ({' && '.join(tests)}) {{", *self._block(step.inside))
             yield from ("} else {", *self._block(step.outside), "}") if step.outside else ("}",)
@@ -58,8 +62,14 @@ class SourceWriter:
     def _index(self, index: Index) -> str:
         return c_index(index, self._names.__getitem__)
 
-    def _call_lines(self, call: OperatorCall) -> Iterator[str]:
-        yield f"ASCEND_RUN({call.operator},"
+    def _calls_lines(self, calls: Calls, attempt: int | None = None) -> Iterator[str]:
+        self._pool_bytes = max(self._pool_bytes, calls.pool_bytes)
+        for call in calls.made:
+            may_be_refused = attempt is not None and call.operator == "Convolution"
+            yield f"ASCEND_TRY({attempt}, {call.operator}," if may_be_refused else f"ASCEND_RUN({call.operator},"
+            yield from self._argument_lines(call)
+
+    def _argument_lines(self, call: OperatorCall) -> Iterator[str]:
         yield from (f"    .inputs[{number}] = {self._view(each)}," for number, each in enumerate(call.inputs))
         yield from (f"    .{name} = {value}," for name, value in call.settings.items())
         yield f"    .output = {self._view(call.output)});"

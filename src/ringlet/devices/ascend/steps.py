@@ -21,7 +21,7 @@ from ringlet.optimise.schedule import Loop
 _MOST_SLICES = 64  # that the host cuts one nest into
 _WHEN = {When.ALWAYS: (), When.EDGE: ("call->edge",), When.STEADY: ("!call->edge",)}
 
-Step: TypeAlias = "Calls | Repeat | Branch"
+Step: TypeAlias = "Calls | Repeat | Branch | Attempt"
 Placements: TypeAlias = Mapping[Tensor, Placement]
 
 
@@ -38,7 +38,12 @@ class Branch:
     outside: Sequence[Step] = ()
 
 
-CAN_CONVOLVE = "ascend_can_convolve(queue)"
+@dataclass(frozen=True)
+class Attempt:
+    """Two ways to compute a nest. A card may refuse a Convolution of the first, which has by then stored nothing."""
+
+    preferred: Calls
+    fallback: Calls
 
 
 def steps_of(task: Task, placements: Placements) -> list[Step]:
@@ -105,6 +110,6 @@ def _body_steps(nest: Nest, body: Expression, scope: tuple[Variable, ...], place
 
     calls = decomposed(may_convolve=True)
     if any(call.operator == "Convolution" for call in calls.made):
-        with suppress(InexpressibleError):  # some cards refuse Convolution, or refuse it in full precision
-            return [Branch([CAN_CONVOLVE], [calls], [decomposed(may_convolve=False)])]
+        with suppress(InexpressibleError):
+            return [Attempt(calls, decomposed(may_convolve=False))]
     return [calls]

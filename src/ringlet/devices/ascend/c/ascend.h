@@ -54,17 +54,24 @@ typedef struct {
 
 typedef struct {
     size_t pool_bytes;        /* for the temporaries of any one nest */
-    bool convolves;           /* whether some task calls ascend_can_convolve */
+    size_t attempt_count;     /* of the nests that have a second form, in case the card refuses the first */
     const ascend_task *tasks; /* by number */
 } ascend_code;
 
 void *ascend_pool(const ascend_queue *queue);
-bool ascend_can_convolve(const ascend_queue *queue);
 bool ascend_run(ascend_queue *queue, const ascend_call *call, ringlet_error *error);
+/* As ascend_run, but a card's refusal of these operands is no failure: it is remembered for the attempt. */
+bool ascend_try(ascend_queue *queue, size_t attempt, const ascend_call *call, ringlet_error *error);
+bool ascend_was_refused(const ascend_queue *queue, size_t attempt);
 
 #define ASCEND_RUN(name, ...)                                                                                  \
     do {                                                                                                       \
         if (!ascend_run(queue, &(const ascend_call){.kind = ASCEND_##name, __VA_ARGS__}, error)) return false; \
     } while (0)
+
+/* A refusal breaks out of the loop around it. */
+#define ASCEND_TRY(attempt, name, ...)                                                                              \
+    if (!ascend_try(queue, attempt, &(const ascend_call){.kind = ASCEND_##name, __VA_ARGS__}, error)) return false; \
+    if (ascend_was_refused(queue, attempt)) break
 
 #endif

@@ -78,7 +78,8 @@ static void close_queue(void *opened) {
 }
 
 static void *open_queue(void *device, ringlet_error *error) {
-    ascend_queue *queue = zeroed(sizeof *queue, error);
+    const ascend_code *code = ((ascend_driver *)device)->code;
+    ascend_queue *queue = zeroed(sizeof *queue + code->attempt_count * sizeof *queue->was_refused, error);
     if (!queue) return NULL;
     queue->driver = device;
     if (CHECKED(queue->driver, aclrtCreateContext, &queue->context, CARD) &&
@@ -135,7 +136,8 @@ static bool launch(void *opened, const ringlet_launch *call, ringlet_error *erro
     ascend_queue *queue = opened;
     const ascend_task *task = &queue->driver->code->tasks[call->task];
     queue->origin = task->origin;
-    return (queue->pool || ascend_prepare(queue, error)) && task->run(queue, call, error);
+    if (!queue->pool) queue->pool = ascend_allocate(queue->driver, queue->driver->code->pool_bytes, error);
+    return queue->pool && task->run(queue, call, error);
 }
 
 const ringlet_device ringlet_ascend = {

@@ -55,7 +55,6 @@ struct ascend_queue {
     handle context, stream;
     void *pool, *workspace;
     size_t workspace_bytes;
-    bool can_convolve;
     const char *origin; /* of the task that is being launched */
     char *staging;      /* pinned */
     size_t staged;      /* bytes of it that copies in flight use */
@@ -63,7 +62,8 @@ struct ascend_queue {
         void *host;
         const char *staging;
         size_t bytes;
-    } download; /* what the next wait delivers */
+    } download;         /* what the next wait delivers */
+    bool was_refused[]; /* by attempt */
 };
 
 #define ASCEND_COMPLAIN(error, ...) (snprintf((error)->message, sizeof(error)->message, __VA_ARGS__), false)
@@ -73,7 +73,5 @@ bool ascend_load(ascend_driver *driver, ringlet_error *error);
 bool ascend_succeeded(const ascend_driver *driver, int status, const char *what, ringlet_error *error);
 void *ascend_allocate(const ascend_driver *driver, size_t bytes, ringlet_error *error);
 bool ascend_wait(void *queue, ringlet_error *error);
-/* Makes the queue's pool, and finds out what the card can do. */
-bool ascend_prepare(ascend_queue *queue, ringlet_error *error);
 
 #endif

@@ -1,7 +1,8 @@
 /* Runs one operator: describes its operands, has it checked, finds it a workspace and enqueues it. */
 #include "ascend_internal.h"
 
-enum { FLOAT32 = 0, NCHW = 0, ND = 2, NCDHW = 30, NCL = 47, DATA_ALIGNMENT = 32, NULL_ARGUMENT = 161001 };
+enum { FLOAT32 = 0, NCHW = 0, ND = 2, NCDHW = 30, DATA_ALIGNMENT = 32 };
+enum { NULL_ARGUMENT = 161001, UNSUPPORTED_CARD = 361001, NO_KERNEL = 561003, UNSUPPORTED_SHAPE = 561103 };
 enum { UNARY, BINARY, SCALAR, SUM, SCALAR_SUM, REDUCE, MATMUL, ADDMM, CONVOLUTION };
 
 #define FORM(name, part, form) form,
@@ -34,7 +35,7 @@ static handle tensor(descriptors *own, const ascend_view *view, bool has_format)
         extent += (view->shape[axis] - 1) * view->strides[axis];
         is_dense &= view->strides[axis] == elements;
     }
-    int format = !has_format || view->rank < 3 ? ND : view->rank == 3 ? NCL : view->rank == 4 ? NCHW : NCDHW;
+    int format = !has_format || view->rank == 1 ? ND : view->rank == 4 ? NCHW : NCDHW;
     uint64_t rank = (uint64_t)view->rank;
     handle made = own->driver->aclCreateTensor(view->shape, rank, FLOAT32, view->strides, offset, format,
                                                is_dense ? view->shape : &extent, is_dense ? rank : 1,
@@ -98,43 +99,57 @@ static bool grow_workspace(ascend_queue *queue, size_t bytes, ringlet_error *err
     return queue->workspace;
 }
 
-/* Gives the operator's status, or -1 if there is no workspace for it. */
-static int32_t run(ascend_queue *queue, const ascend_call *call, ringlet_error *error) {
+/* Whether a first phase's status says that this card cannot take the operands, rather than that something broke. */
+static bool is_refusal(int32_t status) {
+    return status == BAD_OPERAND || status == UNSUPPORTED_CARD || status == NO_KERNEL || status == UNSUPPORTED_SHAPE;
+}
+
+static bool succeeded(const ascend_queue *queue, const ascend_call *call, int32_t status, ringlet_error *error) {
+    if (!status) return true;
+    char what[120];
+    snprintf(what, sizeof what, "%s for %.90s", queue->driver->operators[call->kind].name, queue->origin);
+    return ascend_succeeded(queue->driver, status, what, error);
+}
+
+/* The second phase. */
+static bool enqueue(ascend_queue *queue, const ascend_call *call, uint64_t bytes, handle executor,
+                    ringlet_error *error) {
     const ascend_driver *driver = queue->driver;
-    descriptors own = {.driver = driver};
+    if (!grow_workspace(queue, bytes, error)) {
+        /* Only a repeatable executor can be destroyed without being run. */
+        if (!driver->aclSetAclOpExecutorRepeatable(executor)) driver->aclDestroyAclOpExecutor(executor);
+        return false;
+    }
+    int32_t status =
+        driver->operators[call->kind].enqueue(bytes ? queue->workspace : NULL, bytes, executor, queue->stream);
+    return succeeded(queue, call, status, error);
+}
+
+/* A refusal is a failure only if there is no `was_refused` to note it in. */
+static bool run(ascend_queue *queue, const ascend_call *call, bool *was_refused, ringlet_error *error) {
+    descriptors own = {.driver = queue->driver};
     uint64_t bytes = 0;
     handle executor = NULL;
     int32_t status = prepare(&own, call, &bytes, &executor);
-    if (!status && !grow_workspace(queue, bytes, error)) {
-        /* Only a repeatable executor can be destroyed without being run. */
-        if (!driver->aclSetAclOpExecutorRepeatable(executor)) driver->aclDestroyAclOpExecutor(executor);
-        status = -1;
-    } else if (status || (status = driver->operators[call->kind].enqueue(bytes ? queue->workspace : NULL, bytes,
-                                                                         executor, queue->stream))) {
-        char what[120];
-        snprintf(what, sizeof what, "%s for %.90s", driver->operators[call->kind].name, queue->origin);
-        ascend_succeeded(driver, status, what, error);
+    bool is_sound = true;
+    if (was_refused && is_refusal(status)) {
+        *was_refused = true;
+        queue->driver->aclGetRecentErrMsg(); /* clears it */
+    } else {
+        is_sound = succeeded(queue, call, status, error) && enqueue(queue, call, bytes, executor, error);
     }
     while (own.count--) own.all[own.count].destroy(own.all[own.count].made);
-    return status;
+    return is_sound;
 }
 
-bool ascend_run(ascend_queue *queue, const ascend_call *call, ringlet_error *error) { return !run(queue, call, error); }
+bool ascend_run(ascend_queue *queue, const ascend_call *call, ringlet_error *error) {
+    return run(queue, call, NULL, error);
+}
+
+bool ascend_try(ascend_queue *queue, size_t attempt, const ascend_call *call, ringlet_error *error) {
+    return run(queue, call, &queue->was_refused[attempt], error);
+}
+
+bool ascend_was_refused(const ascend_queue *queue, size_t attempt) { return queue->was_refused[attempt]; }
 
 void *ascend_pool(const ascend_queue *queue) { return queue->pool; }
-
-bool ascend_can_convolve(const ascend_queue *queue) { return queue->can_convolve; }
-
-/* Whether Convolution takes float32 depends on the card and the precision, so a tiny one is tried. */
-bool ascend_prepare(ascend_queue *queue, ringlet_error *error) {
-    enum { TRIAL_OUTPUT = 64, TRIAL_BYTES = 128 };
-    const ascend_code *code = queue->driver->code;
-    if (!(queue->pool = ascend_allocate(queue->driver, code->pool_bytes + TRIAL_BYTES, error))) return false;
-    if (!code->convolves) return true;
-    ascend_view number = {queue->pool, 0, 0, 4, {1, 1, 1, 1}, {1, 1, 1, 1}};
-    ascend_call trial = {ASCEND_Convolution, {number, number}, number, .strides = {1, 1}, {1, 1}, 1};
-    trial.output.start = TRIAL_OUTPUT;
-    int32_t status = run(queue, &trial, error);
-    queue->can_convolve = !status;
-    return !status || status == BAD_OPERAND;
-}
