@@ -13,12 +13,12 @@ import numpy as np
 
 from ringlet import cache
 from ringlet.errors import RingletError
-from ringlet.frontend.signal import filters, spectra
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, reduce_over
 from ringlet.kernels.index import Index
 from ringlet.model.code import Code, NativeCode
 from ringlet.model.operation import Declaration
+from ringlet.operators import filters, spectra
 
 __all__ = ["fir", "istft", "magnitude", "mel", "resample", "stft"]
 
@@ -100,7 +100,7 @@ def stft(
     )
     settings = framing.window, hop, center, padding
     return _SignalCode(
-        "stft", settings, size * math.log2(size), [1], lambda builder, x: spectra.forward(builder, x, framing, padding)
+        "stft", settings, size * math.log2(size), [1], lambda builder, x: spectra.stft(builder, x, framing, padding)
     )
 
 
@@ -110,7 +110,7 @@ def istft(size: int, hop: int, window: str | Sequence[float] = "hann", *, center
     _check(hop <= size, f"a hop of {hop} leaves gaps between frames of {size}; use a smaller one")
 
     def lower(builder: Builder, spectrum: Tensor, like: Tensor | None = None) -> Tensor:
-        return spectra.inverse(builder, spectrum, framing, like.shape[-1] if like else None)
+        return spectra.inverse_stft(builder, spectrum, framing, like.shape[-1] if like else None)
 
     return _SignalCode("istft", (framing.window, hop, center), size * math.log2(size), [3, 1], lower)
 

@@ -14,7 +14,6 @@ from ringlet.compiler.settings import settle
 from ringlet.compiler.source import Lowered
 from ringlet.compiler.streams import lower_calls, zero_states
 from ringlet.errors import NoPlanError, RingletError
-from ringlet.frontend.onnx.node import normal_axis
 from ringlet.kernels import arrays
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
@@ -23,6 +22,7 @@ from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.length import Length
 from ringlet.model.code import Code
 from ringlet.model.operation import Declaration
+from ringlet.operators.checks import normal_axis
 from ringlet.options import Options
 
 _NOMINAL_SIZE = 128  # of an open axis other than the first, when estimating the cost

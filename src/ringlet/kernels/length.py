@@ -214,6 +214,15 @@ def assume_nonnegative(size: Size) -> bool:
     return start is not None
 
 
+def is_less_assuming_long(left: Size, right: Size) -> bool:
+    """Whether `left < right` for long signals. Those too short to give that answer are no longer accepted."""
+    if assume_nonnegative(left - right):
+        return False
+    if assume_nonnegative(right - left - 1):
+        return True
+    raise RingletError("it takes a decision that depends on the exact length of the signal")
+
+
 def larger_for_any_length(first: Size, second: Size) -> Size:
     """As `larger`, but where the signal allows it this keeps accepting the short signals for which the other wins."""
     for winner, loser in ((first, second), (second, first)):

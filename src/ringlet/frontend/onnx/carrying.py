@@ -12,13 +12,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ringlet.errors import RingletError
-from ringlet.frontend.onnx.node import Node, Value, normal_axis, undecided
-from ringlet.frontend.onnx.operators.elementwise import ELEMENTWISE, where_less
+from ringlet.frontend.onnx.node import Node, Value, undecided
+from ringlet.frontend.onnx.operators.elementwise import ELEMENTWISE
 from ringlet.kernels import arrays
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, position
 from ringlet.kernels.functions import neutral_value
 from ringlet.kernels.length import fixed
+from ringlet.operators.checks import normal_axis
+from ringlet.operators.scalars import where_less
 
 Lower = Callable[[Node], list[Value]]
 

@@ -14,7 +14,7 @@ import onnx
 from ringlet.errors import RingletError, blaming
 from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.onnx.carrying import carry
-from ringlet.frontend.onnx.node import OPERATORS, Node, Value, require
+from ringlet.frontend.onnx.node import OPERATORS, Node, Value
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
 from ringlet.frontend.onnx.validity import check_node
@@ -23,6 +23,7 @@ from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_FOLDED_GROWTH, MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
 from ringlet.model.operation import Operation
+from ringlet.operators.checks import require
 from ringlet.plan.planner import Plan, plan
 
 # What lowering raises when a node's attributes or shapes break the standard in a way that no check names.

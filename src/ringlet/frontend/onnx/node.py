@@ -14,7 +14,8 @@ from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.length import Length, Size
+from ringlet.kernels.length import Size, fixed
+from ringlet.operators.checks import distinct_axes, normal_axis, require
 
 Value: TypeAlias = "Tensor | Bounded | tuple[Tensor, ...] | None"  # a tuple is a sequence, None an empty optional
 Lowering: TypeAlias = "Callable[[Node], Tensor | Sequence[Value]]"  # several outputs come as a list
@@ -57,9 +58,12 @@ class Node:
 
     def optional(self, position: int) -> Tensor | None:
         value = self.inputs[position] if position < len(self.inputs) else None
-        if isinstance(value, tuple):
-            raise RingletError(f"its input {position} is a sequence, where a tensor is needed")
+        require(not isinstance(value, tuple), f"its input {position} is a sequence, where a tensor is needed")
         return value
+
+    def tensors(self, first: int = 0) -> list[Tensor]:
+        """All inputs from one on, none of which may be left out."""
+        return [self[position] for position in range(first, len(self.inputs))]
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
         if default is _REQUIRED and name not in self.attributes:
@@ -79,6 +83,20 @@ class Node:
             value = self.attribute(name, default)
             return value if value is None or isinstance(value, list) else [value]
         return self.known(position).ravel().tolist()
+
+    def number(self, position: int) -> Any:
+        """An input that must be a single number, known while compiling. It may be a length."""
+        value = self.known(position)
+        require(value.size == 1, f"its input {position} must be a single number, not of the shape {list(value.shape)}")
+        return value.item()
+
+    def integer(self, position: int) -> int:
+        """As `number`, where no length will do."""
+        return fixed(self.number(position))
+
+    def axes(self, position: int, rank: int, default: Iterable[int]) -> list[int]:
+        """The setting "axes", counted from the start."""
+        return distinct_axes(self.setting("axes", position, list(default)), rank)
 
     def axis(self, rank: int, default: Any = _REQUIRED) -> int:
         return normal_axis(self.attribute("axis", default), rank)
@@ -102,23 +120,6 @@ def results_of(lowering: Lowering, node: Node) -> list[Value]:
 def undecided(builder: Builder, value: Tensor, problem: str, remedy: str) -> RingletError:
     """The refusal of a value that must be known. If single numbers decide it, `run` can compile for each of them."""
     causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([value])
-    if all(each.elements == 1 for each in causes if each.value is None):
+    if all(cause.elements == 1 for cause in causes if cause.value is None):
         return NeedsConstantError(f"{problem}, so that must be known while compiling", value)
     return RingletError(f"{problem}; {remedy}")
-
-
-def normal_axis(axis: int, rank: int) -> int:
-    if isinstance(axis, Length) or not -rank <= axis < rank:
-        raise RingletError(f"there is no axis {axis} in a tensor of rank {rank}")
-    return axis % rank
-
-
-def distinct_axes(axes: Iterable[int], rank: int) -> list[int]:
-    normal = [normal_axis(axis, rank) for axis in axes]
-    require(len(set(normal)) == len(normal), f"its axes {normal} name one twice")
-    return normal
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise RingletError(problem)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ringlet.frontend.onnx.node import Lowering, Node, Value, results_of
 from ringlet.frontend.onnx.standard import schema_of
-from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import FLOAT32, Tensor, cast
+from ringlet.kernels.expression import FLOAT32, Tensor
+from ringlet.operators.arithmetic import converted
 
 FLOAT16 = np.dtype(np.float16)
 
@@ -23,10 +23,6 @@ _KEEP_TYPES = {
     *("Identity", "If", "Loop", "Optional", "OptionalGetElement", "Scan", "Unsqueeze"),
     *("ConcatFromSequence", "SequenceConstruct", "SequenceInsert", "SplitToSequence"),
 }
-
-
-def converted(builder: Builder, tensor: Tensor, dtype: np.dtype) -> Tensor:
-    return tensor if tensor.dtype == dtype else elementwise(builder, lambda x: cast(x, dtype), tensor)
 
 
 def _changed(builder: Builder, value: Any, old: np.dtype, new: np.dtype) -> Any:

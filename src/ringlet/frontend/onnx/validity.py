@@ -10,10 +10,11 @@ import numpy as np
 import onnx
 
 from ringlet.errors import RingletError
-from ringlet.frontend.onnx.node import Value, require
+from ringlet.frontend.onnx.node import Value
 from ringlet.frontend.onnx.standard import schema_of
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.expression import Tensor
+from ringlet.operators.checks import require
 
 _REMEDY = "export the model again"
 _STANDARD_NAMES = {"float32": "float", "float64": "double"}

@@ -1,4 +1,4 @@
-"""One function per operator, which lowers it to kernels. Importing this package registers them all."""
+"""One function per ONNX operator, which translates it to `ringlet.operators`. Importing this registers them all."""
 
 from ringlet.frontend.onnx.operators import (
     branching,

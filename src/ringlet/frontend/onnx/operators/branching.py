@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,58 +10,27 @@ from typing import Any
 import onnx
 
 from ringlet.errors import RingletError
-from ringlet.frontend.onnx.node import Node, Value, operator, require, undecided
-from ringlet.frontend.onnx.precision import converted
+from ringlet.frontend.onnx.node import Node, Value, operator, undecided
 from ringlet.kernels import arrays
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, NeedsConstantError, constant
 from ringlet.kernels.expression import (
     INT64,
-    Apply,
-    Expression,
-    Load,
-    Place,
-    Position,
     Tensor,
     apply,
-    can_fail,
     literal,
-    lookup,
     position,
     reduce_over,
-    rewrite,
 )
-from ringlet.kernels.functions import DIVISIONS
-from ringlet.kernels.index import Index, Lookup
 from ringlet.kernels.length import Length, Size
 from ringlet.kernels.scan import scan
 from ringlet.limits import MAXIMUM_ITERATIONS
+from ringlet.operators.arithmetic import converted
+from ringlet.operators.checks import require
+from ringlet.operators.predication import predicate
 
 _ALWAYS_UNROLLED, _CONSTANTS_UNROLLED = 4, 64  # iterations
 _ENDLESS = 2**31 - 1  # exporters give a while loop at least this trip count
-
-
-def _disarm(builder: Builder, first: int, active: Expression) -> None:
-    """Keeps the kernels from number `first` on from failing the run, except where `active` holds."""
-
-    def safe(index: Index) -> Index:
-        def look(atom: Lookup) -> Index:
-            return lookup(apply("where", active, atom.value, 0), atom.extent)
-
-        return index.substitute({}, look)
-
-    def disarmed(node: Expression, _: Place) -> Expression:
-        if isinstance(node, Load):
-            return Load(node.tensor, tuple(map(safe, node.indices)), node.dtype)
-        if isinstance(node, Position):
-            return position(safe(node.index))
-        if isinstance(node, Apply) and node.function in DIVISIONS and node.dtype.kind != "f":
-            return apply(node.function, node.arguments[0], apply("where", active, node.arguments[1], 1))
-        return node
-
-    for tensor, kernel in list(itertools.islice(builder.kernels.items(), first, None)):
-        if can_fail(kernel.body):
-            builder.kernels[tensor] = kernel.with_body(rewrite(kernel.body, replace=disarmed, kind=Expression))
 
 
 def _select(builder: Builder, condition: Tensor, then: Any, otherwise: Any) -> Value:
@@ -99,7 +67,7 @@ def branch(node: Node) -> list[Value]:
             raise NeedsConstantError(
                 f"one branch cannot be compiled ({failure}), so its condition must be known while compiling", condition
             ) from None
-        _disarm(builder, first, active)
+        predicate(builder, first, active)
     return [_select(builder, condition, *pair) for pair in zip(*results, strict=True)]
 
 
@@ -128,7 +96,7 @@ class _Loop:
         if _is_true(active) or (_is_true(self.start) and _is_true(goes_on) and not self.may_end):
             return goes_on, updated, results
         self.may_end = True
-        _disarm(builder, first, active[()])
+        predicate(builder, first, active[()])
         held = [_select(builder, active, new, old) for new, old in zip(updated, carried, strict=True)]
         return arrays.elementwise(builder, functools.partial(apply, "and"), active, goes_on), held, results
 
@@ -174,7 +142,7 @@ class _Loop:
 
 @operator("Loop")
 def loop(node: Node) -> list[Value]:
-    count = node.known(0).item() if node.optional(0) else None
+    count = node.number(0) if node.optional(0) else None
     start, body = _scalar(node.builder, node.optional(1) or constant(True)), node.attribute("body")
     if isinstance(count, Length):
         return _Loop(node, body, start).scanned(count)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ringlet.frontend.onnx.node import Node, Value, normal_axis, operator, require
-from ringlet.frontend.onnx.operators.movement import split_along
+from ringlet.frontend.onnx.node import Node, Value, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import INT64, Tensor
 from ringlet.kernels.length import fixed
 from ringlet.kernels.scan import scan
+from ringlet.operators import movement
+from ringlet.operators.checks import normal_axis, require
 
 
 @operator("Scan")
@@ -27,7 +28,7 @@ def scanning(node: Node) -> list[Tensor]:
 
     def ordered(tensor: Tensor, backward: int) -> Tensor:
         require(not (backward and tensor.time_axis == 0), "it runs backward along time, which no stream can do")
-        return arrays.take(builder, tensor, 0, tensor.shape[0] - 1, tensor.shape[0], -1) if backward else tensor
+        return movement.reverse(builder, tensor, 0) if backward else tensor
 
     def step(inner: Builder, states: list[Tensor], slices: list[Tensor]) -> tuple[Sequence[Any], Sequence[Any]]:
         results = node.scope.subgraph(body, states + slices, inner)
@@ -65,7 +66,7 @@ def split_to_sequence(node: Node) -> list[Value]:
     counts = node.known(1).tolist() if node.optional(1) else 1
     if isinstance(counts, int):
         counts = [min(counts, size - start) for start in range(0, size, counts)]
-    return [tuple(split_along(node, axis, counts))]
+    return [tuple(movement.split(node.builder, node[0], axis, counts))]
 
 
 @operator("SequenceAt")

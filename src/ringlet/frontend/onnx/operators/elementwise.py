@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ringlet.frontend.onnx.node import OPERATORS, Node, operator, require
+from ringlet.frontend.onnx.node import OPERATORS, Node, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
-from ringlet.kernels.expression import BOOL, FLOAT64, Expression, Operand, Tensor, apply, cast, is_number, literal
+from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, literal
+from ringlet.operators import activations, arithmetic, scalars
+from ringlet.operators.checks import only_element, require_same_type
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Log1p Round Sin Sinh Sqrt Tan"
 _UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {"Neg": "negate", "Not": "not", "BitwiseNot": "not"}
-_FOLDED = {
+_COMPOSED: dict[str, Callable[[Expression], Expression]] = {
+    "Expm1": scalars.expm1,
+    "IsNaN": scalars.is_nan,
+    "Reciprocal": lambda x: 1 / x,
+    "Sign": scalars.sign,
+}
+_COMBINED = {
     "Add": "add",
     "Sum": "add",
     "Sub": "subtract",
@@ -30,55 +36,28 @@ _FOLDED = {
 }
 
 
-def where_less(left: Operand, right: Operand, then: Operand, otherwise: Operand) -> Expression:
-    return apply("where", apply("less", left, right), then, otherwise)
-
-
-def clamp(value: Expression, low: Operand, high: Operand) -> Expression:
-    return apply("minimum", apply("maximum", value, low), high)
-
-
-def _softplus(x: Expression) -> Expression:
-    return apply("maximum", x, 0) + apply("log1p", apply("exp", -apply("abs", x)))
-
-
 def _gelu(x: Expression, approximate: str) -> Expression:
-    if approximate == "tanh":
-        return x * 0.5 * (apply("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1)
-    return x * 0.5 * (apply("erf", x * math.sqrt(0.5)) + 1)
+    return activations.tanh_gelu(x) if approximate == "tanh" else activations.gelu(x)
 
 
 # Each activation with the defaults of its attributes. Recurrent operators name their activations from here too.
 ACTIVATIONS: dict[str, tuple[Callable[..., Expression], dict[str, float | str]]] = {
-    "Relu": (lambda x: apply("maximum", x, 0), {}),
-    "Tanh": (lambda x: apply("tanh", x), {}),
-    "Sigmoid": (lambda x: apply("sigmoid", x), {}),
-    "LeakyRelu": (lambda x, alpha: where_less(x, 0, x * alpha, x), {"alpha": 0.01}),
-    "ThresholdedRelu": (lambda x, alpha: where_less(alpha, x, x, 0), {"alpha": 1.0}),
-    "Elu": (lambda x, alpha: where_less(x, 0, (apply("exp", x) - 1) * alpha, x), {"alpha": 1.0}),
-    "Celu": (lambda x, alpha: where_less(x, 0, (apply("exp", x / alpha) - 1) * alpha, x), {"alpha": 1.0}),
-    "Selu": (
-        lambda x, alpha, gamma: where_less(x, 0, (apply("exp", x) - 1) * alpha, x) * gamma,
-        {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805},
-    ),
-    "HardSigmoid": (lambda x, alpha, beta: clamp(x * alpha + beta, 0, 1), {"alpha": 0.2, "beta": 0.5}),
-    "HardSwish": (lambda x: x * clamp(x * (1 / 6) + 0.5, 0, 1), {}),
-    "Softsign": (lambda x: x / (apply("abs", x) + 1), {}),
-    "Softplus": (_softplus, {}),
-    "Mish": (lambda x: x * apply("tanh", _softplus(x)), {}),
-    "Swish": (lambda x, alpha: x * apply("sigmoid", x * alpha), {"alpha": 1.0}),
+    "Relu": (activations.relu, {}),
+    "Tanh": (activations.tanh, {}),
+    "Sigmoid": (activations.sigmoid, {}),
+    "LeakyRelu": (activations.leaky_relu, {"alpha": 0.01}),
+    "ThresholdedRelu": (activations.thresholded_relu, {"alpha": 1.0}),
+    "Elu": (activations.elu, {"alpha": 1.0}),
+    "Celu": (activations.celu, {"alpha": 1.0}),
+    "Selu": (activations.selu, {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}),
+    "HardSigmoid": (activations.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "HardSwish": (activations.hard_swish, {}),
+    "Softsign": (activations.softsign, {}),
+    "Softplus": (activations.softplus, {}),
+    "Mish": (activations.mish, {}),
+    "Swish": (activations.swish, {"alpha": 1.0}),
     "Gelu": (_gelu, {"approximate": "none"}),
 }
-
-
-def same_type(*tensors: Tensor) -> None:
-    types = [str(tensor.dtype) for tensor in tensors]
-    require(len(set(types)) == 1, f"its inputs must have one type, and they are {', '.join(types)}")
-
-
-def _binary(node: Node, function: Callable[[Expression, Expression], Expression]) -> Tensor:
-    same_type(node[0], node[1])
-    return elementwise(node.builder, function, node[0], node[1])
 
 
 @operator(*ACTIVATIONS)
@@ -90,66 +69,48 @@ def activation(node: Node) -> Tensor:
 
 @operator(*_UNARY)
 def unary(node: Node) -> Tensor:
-    return elementwise(node.builder, lambda x: apply(_UNARY[node.kind], x), node[0])
+    return arithmetic.unary(node.builder, _UNARY[node.kind], node[0])
 
 
-@operator(*_FOLDED, "Mean")
-def folded(node: Node) -> Tensor:
-    same_type(*node.inputs)
-    function = functools.partial(apply, _FOLDED.get(node.kind, "add"))
-    total = functools.reduce(lambda left, right: elementwise(node.builder, function, left, right), node.inputs)
-    return elementwise(node.builder, lambda x: x / len(node.inputs), total) if node.kind == "Mean" else total
+@operator(*_COMPOSED)
+def composed(node: Node) -> Tensor:
+    return elementwise(node.builder, _COMPOSED[node.kind], node[0])
+
+
+@operator(*_COMBINED)
+def combined(node: Node) -> Tensor:
+    return arithmetic.combine(node.builder, _COMBINED[node.kind], *node.tensors())
+
+
+@operator("Mean")
+def average(node: Node) -> Tensor:
+    return arithmetic.average(node.builder, *node.tensors())
 
 
 @operator("Greater", "GreaterOrEqual")
 def greater(node: Node) -> Tensor:
-    return _binary(node, lambda left, right: apply("less" if node.kind == "Greater" else "less_equal", right, left))
+    return arithmetic.combine(node.builder, "less" if node.kind == "Greater" else "less_equal", node[1], node[0])
 
 
 @operator("Mod")
 def modulo(node: Node) -> Tensor:
-    return _binary(node, functools.partial(apply, "remainder" if node.attribute("fmod", 0) else "modulo"))
+    return arithmetic.combine(node.builder, "remainder" if node.attribute("fmod", 0) else "modulo", node[0], node[1])
 
 
 @operator("BitShift")
 def bit_shift(node: Node) -> Tensor:
-    return _binary(node, functools.partial(apply, f"shift_{node.attribute('direction').lower()}"))
+    return arithmetic.combine(node.builder, f"shift_{node.attribute('direction').lower()}", node[0], node[1])
 
 
 @operator("PRelu")
 def parametric_relu(node: Node) -> Tensor:
-    return _binary(node, lambda x, slope: where_less(x, 0, x * slope, x))
-
-
-def raise_to(base: Expression, exponent: Expression) -> Expression:
-    if is_number(exponent, 1):
-        return base
-    if is_number(exponent, 2) or is_number(exponent, 3):
-        return base * base if is_number(exponent, 2) else base * base * base
-    if base.dtype.kind == "f" and is_number(exponent, 0.5):
-        return apply("sqrt", base)
-    common = FLOAT64 if base.dtype.kind != "f" and exponent.dtype.kind == "f" else base.dtype
-    return cast(apply("power", cast(base, common), cast(exponent, common)), base.dtype)
+    require_same_type(node[0], node[1])
+    return elementwise(node.builder, activations.leaky_relu, node[0], node[1])
 
 
 @operator("Pow")
 def power(node: Node) -> Tensor:
-    return elementwise(node.builder, raise_to, node[0], node[1])
-
-
-@operator("Reciprocal")
-def reciprocal(node: Node) -> Tensor:
-    return elementwise(node.builder, lambda x: 1 / x, node[0])
-
-
-@operator("Sign")
-def sign(node: Node) -> Tensor:
-    return elementwise(node.builder, lambda x: where_less(x, 0, -1, where_less(0, x, 1, x)), node[0])
-
-
-@operator("IsNaN")
-def is_not_a_number(node: Node) -> Tensor:
-    return elementwise(node.builder, lambda x: apply("not", apply("equal", x, x)), node[0])
+    return elementwise(node.builder, scalars.power, node[0], node[1])
 
 
 @operator("IsInf")
@@ -166,7 +127,7 @@ def clip(node: Node) -> Tensor:
     def element(x: Expression) -> Expression:
         for position, name, function in ((1, "min", "maximum"), (2, "max", "minimum")):
             if (bound := node.optional(position)) is not None:
-                x = apply(function, x, cast(bound[[0] * bound.rank], x.dtype))
+                x = apply(function, x, cast(only_element(bound, name), x.dtype))
             elif name in node.attributes:
                 x = apply(function, x, node.attribute(name))
         return x
@@ -176,24 +137,13 @@ def clip(node: Node) -> Tensor:
 
 @operator("Where")
 def where(node: Node) -> Tensor:
-    same_type(node[1], node[2])
-    return elementwise(node.builder, functools.partial(apply, "where"), node[0], node[1], node[2])
+    return arithmetic.where(node.builder, node[0], node[1], node[2])
 
 
 @operator("Cast", "CastLike")
 def convert(node: Node) -> Tensor:
     dtype = element_type(node.attribute("to")) if node.kind == "Cast" else node[1].dtype
-    return node[0] if node[0].dtype == dtype else elementwise(node.builder, lambda x: cast(x, dtype), node[0])
-
-
-@operator("Expm1")
-def exponential_less_one(node: Node) -> Tensor:
-    def element(x: Expression) -> Expression:
-        half = apply("tanh", x * 0.5)
-        small = where_less(apply("abs", x), np.finfo(x.dtype).eps, x, 2 * half / (1 - half))
-        return where_less(apply("abs", x), 0.5, small, apply("exp", x) - 1)
-
-    return elementwise(node.builder, element, node[0])
+    return arithmetic.converted(node.builder, node[0], dtype)
 
 
 # The operators of this file, all of which broadcast their inputs.

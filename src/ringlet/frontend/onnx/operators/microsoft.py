@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
-from ringlet.frontend.onnx.node import Node, operator, require
-from ringlet.frontend.onnx.operators import quantised
+from ringlet.frontend.onnx.node import Node, operator
 from ringlet.frontend.onnx.operators.elementwise import ACTIVATIONS
-from ringlet.frontend.onnx.operators.linear import transposed
+from ringlet.frontend.onnx.operators.linear import transposed_if
 from ringlet.frontend.onnx.operators.recurrent import recurrent
-from ringlet.frontend.onnx.operators.reductions import mean
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import Tensor, apply
+from ringlet.kernels.expression import Tensor
+from ringlet.operators import arithmetic, linear, normalisation, quantised
+from ringlet.operators.checks import require, require_least_rank, require_rank
 
 
 def _names(*kinds: str) -> list[str]:
     return [f"com.microsoft.{kind}" for kind in kinds]
 
 
-def _plus(node: Node, data: Tensor, bias: Tensor | None) -> Tensor:
-    return node.call("Add", data, bias) if bias else data
-
-
 @operator(*_names("Gelu", "BiasGelu", "FastGelu"))
 def gelu(node: Node) -> Tensor:
     approximate = "tanh" if node.kind == "FastGelu" else "none"
-    return node.call("Gelu", _plus(node, node[0], node.optional(1)), approximate=approximate)
+    return node.call("Gelu", arithmetic.add(node.builder, node[0], node.optional(1)), approximate=approximate)
 
 
 @operator(*_names("QuickGelu"))
@@ -42,14 +39,14 @@ def _activated(node: Node, data: Tensor, settings: dict[str, float]) -> Tensor:
 
 @operator(*_names("FusedConv"))
 def fused_convolution(node: Node) -> Tensor:
-    result = _plus(node, node.call("Conv", *node.inputs[:3], **node.attributes), node.optional(3))
+    result = arithmetic.add(node.builder, node.call("Conv", *node.inputs[:3], **node.attributes), node.optional(3))
     names = ("min", "max") if node.attribute("activation", "") == "Clip" else ("alpha", "beta")
     return _activated(node, result, dict(zip(names, node.attribute("activation_params", []))))
 
 
 @operator(*_names("FusedGemm"))
 def fused_general_matmul(node: Node) -> Tensor:
-    settings = {name.removeprefix("activation_"): each for name, each in node.attributes.items() if "_" in name}
+    settings = {name.removeprefix("activation_"): value for name, value in node.attributes.items() if "_" in name}
     return _activated(node, node.call("Gemm", *node.inputs, **node.attributes), settings)
 
 
@@ -57,16 +54,17 @@ def fused_general_matmul(node: Node) -> Tensor:
 def fused_matmul(node: Node) -> Tensor:
     def operand(tensor: Tensor, letter: str) -> Tensor:
         if node.attribute(f"transBatch{letter}", 0):
+            require_least_rank(tensor, 2)
             tensor = arrays.move_axis(node.builder, tensor, 0, tensor.rank - 2)
-        return transposed(node.builder, tensor) if node.attribute(f"trans{letter}", 0) else tensor
+        return transposed_if(node, f"trans{letter}", tensor)
 
-    product = node.call("MatMul", operand(node[0], "A"), operand(node[1], "B"))
-    return arrays.elementwise(node.builder, lambda x: x * node.attribute("alpha", 1.0), product)
+    product = linear.matrix_product(node.builder, operand(node[0], "A"), operand(node[1], "B"))
+    return arithmetic.times(node.builder, product, node.attribute("alpha", 1.0))
 
 
 @operator(*_names("SkipLayerNormalization"))
 def skip_layer_normalisation(node: Node) -> list[Tensor]:
-    total = _plus(node, _plus(node, node[0], node[1]), node.optional(4))
+    total = arithmetic.add(node.builder, arithmetic.add(node.builder, node[0], node[1]), node.optional(4))
     inputs, settings = [total, node[2], node.optional(3)], {"epsilon": node.attribute("epsilon", 1e-12)}
     return [*node.call_all("LayerNormalization", *inputs, **settings), total]
 
@@ -74,15 +72,14 @@ def skip_layer_normalisation(node: Node) -> list[Tensor]:
 @operator("SimplifiedLayerNormalization")
 def simplified_layer_normalisation(node: Node) -> list[Tensor]:
     data, epsilon = node[0], node.attribute("epsilon", 1e-5)
-    power = mean(node.builder, node.call("Mul", data, data), range(node.axis(data.rank, -1), data.rank))
-    factor = arrays.elementwise(node.builder, lambda x: 1 / apply("sqrt", x + epsilon), power)
-    return [node.call("Mul", data, factor, node[1]), factor]
+    axes = range(node.axis(data.rank, -1), data.rank)
+    return list(normalisation.rms_norm(node.builder, data, axes, node[1], epsilon))
 
 
 @operator(*_names("MatMulIntegerToFloat"))
 def integer_matmul_to_float(node: Node) -> Tensor:
     total = quantised.integer_product(node.builder, node[0], node.optional(4), node[1], node.optional(5))
-    return _plus(node, quantised.scaled(node.builder, total, node[2], node[3]), node.optional(6))
+    return arithmetic.add(node.builder, quantised.scaled(node.builder, total, node[2], node[3]), node.optional(6))
 
 
 @operator(*_names("DynamicQuantizeMatMul"))
@@ -97,8 +94,10 @@ def dynamic_lstm(node: Node) -> list[Tensor]:
     """The input has one range for all its frames, and the state a new one at each step."""
     whole = quantised.dynamic_range(node.builder, node[0])
 
-    def product(builder: Builder, vector: Tensor, is_state: bool, direction: int) -> Tensor:
+    def product(direction: int, builder: Builder, vector: Tensor, is_state: bool) -> Tensor:
         places = (2, 10, 11) if is_state else (1, 8, 9)
+        for place in places:
+            require(node[place].shape[:1] == node[1].shape[:1], f"its input {place} does not fit its directions")
         weights, step, offset = (arrays.pick(builder, node[place], 0, direction) for place in places)
         scale, zero = quantised.dynamic_range(builder, vector) if is_state else whole
         integers = quantised.quantise(builder, vector, scale, zero)
@@ -107,18 +106,20 @@ def dynamic_lstm(node: Node) -> list[Tensor]:
         )
 
     shaped = [arrays.transpose(node.builder, node[place], (0, 2, 1)) for place in (1, 2)]
-    return recurrent(replace(node, kind="LSTM", inputs=[node[0], *shaped, *node.inputs[3:8]]), product)
+    ordinary = replace(node, kind="LSTM", inputs=[node[0], *shaped, *node.inputs[3:8]])
+    return recurrent(ordinary, lambda direction: functools.partial(product, direction))
 
 
 @operator(*_names("QGemm"))
 def quantised_general_matmul(node: Node) -> Tensor:
     builder = node.builder
-    left, right = (
-        arrays.transpose(builder, node[place], (1, 0)) if node.attribute(name, 0) else node[place]
-        for place, name in ((0, "transA"), (3, "transB"))
+    require_rank(node[0], 2)
+    require_rank(node[3], 2, "weights")
+    left, right = transposed_if(node, "transA", node[0]), transposed_if(node, "transB", node[3])
+    total = arithmetic.add(
+        node.builder, quantised.integer_product(builder, left, node[2], right, node[5]), node.optional(6)
     )
-    total = _plus(node, quantised.integer_product(builder, left, node[2], right, node[5]), node.optional(6))
-    scale = arrays.elementwise(builder, lambda x: x * node.attribute("alpha", 1.0), node[1])
+    scale = arithmetic.times(builder, node[1], node.attribute("alpha", 1.0))
     if node.optional(7):
         return quantised.requantise(builder, total, (scale, node[4]), node[7], node[8])
     return quantised.scaled(builder, total, scale, node[4])

@@ -4,66 +4,52 @@ from __future__ import annotations
 
 import numpy as np
 
-from ringlet.frontend.onnx.node import Node, normal_axis, operator, require
+from ringlet.frontend.onnx.node import Node, operator
 from ringlet.frontend.onnx.reading import element_type
-from ringlet.kernels import arrays, fourier
 from ringlet.kernels.builder import check_shape, constant
-from ringlet.kernels.expression import Expression, Tensor
-from ringlet.kernels.index import Index
+from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import fixed
+from ringlet.operators import movement, spectra
+from ringlet.operators.checks import normal_axis, require, require_positive, require_rank
 
 _COSINE_WEIGHTS = {"HannWindow": (0.5, 0.5), "HammingWindow": (25 / 46, 21 / 46), "BlackmanWindow": (0.42, 0.5, 0.08)}
 
 
 @operator("DFT")
 def discrete_fourier(node: Node) -> Tensor:
-    builder, rank = node.builder, node[0].rank
-    axis = normal_axis(node.setting("axis", 2, -2 if node.opset >= 20 else 1)[0], rank)
-    require(axis != node[0].time_axis, "it transforms all of time at once; cut the signal into frames first")
-    signal = arrays.move_axis(builder, node[0], axis, rank - 2)
-    given, is_inverse, is_half = fixed(signal.shape[-2]), node.attribute("inverse", 0), node.attribute("onesided", 0)
-    (size,) = node.setting("dft_length", 1, 2 * (given - 1) if is_inverse and is_half else given)
-    if is_inverse and is_half:
-        half = arrays.pad(builder, signal, [(0, size // 2 + 1 - given), (0, 0)], 0)
-        return arrays.move_axis(builder, fourier.real_inverse(builder, half, size), rank - 2, axis)
-    signal = arrays.pad(builder, signal, [(0, size - given), (0, 0)], 0)
-    result = fourier.transform(builder, signal, size // 2 + 1 if is_half else size, is_inverse)
-    if is_inverse:
-        result = arrays.elementwise(builder, lambda x: x * (1 / size), result)
-    return arrays.move_axis(builder, result, rank - 2, axis)
+    axis = node.number(2) if node.optional(2) else node.attribute("axis", -2 if node.opset >= 20 else 1)
+    size = node.integer(1) if node.optional(1) else None
+    inverse, onesided = node.attribute("inverse", 0), node.attribute("onesided", 0)
+    return spectra.dft(node.builder, node[0], normal_axis(axis, node[0].rank), size, inverse=inverse, onesided=onesided)
 
 
 @operator("STFT")
 def short_time_fourier(node: Node) -> Tensor:
-    signal, hop, window = node[0], node.known(1).item(), node.optional(2)
+    signal, window = node[0], node.optional(2)
     if signal.rank == 2:
-        signal = arrays.reshape(node.builder, signal, (*signal.shape, 1))
-    size = node.known(3).item() if node.optional(3) else fixed((window or signal).shape[0 if window else 1])
-    require(not window or window.shape == (size,), f"its window does not have {size} samples")
-
-    def element(batch: Index, frame: Index, sample: Index, part: Index) -> Expression:
-        value = signal[batch, frame * hop + sample, part]
-        return value * window[sample] if window else value
-
-    frames = node.compute((signal.shape[0], (signal.shape[1] - size) // hop + 1, size, signal.shape[2]), element)
-    return fourier.transform(node.builder, frames, size // 2 + 1 if node.attribute("onesided", 1) else size)
+        signal = movement.unsqueeze(node.builder, signal, [2])
+    require_rank(signal, 3)
+    size = node.integer(3) if node.optional(3) else fixed(window.elements if window else signal.shape[1])
+    onesided = node.attribute("onesided", 1)
+    return spectra.transform_frames(node.builder, signal, size, node.integer(1), window, onesided=onesided)
 
 
 @operator(*_COSINE_WEIGHTS)
 def cosine_window(node: Node) -> Tensor:
-    size = node.known(0).item()
-    check_shape([size])
-    angles = 2 * np.pi * np.arange(size) / max(size - 1 + node.attribute("periodic", 1), 1)
     weights = _COSINE_WEIGHTS[node.kind]
     if node.kind == "HammingWindow" and node.opset >= 29:
         weights = node.attribute("alpha", 0.54), node.attribute("beta", 0.46)
-    window = sum((-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(weights))
+    window = spectra.cosine_window(node.integer(0), weights, is_periodic=node.attribute("periodic", 1))
     return constant(window, element_type(node.attribute("output_datatype", 1)))
 
 
 @operator("MelWeightMatrix")
 def mel_weights(node: Node) -> Tensor:
-    bands, size, rate, *hertz = (node.known(place).item() for place in range(5))
+    """ONNX's own triangles, whose corners are rounded to whole bins."""
+    bands, size, rate = (node.integer(place) for place in range(3))
+    hertz = [node.number(3), node.number(4)]
+    require_positive(rate, "sample rate")
+    require(all(isinstance(edge, float) for edge in hertz), "its frequencies depend on the signal's length")
     check_shape([size // 2 + 1, bands])
     low, high = 2595 * np.log10(1 + np.array(hertz) / 700)
     mels = low + np.arange(bands + 2) * ((high - low) / (bands + 2))

@@ -1,1 +1,0 @@
-"""Signal processing as kernels."""

@@ -1,0 +1,188 @@
+"""Operators that make or rearrange tensors. The simplest ones, such as `transpose`, are in `kernels.arrays`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ringlet.kernels import arrays, routines, symbolic
+from ringlet.kernels.builder import Builder, check_shape, constant
+from ringlet.kernels.expression import (
+    FLOAT32,
+    INT64,
+    Expression,
+    Operand,
+    Routine,
+    Tensor,
+    apply,
+    cast,
+    choose,
+    literal,
+    position,
+)
+from ringlet.kernels.index import Index
+from ringlet.kernels.length import Length, Size, fixed, is_less_assuming_long, larger, smaller
+from ringlet.operators.arithmetic import converted
+from ringlet.operators.checks import require, require_least_rank
+
+_OPEN_END = 10**9  # exporters write "to the end" as this, or as the largest 32- or 64-bit integer
+
+
+def size_tensor(sizes: Sequence[Size] | Size) -> Tensor:
+    """A constant whose elements may depend on the signal's length."""
+    array = np.array(sizes, object)
+    return Tensor("sizes", INT64, array.shape, symbolic.settled(array, INT64))
+
+
+def full(builder: Builder, shape: Sequence[Size], value: Any, dtype: np.dtype) -> Tensor:
+    return builder.compute(shape, lambda *_: literal(value, dtype))
+
+
+def eye(builder: Builder, rows: Size, columns: Size, diagonal: int, dtype: np.dtype) -> Tensor:
+    def element(row: Index, column: Index) -> Expression:
+        above = column - row - diagonal
+        return choose([above, -above], literal(1, dtype), 0)
+
+    return builder.compute((rows, columns), element)
+
+
+def triangle(builder: Builder, data: Tensor, diagonal: Expression, *, upper: bool) -> Tensor:
+    """Keeps what lies on a diagonal and on one side of it. The main diagonal is 0, and those above it are positive."""
+    require_least_rank(data, 2)
+
+    def element(*at: Index) -> Expression:
+        own = position(at[-1] - at[-2])
+        is_kept = apply("less_equal", diagonal, own) if upper else apply("less_equal", own, diagonal)
+        return apply("where", is_kept, data[at], 0)
+
+    return builder.compute(data.shape, element)
+
+
+def arange(builder: Builder, start: Any, limit: Any, step: Any, dtype: np.dtype) -> Tensor:
+    """The limit may depend on the signal's length, and so may the start of integers."""
+    require(step != 0, "its step is zero")
+    if dtype.kind != "f":
+        count = larger(-((start - limit) // step), 0)
+        return builder.compute([count], lambda at: cast(position(at * step + start), dtype))
+    require(not isinstance(start, symbolic.Ratio), "its start depends on the signal's length")
+    if isinstance(limit, symbolic.Ratio):
+        distance = symbolic.function("subtract", 2, FLOAT32)(limit, start)
+        count = symbolic.function("ceil", 1, INT64)(symbolic.function("divide", 2, FLOAT32)(distance, step))
+    else:
+        require(math.isfinite((limit - start) / step), f"it cannot count from {start} to {limit} by {step}")
+        count = math.ceil((limit - start) / step)
+    return builder.compute([larger(count, 0)], lambda at: cast(position(at), dtype) * step + start)
+
+
+def reinterpret(builder: Builder, data: Tensor, dtype: np.dtype) -> Tensor:
+    """The same bits, as another type."""
+    require(dtype.itemsize == data.dtype.itemsize, f"{data.dtype} and {dtype} differ in width")
+    if data.value is not None:
+        require(data.value.dtype != object, "it takes the bits of the signal's length, which a stream does not know")
+        return constant(data.value.view(dtype))
+    if (dtype.kind != "f" and data.dtype.kind != "f") or not data.elements:
+        return converted(builder, data, dtype)
+    outer = 0 if data.time_axis is None else data.time_axis + 1
+    batch, count = data.shape[:outer], math.prod(map(fixed, data.shape[outer:]))
+    rows = arrays.reshape(builder, data, (*batch, count))
+    size = count * dtype.itemsize
+    (copy,) = routines.call(builder, Routine("copy_bytes"), batch, [(rows, 1)], [(dtype, [count])], [size])
+    return arrays.reshape(builder, copy, data.shape)
+
+
+def reshape(builder: Builder, data: Tensor, shape: Sequence[Size]) -> Tensor:
+    """One size may be -1, for whatever the others leave."""
+    sizes = list(shape)
+    is_negative = [isinstance(size, int) and size < 0 for size in sizes]
+    require(sum(is_negative) == sizes.count(-1) <= 1, f"{sizes} is not a shape")
+    if -1 in sizes:
+        others = math.prod(size for size in sizes if size != -1)
+        require(others != 0, f"the shape {sizes} does not say what its -1 stands for")
+        sizes[sizes.index(-1)] = math.prod(data.shape) // others
+    return arrays.reshape(builder, data, sizes)
+
+
+def as_matrix(builder: Builder, data: Tensor, axis: int) -> Tensor:
+    """The axes before this one become the rows, and the others the columns."""
+    return arrays.reshape(builder, data, (math.prod(data.shape[:axis]), math.prod(data.shape[axis:])))
+
+
+def squeeze(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
+    require(
+        all(data.shape[axis] == 1 for axis in axes),
+        f"it cannot remove the axes {sorted(axes)} from the shape {list(data.shape)}",
+    )
+    return arrays.reshape(builder, data, [size for axis, size in enumerate(data.shape) if axis not in axes])
+
+
+def unsqueeze(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
+    """The axes are those of the result."""
+    sizes = list(data.shape)
+    for axis in sorted(axes):
+        sizes.insert(axis, 1)
+    return arrays.reshape(builder, data, sizes)
+
+
+def expand(builder: Builder, data: Tensor, shape: Sequence[Size]) -> Tensor:
+    sizes = arrays.broadcast_shape(data.shape, shape)
+    return builder.compute(sizes, lambda *at: arrays.broadcast_read(data, at))
+
+
+def tile(builder: Builder, data: Tensor, repeats: Sequence[Size]) -> Tensor:
+    require(len(repeats) == data.rank, f"it has {len(repeats)} repeats for {data.rank} axes")
+
+    def source(index: Index, size: Size, times: Size) -> Index:
+        return index if times == 1 or size == 0 else index % fixed(size)
+
+    shape = [size * times for size, times in zip(data.shape, repeats)]
+    return builder.compute(shape, lambda *at: data[map(source, at, data.shape, repeats)])
+
+
+def reverse(builder: Builder, data: Tensor, axis: int) -> Tensor:
+    size = data.shape[axis]
+    return arrays.take(builder, data, axis, size - 1, size, -1)
+
+
+def split(builder: Builder, data: Tensor, axis: int, counts: Sequence[Any]) -> list[Tensor]:
+    require(sum(counts) == data.shape[axis], f"the parts {list(counts)} do not add up to {data.shape[axis]}")
+    starts = itertools.accumulate(counts, initial=0)
+    return [arrays.take(builder, data, axis, start, count) for start, count in zip(starts, counts)]
+
+
+def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
+    if isinstance(extent, Length) and not isinstance(bound, Length) and abs(bound) >= _OPEN_END:
+        return high if bound > 0 else low
+    from_start = bound + extent if is_less_assuming_long(bound, 0) else bound
+    return smaller(larger(from_start, low), high)
+
+
+def strided_slice(builder: Builder, data: Tensor, ranges: Mapping[int, tuple[Size, Size, int]]) -> Tensor:
+    """A start, a stop and a step for some axes. Negative bounds count from the end, and any are held to the axis."""
+    sizes = list(data.shape)
+    firsts: list[Size] = [0] * data.rank
+    steps = [1] * data.rank
+    for axis, (start, stop, step) in ranges.items():
+        require(step != 0, "its step is zero")
+        extent, backward = data.shape[axis], int(step < 0)
+        first = _slice_bound(start, extent, 0, extent - backward)
+        end = _slice_bound(stop, extent, -backward, extent - backward)
+        sizes[axis] = larger(-((first - end) // step), 0)
+        firsts[axis], steps[axis] = first, step
+    return builder.compute(sizes, lambda *at: data[(i * step + first for i, step, first in zip(at, steps, firsts))])
+
+
+def pad(builder: Builder, data: Tensor, widths: Sequence[tuple[Size, Size]], mode: str, fill: Operand = 0) -> Tensor:
+    """The widths before and after each axis may be negative. `mode` is "constant", "reflect", "edge" or "wrap"."""
+    if mode == "constant":
+        return arrays.pad(builder, data, widths, fill)
+    data = arrays.pad(builder, data, [(smaller(before, 0), smaller(after, 0)) for before, after in widths], 0)
+    for axis, (before, after) in enumerate(widths):
+        before, after = larger(before, 0), larger(after, 0)
+        require(data.shape[axis] != 0 or before == after == 0, "it pads an empty axis with its own elements")
+        check_shape([data.shape[axis] + before + after])
+        data = arrays.extend(builder, data, axis, before, after, mode)
+    return data

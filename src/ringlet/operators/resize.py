@@ -1,0 +1,176 @@
+"""Resizing by interpolation, one axis at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from ringlet.kernels import arrays
+from ringlet.kernels.arrays import replaced
+from ringlet.kernels.builder import Builder, check_shape, constant
+from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, lookup, reduce_over
+from ringlet.kernels.index import Index
+from ringlet.kernels.length import Length, Size, fixed, slope
+from ringlet.operators.arithmetic import converted
+from ringlet.operators.checks import require
+
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+# With these, where an output lies in the input does not depend on the size of either.
+_REPEATING = ("asymmetric", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
+_ALIGNMENTS = (*_REPEATING, "half_pixel_symmetric", "align_corners", "tf_crop_and_resize")
+_LARGEST_DENOMINATOR = 4096  # of a scale along time
+
+
+@dataclass(frozen=True)
+class Interpolation:
+    mode: str = "nearest"  # or "linear", or "cubic"
+    alignment: str = "half_pixel"  # one of `_ALIGNMENTS`
+    rounding: str | None = "round_prefer_floor"  # for "nearest"; None is "floor" when enlarging, and else "ceil"
+    antialias: bool = False
+    cubic_coefficient: float = -0.75
+    excludes_outside: bool = False  # whether taps past the ends are dropped, instead of reading the nearest element
+    extrapolation: float = 0.0  # what lies outside a crop's input
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What becomes of one axis. `by_scale` and `to_size` make one."""
+
+    scale: float
+    count: Size
+    crop: tuple[float, float] = (0, 1)  # the part of the input that "tf_crop_and_resize" takes
+
+
+def by_scale(size: Size, scale: float) -> Scaling:
+    require(0 < scale < math.inf, f"its scales must be positive, not {scale}")
+    if isinstance(size, Length):
+        ratio = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
+        return Scaling(scale, size * ratio.numerator // ratio.denominator)
+    return Scaling(scale, math.floor(np.float32(scale) * size))
+
+
+def to_size(size: Size, count: Size) -> Scaling:
+    if not isinstance(size, Length):
+        require(size or count == 0, "it resizes an empty axis")
+        return Scaling(fixed(count) / size if size else 1, count)
+    require(slope(size) and slope(count), "along time it resizes to a size that does not follow the signal's length")
+    scale = slope(count) / slope(size)
+    require(
+        count * scale.denominator == size * scale.numerator,
+        "along time it must scale by a whole factor, or each frame would depend on the signal's length",
+    )
+    return Scaling(float(scale), count)
+
+
+def _coordinates(how: Interpolation, scaling: Scaling, size: int, count: int) -> np.ndarray:
+    """Where in the input each output lies."""
+    at, scale = np.arange(count), scaling.scale
+    exact_count = scale * size
+    if how.alignment == "align_corners":
+        return at * (size - 1) / max(count - 1, 1)
+    if how.alignment == "tf_crop_and_resize":
+        start, stop = scaling.crop
+        return (start + (stop - start) * (at / (exact_count - 1) if exact_count != 1 else at + 0.5)) * (size - 1)
+    if how.alignment == "pytorch_half_pixel" and count == 1:
+        return at * 0.0
+    if how.alignment == "asymmetric":
+        return at / scale
+    if how.alignment == "tf_half_pixel_for_nn":
+        return (at + 0.5) / scale
+    margin = size / 2 * (1 - count / exact_count) if how.alignment == "half_pixel_symmetric" else 0
+    return (at + 0.5) / scale - 0.5 + margin
+
+
+def _taps(how: Interpolation, scale: float, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, the inputs that it reads, perhaps past the ends, and their weights."""
+    if how.mode == "nearest":
+        rounding = _ROUNDINGS[how.rounding or ("floor" if scale >= 1 else "ceil")]
+        return rounding(coordinates.round(6)).astype(np.int64)[:, None], np.ones((len(coordinates), 1))
+    stretch = min(scale, 1) if how.antialias else 1
+    reach = math.ceil((2 if how.mode == "cubic" else 1) / stretch)
+    sources = np.floor(coordinates).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
+    x, a = np.abs(sources - coordinates[:, None]) * stretch, how.cubic_coefficient
+    if how.mode == "cubic":
+        weights = np.where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4) * (x < 2))
+    else:
+        weights = np.maximum(1 - x, 0)
+    return sources, weights / weights.sum(1, keepdims=True)
+
+
+def _repeating(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how: Interpolation) -> Tensor:
+    """By a whole factor, up or down, so that the taps repeat and the axis may be time."""
+    up, down = Fraction(scaling.scale).limit_denominator(_LARGEST_DENOMINATOR).as_integer_ratio()
+    sources, weights = _taps(how, scaling.scale, _coordinates(how, scaling, 2 * down, 2 * up)[:up])
+    first = int(sources.min())
+    reach = int(sources.max()) - first + 1
+    data = arrays.extend(builder, data, axis, max(-first, 0), max(first + reach - down, 0), "edge")
+    start, shape = max(first, 0), replaced(data.shape, axis, scaling.count)
+    if how.mode == "nearest":
+        shift = int((sources > first).sum())
+        return builder.compute(shape, lambda *at: data[replaced(at, axis, (at[axis] + shift) // up * down + start)])
+    table = np.zeros((up, reach))
+    np.put_along_axis(table, sources - first, weights, 1)
+    phases = constant(table, data.dtype)
+
+    def element(*at: Index) -> Expression:
+        frame, phase = at[axis] // up * down + start, at[axis] % up
+        return reduce_over("dot", [reach], lambda k: (data[replaced(at, axis, frame + k)], phases[phase, k]))
+
+    return builder.compute(shape, element)
+
+
+def _tabulated(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how: Interpolation) -> Tensor:
+    size, count = fixed(data.shape[axis]), fixed(scaling.count)
+    coordinates = _coordinates(how, scaling, size, count)
+    sources, weights = _taps(how, scaling.scale, coordinates)
+    if how.excludes_outside and how.mode != "nearest":
+        weights = weights * ((sources >= 0) & (sources < size))
+        weights = weights / weights.sum(1, keepdims=True)
+    rows, factors = constant(sources.clip(0, size - 1)), constant(weights, data.dtype)
+    outside = constant(((coordinates < 0) | (coordinates > size - 1)) & (how.alignment == "tf_crop_and_resize"))
+
+    def element(*at: Index) -> Expression:
+        def term(k: Index) -> tuple[Expression, Expression]:
+            return data[replaced(at, axis, lookup(rows[at[axis], k], size))], factors[at[axis], k]
+
+        return apply("where", outside[at[axis]], how.extrapolation, reduce_over("dot", sources.shape[1:], term))
+
+    return builder.compute(replaced(data.shape, axis, count), element)
+
+
+def _resize_axis(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how: Interpolation) -> Tensor:
+    size, scale, count = data.shape[axis], scaling.scale, scaling.count
+    if scale == 1 and count == size and how.alignment != "tf_crop_and_resize":
+        return data
+    check_shape([count])
+    if count == 0:
+        return arrays.take(builder, data, axis, 0, 0)
+    repeats = how.alignment in _REPEATING and not how.excludes_outside
+    if repeats and float(scale).is_integer() and count == size * int(scale):
+        return _repeating(builder, data, axis, scaling, how)
+    if not isinstance(size, Length):
+        return _tabulated(builder, data, axis, scaling, how)
+    require(
+        repeats and math.isclose(scale * round(1 / scale), 1, rel_tol=1e-6),
+        "along time it must scale by a whole factor, without align_corners, or each frame would depend on "
+        "the signal's length",
+    )
+    return _repeating(builder, data, axis, scaling, how)
+
+
+def resize(builder: Builder, data: Tensor, scalings: Mapping[int, Scaling], how: Interpolation) -> Tensor:
+    """Resizes some axes. Integers are interpolated as floating-point numbers."""
+    require(how.alignment in _ALIGNMENTS, f"its transformation {how.alignment!r:.100} is not supported")
+    result = data if data.dtype.kind == "f" or how.mode == "nearest" else converted(builder, data, FLOAT32)
+    for axis, scaling in scalings.items():
+        result = _resize_axis(builder, result, axis, scaling, how)
+    return converted(builder, result, data.dtype)

@@ -1,0 +1,170 @@
+"""Operators that write at indices given as tensors.
+
+Without a `reduction`, an update replaces what is there, and the last of several wins. With "sum", "product", "max",
+"min" or "mean", the updates are joined with the data's own element.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ringlet.kernels import arrays, routines
+from ringlet.kernels.arrays import replaced
+from ringlet.kernels.builder import Builder, check_shape, constant
+from ringlet.kernels.expression import (
+    FLOAT64,
+    INT64,
+    Expression,
+    Operand,
+    Routine,
+    Tensor,
+    apply,
+    choose,
+    lookup,
+    position,
+    reduce_over,
+)
+from ringlet.kernels.functions import REDUCTIONS, neutral_value
+from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
+from ringlet.kernels.length import fixed
+from ringlet.kernels.tables import as_formula
+from ringlet.operators import arithmetic, movement
+from ringlet.operators.checks import require, require_same_type
+from ringlet.operators.gathering import coordinate_readers, require_indices_fit
+from ringlet.operators.scalars import clamp, where_equal, where_less
+
+Target: TypeAlias = Callable[[Sequence[Index]], Sequence[Index]]  # from an update's indices to where it goes
+
+
+def scatter_elements(
+    builder: Builder, data: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str | None = None
+) -> Tensor:
+    """The counterpart of `gather_elements`."""
+    require_indices_fit(data, indices, axis)
+    require(indices.shape == updates.shape, "its indices and updates differ in shape")
+    require_same_type(data, updates)
+    read = arrays.index_reader(indices, data.shape[axis])
+    if data.time_axis is None:
+        return _scatter(builder, data, updates, data.rank, lambda at: replaced(at, axis, read(at)), reduction)
+    is_within_frames = axis != data.time_axis and indices.shape[data.time_axis] == data.shape[data.time_axis]
+    require(is_within_frames, "it scatters along time")
+    require(reduction is None, "in a stream it can only replace elements")
+
+    def element(*at: Index) -> Expression:
+        def writer(number: Index) -> Expression:
+            return where_equal(position(read(replaced(at, axis, number))), position(at[axis]), position(number), -1)
+
+        last = reduce_over("max", [indices.shape[axis]], writer)
+        new = where_less(last, 0, data[at], updates[replaced(at, axis, lookup(last, indices.shape[axis]))])
+        is_covered = replaced([-index + (size - 1) for index, size in zip(at, indices.shape)], axis)
+        return choose(is_covered, new, data[at])
+
+    return builder.compute(data.shape, element)
+
+
+def scatter_slices(
+    builder: Builder, data: Tensor, indices: Tensor, updates: Tensor, reduction: str | None = None
+) -> Tensor:
+    """The counterpart of `gather_slices`."""
+    readers = coordinate_readers(builder, indices, data.shape)
+    wanted = indices.shape[:-1] + data.shape[len(readers) :]
+    require(updates.shape == wanted, f"its updates have the wrong shape, {list(updates.shape)}")
+    require_same_type(data, updates)
+    return _scatter(builder, data, updates, len(readers), lambda at: [read(at) for read in readers], reduction)
+
+
+def _scatter(
+    builder: Builder, data: Tensor, updates: Tensor, depth: int, target: Target, reduction: str | None
+) -> Tensor:
+    """Each update is a slice of the data, and its target is the first `depth` indices of that slice."""
+    if reduction == "mean":
+        return _scatter_mean(builder, data, updates, depth, target)
+    listed = updates.shape[: updates.rank - (data.rank - depth)]
+    count = math.prod(map(fixed, listed))
+    sizes = [fixed(size) for size in data.shape[:depth]]
+    if not count or not data.elements:
+        return data
+    targets = builder.compute([count], lambda number: position(flatten(target(unflatten(number, listed)), sizes)))
+    low, high = [0] * depth, sizes
+    if targets.value is not None and depth:
+        low, high, sources = _known_sources(targets.value, sizes, keeps_all=reduction is not None)
+    elif reduction is None:
+        results, numbers = [(INT64, [*sizes, 1])], [count, math.prod(sizes)]
+        (sources,) = routines.call(builder, Routine("last_writers"), [], [(targets, 1)], results, numbers)
+    else:
+        sources = builder.compute(
+            [*sizes, count],
+            lambda *at: where_equal(targets[at[-1]], position(flatten(at[:-1], sizes)), position(at[-1]), -1),
+        )
+    formula = as_formula(sources.value) if sources.value is not None and sources.value.min() >= 0 else None
+
+    def element(*at: Index) -> Expression:
+        local = [index - start for index, start in zip(at, low)]
+
+        def update(number: IndexLike, absent: Operand) -> Expression:
+            source = sources[(*local, number)]
+            chosen = formula((*local, as_index(number))) if formula else lookup(source, count)
+            value = updates[(*unflatten(chosen, listed), *at[depth:])]
+            return value if formula else where_less(source, 0, absent, value)
+
+        if reduction is None:
+            new = update(0, data[at])
+        else:
+            neutral = neutral_value(reduction, data.dtype)
+            joined = reduce_over(reduction, sources.shape[-1:], lambda number: update(number, neutral))
+            new = apply(REDUCTIONS[reduction], data[at], joined)
+        in_box = [condition for bounds in zip(at, low, high) for condition in within(*bounds)]
+        return choose(in_box, new, data[at])
+
+    return builder.compute(data.shape, element)
+
+
+def _scatter_mean(builder: Builder, data: Tensor, updates: Tensor, depth: int, target: Target) -> Tensor:
+    require(data.dtype.kind == "f", "it can average only floating-point numbers; cast its data and updates")
+    wide_data, wide_updates = (arithmetic.converted(builder, part, FLOAT64) for part in (data, updates))
+    data_ones, update_ones = (movement.full(builder, part.shape, 1, FLOAT64) for part in (data, updates))
+    total = _scatter(builder, wide_data, wide_updates, depth, target, "sum")
+    count = _scatter(builder, data_ones, update_ones, depth, target, "sum")
+    return arithmetic.converted(builder, arithmetic.combine(builder, "divide", total, count), data.dtype)
+
+
+def _known_sources(targets: np.ndarray, sizes: list[int], keeps_all: bool) -> tuple[list[int], list[int], Tensor]:
+    """The box that the targets lie in, and for each place in it the updates that go there, padded with -1.
+
+    Assigning to a slice gives a table that is plain arithmetic, through which states are followed.
+    """
+    places = np.stack(np.unravel_index(targets, sizes), 1)
+    low, high = places.min(0), places.max(0) + 1
+    order = np.argsort(targets, kind="stable")
+    ranks = (np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])) * keeps_all
+    shape = [*(high - low).tolist(), int(ranks.max()) + 1]
+    check_shape(shape)
+    sources = np.full(shape, -1)
+    np.maximum.at(sources, (*(places[order] - low).T, ranks), order)
+    return low.tolist(), high.tolist(), constant(sources)
+
+
+def update_cache(
+    builder: Builder, cache: Tensor, update: Tensor, starts: Tensor, axis: int, *, is_circular: bool = False
+) -> Tensor:
+    """Writes the update along an axis, from a start of its own for each index of the first axis."""
+    require(axis and update.rank == cache.rank, "its update does not fit")
+    size, count = fixed(cache.shape[axis]), fixed(update.shape[axis])
+    require(count <= size and replaced(update.shape, axis, size) == cache.shape, "its update does not fit")
+    require(starts.shape == cache.shape[:1], "it needs one index for each sequence")
+    room = size - count + 1
+
+    def element(*at: Index) -> Expression:
+        start = starts[at[0]]
+        if is_circular:
+            offset = apply("modulo", position(at[axis]) - start, size)
+        else:  # a write outside the cache fails the run
+            offset = position(at[axis]) - position(lookup(where_less(start, 0, room, start), room))
+        new = update[replaced(at, axis, lookup(clamp(offset, 0, count - 1), count))]
+        return where_less(offset, 0, cache[at], where_less(offset, count, new, cache[at]))
+
+    return builder.compute(cache.shape, element) if count else cache

@@ -1,0 +1,170 @@
+"""Operators that sort, or that keep as many elements as the data says. Their routines are in selection.h."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ringlet.kernels import arrays, routines
+from ringlet.kernels.arrays import replaced
+from ringlet.kernels.bounded import Bounded
+from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.expression import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Expression,
+    Routine,
+    Tensor,
+    apply,
+    cast,
+    choose,
+    lookup,
+    position,
+)
+from ringlet.kernels.index import Index
+from ringlet.kernels.length import fixed
+from ringlet.operators.arithmetic import converted
+from ringlet.operators.checks import only_element, require, require_rank
+from ringlet.operators.scalars import where_less
+
+
+def flattened(builder: Builder, tensor: Tensor) -> Tensor:
+    require(tensor.time_axis is None, "it selects from the whole signal, which no stream can do; stream it per call")
+    return arrays.reshape(builder, tensor, [tensor.elements])
+
+
+def _sort_keys(builder: Builder, data: Tensor) -> Tensor:
+    """float64 or int64 values in the same order as the data."""
+    if data.dtype == np.uint64:
+        return arrays.elementwise(builder, lambda x: apply("xor", cast(x, INT64), -(2**63)), data)
+    return converted(builder, data, FLOAT64 if data.dtype.kind == "f" else INT64)
+
+
+def _at_true_positions(
+    builder: Builder, mask: Tensor, axis: int, build: Callable[[Tensor], Tensor]
+) -> Tensor | Bounded:
+    """`build(positions)`, with the positions along `axis`."""
+    mask = flattened(builder, converted(builder, mask, BOOL))
+    if mask.value is not None or not mask.elements:
+        return build(constant(np.flatnonzero([] if mask.value is None else mask.value), INT64))
+    results = [(INT64, mask.shape), (INT64, (1,))]
+    positions, count = routines.call(builder, Routine("true_positions"), [], [(mask, 1)], results, mask.shape)
+    return Bounded(build(positions), axis, arrays.reshape(builder, count, ()))
+
+
+def nonzero(builder: Builder, data: Tensor) -> Tensor | Bounded:
+    """[axis, element]: the coordinates of the elements that are not zero."""
+
+    def coordinates(positions: Tensor) -> Tensor:
+        shape = [max(fixed(size), 1) for size in data.shape]
+        sizes = constant(shape, INT64)
+        strides = constant([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], INT64)
+        return builder.compute(
+            (len(shape), *positions.shape),
+            lambda axis, at: apply("remainder", positions[at] / strides[axis], sizes[axis]),
+        )
+
+    return _at_true_positions(builder, data, 1, coordinates)
+
+
+def compress(builder: Builder, data: Tensor, mask: Tensor, axis: int) -> Tensor | Bounded:
+    """The slices for which the mask is true."""
+    require(mask.rank == 1, "its condition must have one axis")
+    mask = arrays.take(builder, mask, 0, 0, min(fixed(mask.shape[0]), fixed(data.shape[axis])))
+    return _at_true_positions(builder, mask, axis, lambda positions: arrays.gather(builder, data, positions, axis))
+
+
+def _sorted_size(data: Tensor, axis: int) -> int:
+    require(axis != data.time_axis, "it sorts all of time, which no stream can do; stream it per call with `window`")
+    return fixed(data.shape[axis])
+
+
+def top(builder: Builder, data: Tensor, count: int, axis: int, *, descending: bool = True) -> tuple[Tensor, Tensor]:
+    """The first so many elements in sorted order, and their indices. Equal ones keep their order; NaN is largest."""
+    size = _sorted_size(data, axis)
+    require(0 <= count <= size, f"it asks for {count} of {size} elements")
+    if count and data.elements:
+        keys = _sort_keys(builder, arrays.move_axis(builder, data, axis, data.rank - 1))
+        numbers = [size, count, int(keys.dtype == FLOAT64), int(descending)]
+        results = [(INT64, [count]), (INT64, [size])]
+        found, _ = routines.call(builder, Routine("leading_positions"), keys.shape[:-1], [(keys, 1)], results, numbers)
+        indices = arrays.move_axis(builder, found, data.rank - 1, axis)
+    else:
+        indices = builder.compute(replaced(data.shape, axis, count), lambda *_: position(0))
+    values = builder.compute(indices.shape, lambda *at: data[replaced(at, axis, lookup(indices[at], size))])
+    return values, indices
+
+
+def top_by_data(
+    builder: Builder, data: Tensor, count: Tensor, axis: int, *, descending: bool = True
+) -> tuple[Bounded, Bounded]:
+    """As `top`, with a count that is known only at run time. One that the axis cannot give fails the run."""
+    size = _sorted_size(data, axis)
+    values, indices = top(builder, data, size, axis, descending=descending)
+    asked = cast(only_element(count, "count"), INT64)
+    checked = builder.compute((), lambda: position(lookup(where_less(asked, 0, size + 1, asked), size + 1)))
+    return Bounded(values, axis, checked), Bounded(indices, axis, checked)
+
+
+def unique(builder: Builder, data: Tensor, axis: int, *, is_sorted: bool = True) -> list[Tensor | Bounded]:
+    """The distinct slices, where each first occurs, the number of every slice among them, and how often each occurs."""
+    size = fixed(data.shape[axis])
+    if not size:
+        return [data, *[constant([], INT64)] * 3]
+    keys = _sort_keys(builder, flattened(builder, arrays.move_axis(builder, data, axis, 0)))
+    numbers = [size, keys.elements // size, int(keys.dtype == FLOAT64), int(is_sorted)]
+    results = [(INT64, [room]) for room in (size, size, size, 1, size)]
+    firsts, inverse, repeats, found, _ = routines.call(
+        builder, Routine("distinct_rows"), [], [(keys, 1)], results, numbers
+    )
+    count = arrays.reshape(builder, found, ())
+    values = arrays.gather(builder, data, firsts, axis)
+    return [Bounded(values, axis, count), Bounded(firsts, 0, count), inverse, Bounded(repeats, 0, count)]
+
+
+def _corners(builder: Builder, boxes: Tensor, are_centred: bool) -> Tensor:
+    def element(image: Index, box: Index, part: Index) -> Expression:
+        first, second = boxes[image, box, part % 2], boxes[image, box, part % 2 + 2]
+        if are_centred:
+            return choose([part - 2], first + second / 2, first - second / 2)
+        return choose([part - 2], apply("maximum", first, second), apply("minimum", first, second))
+
+    return builder.compute(boxes.shape, element)
+
+
+def suppress_non_maxima(
+    builder: Builder,
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor,
+    overlap: Tensor,
+    least_score: Tensor | None,
+    *,
+    are_centred: bool = False,
+) -> Tensor | Bounded:
+    """Rows of (image, class, box), for scores of the shape [images, classes, boxes].
+
+    A box is two opposite corners, or a centre and a size. Each class keeps `most` boxes at most, and drops those whose
+    intersection over union with a better one is above `overlap`.
+    """
+    require_rank(scores, 3, "scores")
+    images, classes, size = map(fixed, scores.shape)
+    require(boxes.shape == (images, size, 4), f"its boxes must have the shape {[images, size, 4]}")
+    require(boxes.dtype == scores.dtype == FLOAT32, "its boxes and scores must be float32")
+    most = arrays.reshape(builder, converted(builder, most, INT64), [1])
+    overlap = arrays.reshape(builder, converted(builder, overlap, FLOAT32), [1])
+    room = images * classes * (size if most.value is None else min(size, max(fixed(most.value.item()), 0)))
+    if not room:
+        return constant(np.zeros((0, 3), INT64))
+    if least_score:
+        floor = arrays.reshape(builder, least_score, ())
+        scores = arrays.elementwise(builder, lambda x, least: where_less(least, x, x, math.nan), scores, floor)
+    operands = [(_corners(builder, boxes, are_centred), 3), (_sort_keys(builder, scores), 3), (most, 1), (overlap, 1)]
+    results = [(INT64, [room, 3]), (INT64, [1]), (INT64, [size])]
+    numbers = [images, classes, size, room]
+    rows, count, _ = routines.call(builder, Routine("suppress_boxes"), [], operands, results, numbers)
+    return Bounded(rows, 0, arrays.reshape(builder, count, ()))
