@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from matplotlib.figure import Figure
 from networks import Network, assert_close, noise, reference, reference_per_call
 from test_cli_support import ACCUMULATOR, accumulator_model, dense_model, filter_model, ringlet, saved  # noqa: F401
 
@@ -40,6 +41,27 @@ def test_audio_streams_to_every_format(ringlet):
     samples, rate = soundfile.read("out.wav", dtype="float32")
     assert rate == 8000 and Path("out.png").read_bytes().startswith(b"\x89PNG")
     assert_close({"y": samples.reshape(1, 1, -1)}, expected)
+
+
+def test_a_tables_names_and_times_reach_the_results(ringlet, monkeypatch):
+    net = Network()
+    x = net.input("x", [1, 2, "T"])
+    saved(net.model(y=net.Neg(x), z=net.MaxPool(x, kernel_shape=[2], strides=[2])), "sensor.onnx")
+    Path("in.csv").write_text("at,_up,=$side$\n" + "".join(f"10:00:0{row / 4},{row},5\n" for row in range(4)))
+    legends, save = [], Figure.savefig
+
+    def note_legends(figure, *arguments, **options):
+        legends.extend([text.get_text() for text in panel.get_legend().get_texts()] for panel in figure.axes)
+        save(figure, *arguments, **options)
+
+    monkeypatch.setattr(Figure, "savefig", note_legends)
+    assert "4 Hz" in ringlet("run sensor.onnx in.csv --time x=2 -o out.jsonl --plot out.png").err
+    assert legends == [["_up", "=$side$"], ["_up", "=$side$"], ["0", "1"]]
+    last = json.loads(Path("out.jsonl").read_text().splitlines()[-1])
+    assert last == {"output": "z", "index": 1, "time": 0.5, "timestamp": "10:00:00.5", "value": [3, 5]}
+    ringlet("run sensor.onnx in.csv --time x=2 --output y -o out.csv")
+    lines = Path("out.csv").read_text().splitlines()
+    assert (lines[0], lines[-1]) == ('"at","y[_up]","y[=$side$]"', "10:00:00.75,-3.0,-5.0")
 
 
 def test_audio_is_brought_to_the_models_rate_and_channels(ringlet):

@@ -1,3 +1,6 @@
+import itertools
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -90,7 +93,7 @@ def test_thousands_separators_outside_ascii(read, encoding, separator):
         ("x\n1,5\n2,25\n", 1, "line 2.*ambiguous"),
         ("1,5\n2,05\n", 2, "ambiguous"),
         ("0,1\n1.5,2.5\n", 2, "line 1.*column numbers"),
-        ("t,x,y\n1,2,3\n", 2, r"3 column.*--columns.*'t'"),
+        ("w,x,y\n1,2,3\n", 2, r"3 column.*--columns.*'w'"),
         ("x,y\n", 2, "no row of numbers"),
         ("Title\nx;y\n1;\n", 1, r"2 column.*--columns"),
         ("PK\3\4\0\0", 2, "not a line of text"),
@@ -124,3 +127,63 @@ def test_what_is_skipped_or_assumed_is_reported(read):
 def test_a_late_cell_settles_the_decimal_mark_of_a_long_file(read):
     values = read("1.250;2\n" * 33000 + "0.5;2\n")
     assert values == [[1.25, 2]] * 33000 + [[0.5, 2]]
+
+
+@pytest.fixture
+def timed(tmp_path):
+    def timed(header, times, separator=",", rate=None, **options):
+        rows = [f"{time}{separator}{row}{separator}7" for row, time in enumerate(times)]
+        (tmp_path / "a.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+        notices, reading = [], ReadOptions(rate, table=TableOptions(**options))
+        recording = open_recording(tmp_path / "a.csv", Input("x", "float64", [None, 2], 0), notices.append, reading)
+        assert np.concatenate(list(recording.blocks)).tolist() == [[row, 7] for row in range(len(times))]
+        return recording, " ".join(notices)
+
+    return timed
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "rate", "remark"),
+    [
+        ("time,x,y", ["0", "0.01", "0.02"], 100, "taken as seconds"),
+        ("t,x,y", [f"{row / 256:.3f}" for row in range(300)], 256, "256 Hz"),
+        ("Time (ms),x,y", [5, 405, 805], 2.5, "2.5 Hz"),
+        ("timestampUs,x,y", [0, 125, 250], 8000, "8000 Hz"),
+        ("Zeit,x,y\nmin,g,g", [0, 1, 2], 1 / 60, "Hz"),
+        ("timestamp,x,y", [1700000000000, 1700000000020], 50, "milliseconds since 1970"),
+        ("when,x,y", ["23:59:59.5", "0:00:00", "0:00:00.5"], 2, "2 Hz"),
+        ("", ["2024-03-31T01:59:59+01:00", "2024-03-31T03:00:00+02:00"], 1, "1 Hz"),
+        ("time_s,x,y", [0, 1, 2, 8], 0.375, "jumps by 6 s on line 5"),
+        ("timestamps,x,y", [0, 10, 20], None, "no unit"),
+        ("time,x,y", [0.5, 1, 0.7], None, "back in time on line 4"),
+        ("date,x,y", ["01/02/2024", "02/02/2024"], None, "'01/02/2024' on line 2"),
+        ("time,x,y", ["10:00:00", "5"], None, "'5' on line 3"),
+    ],
+)
+def test_a_time_column_that_is_no_channel_gives_the_rate(timed, header, times, rate, remark):
+    recording, notices = timed(header, times)
+    assert recording.rate == (rate and pytest.approx(rate, rel=1e-8)) and remark in notices
+    assert recording.channel_names == (("x", "y") if header else ())
+    assert list(itertools.islice(recording.timestamps, len(times))) == list(map(str, times))
+
+
+def test_the_time_column_can_be_named_and_never_overrides_the_models_rate(timed):
+    with pytest.raises(RingletError, match="3 column"):
+        timed("tick,x,y", [0.5, 1])
+    assert timed("tick,x,y", [0.5, 1], time_column="tick")[0].rate == 2
+    recording, notices = timed("t;x;y", ["0,5", "1"], ";", rate=100)
+    assert recording.rate == 100 and "2 Hz" in notices and "not resampled" in notices
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (["-0,5", "1"], ["-0.5", "0.25", "1", "1.75"]),
+        (["23:59:59", "00:00:00"], ["23:59:59", "23:59:59.500000", "00:00:00", "00:00:00.500000"]),
+        (["2024-01-01", "2024-01-02"], ["2024-01-01", "2024-01-01T12:00:00", "2024-01-02", "2024-01-02T12:00:00"]),
+        (["noon", "dusk"], ["noon", "", "dusk", ""]),
+    ],
+)
+def test_times_between_and_after_the_rows(timed, times, expected):
+    recording, _ = timed("time;x;y", times, ";")
+    assert list(itertools.islice(recording.timestamps.every(Fraction(1, 2)), 4)) == expected

@@ -125,6 +125,7 @@ class ModelOptions:
 class FileOptions:
     raw_format: Annotated[str, one_of("--raw-format", SAMPLE_FORMATS, "The samples on standard input.")] = "float32"
     columns: Annotated[str | None, option("--columns", "X,Y,Z", "CSV columns, by name or number from 1.")] = None
+    time_column: Annotated[str | None, option("--time-column", "NAME", "The CSV column that holds times.")] = None
     decimal: Annotated[str | None, one_of("--decimal", (".", ","), "The decimal mark of a CSV file.")] = None
     first_line: Annotated[int | None, option("--first-line", "N", "Where a CSV file's data starts.", min=1)] = None
     resize: Annotated[str, one_of("--resize", ("stretch", "crop", "pad", "none"), "How an image is fitted.")] = (
@@ -145,7 +146,8 @@ class FileOptions:
             for text, flag in ((self.mean, "--mean"), (self.std, "--std"))
         )
         image = ImageOptions(self.resize, self.scale, mean, std, self.channel_order, self.layout)
-        return ReadOptions(None, self.raw_format, TableOptions(columns, self.decimal, self.first_line), image)
+        table = TableOptions(columns, self.decimal, self.first_line, self.time_column)
+        return ReadOptions(None, self.raw_format, table, image)
 
 
 def _parsed(text: str, flag: str, form: str, convert: Callable[[str], Value]) -> Value:

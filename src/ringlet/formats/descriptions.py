@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -47,12 +48,26 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Timestamps:
+    """The times that a table gives its rows, as text."""
+
+    name: str
+    every: Callable[[Fraction], Iterator[str]]  # those of the first row and of rows this far apart, without end
+    stride: Fraction = Fraction(1)  # rows of the table for each entry that is labelled
+
+    def __iter__(self) -> Iterator[str]:
+        return self.every(self.stride)
+
+
+@dataclass(frozen=True)
 class Output:
     """How a model output arrives."""
 
     axis: int | None = None  # the axis along which it grows; None if it arrives once
     rate: float | None = None  # entries per second along that axis; without an axis, its sample rate as audio
     hop: int | None = None  # only where each entry is one step of a per-call model: the input frames per step
+    channel_names: tuple[str, ...] = ()
+    timestamps: Timestamps | None = None
 
 
 @dataclass(frozen=True)
@@ -61,4 +76,6 @@ class Recording:
 
     blocks: Iterator[np.ndarray]
     frames: int | None = None  # the total along time where known, for progress; an estimate for MP3
-    rate: int | None = None  # frames per second of the blocks, where known
+    rate: float | None = None  # frames per second of the blocks, where known
+    channel_names: tuple[str, ...] = ()
+    timestamps: Timestamps | None = None

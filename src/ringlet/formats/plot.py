@@ -18,6 +18,7 @@ from ringlet.formats.pieces import PieceChecker
 from ringlet.formats.samples import sample_table
 
 _MOST_LINES = 8
+_MOST_NAMED_ROWS = 16  # of an image
 _MOST_PANELS = 32
 
 
@@ -25,6 +26,7 @@ _MOST_PANELS = 32
 class _Track:
     envelope: Envelope
     rate: float | None
+    channel_names: tuple[str, ...]
 
 
 class Plot:
@@ -44,11 +46,16 @@ class Plot:
         self._checker = PieceChecker(outputs)
         self._signals: dict[str, _Track] = {}
         self._results: dict[str, _Track] = {}
+        stamps = next((output.timestamps for output in outputs.values() if output.timestamps), None)
+        self._time_label = f"seconds after {stamps.name} {next(iter(stamps))[:40]}" if stamps else "seconds"
 
-    def add_input(self, target: Input, block: np.ndarray, rate: float | None) -> None:
+    def add_input(
+        self, target: Input, block: np.ndarray, rate: float | None, channel_names: tuple[str, ...] = ()
+    ) -> None:
         """`block` is as a Recording yields it."""
         if block.size:
-            _extend(self._signals, target.name, sample_table(block, Output(target.time_axis)), rate)
+            table = sample_table(block, Output(target.time_axis))
+            _extend(self._signals, target.name, table, rate, channel_names)
 
     def add_results(self, piece: Piece) -> None:
         for name, array in self._checker.arrays(piece):
@@ -62,7 +69,7 @@ class Plot:
                     rate = rate and rate * output.hop
                 else:
                     table = sample_table(array, Output(output.axis))
-            _extend(self._results, name, table, rate)
+            _extend(self._results, name, table, rate, output.channel_names)
 
     def save(self) -> None:
         tracks = [*self._signals.items(), *self._results.items()]
@@ -77,15 +84,18 @@ class Plot:
             panel.set_title(name, loc="left", fontsize=10, parse_math=False)
             panel.set_xlim(0, seconds if track.rate else track.envelope.frames)
             if index == len(tracks) - 1 or not all(track.rate for _, track in tracks):
-                panel.set_xlabel("seconds" if track.rate else "index")
+                panel.set_xlabel(self._time_label if track.rate else "index", parse_math=False)
         with files.replacing(self._path) as temporary, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure.savefig(temporary, format="png")
 
 
-def _extend(tracks: dict[str, _Track], name: str, table: np.ndarray, rate: float | None) -> None:
+def _extend(
+    tracks: dict[str, _Track], name: str, table: np.ndarray, rate: float | None, channel_names: tuple[str, ...]
+) -> None:
     if name not in tracks:
-        tracks[name] = _Track(Envelope(table.shape[1]), rate)
+        channels = table.shape[1]
+        tracks[name] = _Track(Envelope(channels), rate, channel_names if len(channel_names) == channels else ())
     tracks[name].envelope.add(table)
 
 
@@ -98,15 +108,21 @@ def _draw(panel: Any, track: _Track, colour: str) -> None:
         image = panel.imshow(high.T, aspect="auto", origin="lower", extent=extent)
         panel.figure.colorbar(image, ax=panel, pad=0.01)
         panel.set_ylabel("channel")
+        if 0 < len(track.channel_names) <= _MOST_NAMED_ROWS:
+            panel.set_yticks(range(envelope.channels), track.channel_names, fontsize=6, parse_math=False)
         return
     times = np.arange(len(low)) * bucket
+    handles = []
     for channel in range(envelope.channels):
-        style = {"color": colour if envelope.channels == 1 else f"C{channel}", "label": str(channel), "linewidth": 1}
+        style = {"color": colour if envelope.channels == 1 else f"C{channel}", "linewidth": 1}
         if envelope.bucket_frames == 1:
-            panel.plot(times, low[:, channel], marker="." if len(low) < 64 else None, **style)
+            handles += panel.plot(times, low[:, channel], marker="." if len(low) < 64 else None, **style)
         else:
             opacity = 1 if envelope.channels == 1 else 0.6
-            panel.fill_between(times, low[:, channel], high[:, channel], alpha=opacity, **style)
-    if envelope.channels > 1:
-        panel.legend(loc="upper right", ncols=envelope.channels, fontsize=8)
+            handles.append(panel.fill_between(times, low[:, channel], high[:, channel], alpha=opacity, **style))
+    if envelope.channels > 1 or track.channel_names:
+        labels = [name[:40] for name in track.channel_names] or list(map(str, range(envelope.channels)))
+        legend = panel.legend(handles, labels, loc="upper right", ncols=envelope.channels, fontsize=8)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
     panel.grid(alpha=0.3)

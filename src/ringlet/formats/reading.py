@@ -93,8 +93,8 @@ def _open(source: str | Path, label: str, target: Input, notify: Notify, options
         case suffix if suffix in _IMAGES:
             return Recording(iter([read_image(path, target, options.image, notify)]))
         case suffix if suffix in _TABLES:
-            tables = read_table(path, target.channels, options.table, notify)
-            return Recording(_arranged(tables, target, label), rate=options.rate)
+            table = read_table(path, target, options.table, options.rate, notify)
+            return replace(table, blocks=_arranged(table.blocks, target, label))
         case suffix if suffix in _HEADERLESS:
             raise RingletError(f"{path} has no header to describe it; give - as the input and pipe the file in")
     audio = read_audio(path, target, options.rate, notify)

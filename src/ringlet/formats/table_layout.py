@@ -27,6 +27,7 @@ class TableOptions:
     columns: tuple[str, ...] = ()  # header names, or numbers from 1, in the model's order; default: all
     decimal: str | None = None  # "." or ","
     first_line: int | None = None  # the line on which the data starts, from 1
+    time_column: str | None = None  # a header name or a number from 1; default: one that looks like times
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Layout:
     width: int
     first_line: int
     headers: list[list[str]]  # the rows of names and units above the data
+    first_row: list[str]
+
+    def headers_of(self, column: int) -> list[str]:
+        """Its name, and what stands below that, such as a unit."""
+        return [header[column] for header in self.headers if any(header[column : column + 1])]
 
 
 def find_layout(path: Path, channels: int | None, options: TableOptions) -> Layout:
@@ -66,7 +72,7 @@ def find_layout(path: Path, channels: int | None, options: TableOptions) -> Layo
         _refuse_numbered_header(path, data)
     if separator == "," and not headers and options.decimal is None and not options.columns:
         _refuse_decimal_commas(path, data, channels)
-    return Layout(separator, width, first_line, headers)
+    return Layout(separator, width, first_line, headers, data[0][1])
 
 
 def rows(path: Path, separator: str) -> Iterator[Row]:

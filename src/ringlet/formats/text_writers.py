@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from ringlet.errors import RingletError
+from ringlet.formats import table_numbers
 from ringlet.formats.descriptions import Output, block_frames
 from ringlet.formats.spool import Spool
 
@@ -29,14 +31,13 @@ def write_csv(file: IO[str], spools: Mapping[str, Spool]) -> None:
     if len(set(lengths.values())) > 1:
         raise _different_rows(", ".join(f"{name!r} ({length} rows)" for name, length in lengths.items()))
     first = next(iter(spools.values())).output
-    rate = None if first.axis is None else first.rate
-    names = [column for name, spool in spools.items() for column in _column_names(name, spool.entry_shape)]
-    if rate:
-        names.insert(0, _unused("time", names))
+    rate = None if first.axis is None or first.timestamps else first.rate
+    stamps = map(_as_text, first.timestamps or ())
+    names = [column for name, spool in spools.items() for column in _column_names(name, spool)]
+    if rate or first.timestamps:
+        names.insert(0, _unused(first.timestamps.name if first.timestamps else "time", names))
     writer = csv.writer(file, lineterminator="\n")
-    csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(
-        _FORMULA_START.sub(r"\1'", name) for name in names
-    )
+    csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(map(_as_text, names))
     start, step = 0, block_frames(4 * len(names))
     for blocks in zip(*(spool.blocks(step) for spool in spools.values())):
         count = len(blocks[0])
@@ -44,6 +45,8 @@ def write_csv(file: IO[str], spools: Mapping[str, Spool]) -> None:
         if rate:
             columns.insert(0, np.round(np.arange(start, start + count)[:, np.newaxis] / rate, 9))
         texts = [(column.view(np.uint8) if column.dtype == bool else column).astype(str) for column in columns]
+        if first.timestamps:
+            texts.insert(0, np.array(list(itertools.islice(stamps, count)), object)[:, np.newaxis])
         writer.writerows(np.hstack(texts).tolist())
         start += count
 
@@ -54,6 +57,7 @@ def write_jsonl(file: IO[str], spools: Mapping[str, Spool]) -> int:
     for name, spool in spools.items():
         shape = [size for size in spool.entry_shape if size != 1 or spool.output.axis is None]
         index = 0
+        stamps = iter(spool.output.timestamps or ())
         for block in spool.blocks(block_frames(4 * spool.width)):
             values = block.reshape(len(block), *shape)
             if values.dtype.kind == "f":
@@ -67,13 +71,22 @@ def write_jsonl(file: IO[str], spools: Mapping[str, Spool]) -> int:
                     record["index"] = index
                     if spool.output.rate:
                         record["time"] = round(index / spool.output.rate, 9)
+                if stamp := next(stamps, None):
+                    record["timestamp"] = stamp
                 file.write(json.dumps({**record, "value": value}) + "\n")
                 index += 1
     return nulls
 
 
-def _column_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    indices = np.ndindex(*(size for size in shape if size != 1))
+def _as_text(cell: str) -> str:
+    """What a spreadsheet would not run as a formula."""
+    return cell if table_numbers.parse(cell, ".") is not None else _FORMULA_START.sub(r"\1'", cell)
+
+
+def _column_names(name: str, spool: Spool) -> list[str]:
+    if spool.output.channel_names:
+        return [f"{name}[{channel}]" for channel in spool.output.channel_names]
+    indices = np.ndindex(*(size for size in spool.entry_shape if size != 1))
     return [name + "".join(f"[{position}]" for position in index) for index in indices]
 
 

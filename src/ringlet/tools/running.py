@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ from ringlet.errors import RingletError
 from ringlet.formats import Output, Plot, ReadOptions
 from ringlet.formats.descriptions import Notify, Piece
 from ringlet.pretrained import PitchTrack
+from ringlet.runtime.types import Role
 from ringlet.tools.model import Advance, OpenModel
 from ringlet.tools.sources import Sources, open_sources, read_whole
 
@@ -33,9 +35,24 @@ class Run:
         """`engine` computes in place of the model's own program."""
         self._model, self._sources, self._engine = model, sources, engine or model.program
         self._recordings, self._rate = open_sources(model, sources, options, notify)
-        self.outputs = model.outputs(self._rate)
+        self.outputs = {name: self._labelled(name, output) for name, output in model.outputs(self._rate).items()}
         self.plot: Plot | None = None
         self._track = PitchTrack() if model.tracks_pitch else None
+
+    def _labelled(self, name: str, output: Output) -> Output:
+        """A table lends its times to every streamed output, and its names to one that has its channels and its rate."""
+        if output.axis is None:
+            return output
+        _, argument = self._model.signature.with_role(Role.OUTPUT)[name]
+        entries = argument.shape[output.axis]
+        frame_shape = tuple(size for axis, size in enumerate(argument.shape) if axis != output.axis and size != 1)
+        for source, hop in reversed(self._model.hops.items()):
+            recording = self._recordings[source]
+            if recording.timestamps:
+                output = replace(output, timestamps=replace(recording.timestamps, stride=Fraction(hop, entries)))
+            if entries == hop and frame_shape == (len(recording.channel_names),):
+                output = replace(output, channel_names=recording.channel_names)
+        return output
 
     def draw_to(self, path: Path, title: str) -> None:
         """Call it before `pieces`, and save `plot` after."""
@@ -54,7 +71,7 @@ class Run:
         arrays = read_whole(self._model, self._recordings)
         for name, array in arrays.items():
             if self.plot and (rate := self._recordings[name].rate):
-                self.plot.add_input(self._model.inputs[name], array, rate)
+                self.plot.add_input(self._model.inputs[name], array, rate, self._recordings[name].channel_names)
         yield self._engine.run(arrays)
 
     def _streamed(self, advance: Advance) -> Iterator[Piece]:
@@ -65,9 +82,8 @@ class Run:
         with self._engine.stream(states) as stream:
             for name, block, frames in self._blocks_in_step():
                 if self.plot:
-                    self.plot.add_input(
-                        model.inputs[name], block, self._rate and self._rate * model.hops[name] / model.hop
-                    )
+                    rate = self._rate and self._rate * model.hops[name] / model.hop
+                    self.plot.add_input(model.inputs[name], block, rate, self._recordings[name].channel_names)
                 if self._track:
                     self._track.add_audio(block)
                 yield stream.push({name: block, **still})

@@ -89,7 +89,7 @@ def require_inputs(model: OpenModel, sources: Sources) -> None:
 def open_sources(
     model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify
 ) -> tuple[dict[str, Recording], float | None]:
-    """The recordings, and the first input's frames per second. If the model has no rate, the first audio sets it."""
+    """The recordings, and the first input's frames per second. If the model has no rate, the first file's counts."""
     rate: float | None = model.rate
     recordings = {}
     for name, target in model.inputs.items():
@@ -103,7 +103,8 @@ def open_sources(
             own_rate = None
         reading = replace(options, rate=None if own_rate is None else round(own_rate))
         recordings[name] = recording = open_recording(sources[name], target, notify, reading)
-        if rate is None and recording.rate and (name in model.hops or not model.streams):
+        sets_rate = name in model.hops if model.streams else is_audio(sources[name])
+        if rate is None and recording.rate and sets_rate:
             rate = recording.rate * first_hop / hop
     return recordings, rate
 
