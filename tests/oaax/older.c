@@ -129,7 +129,7 @@ static void check_array_refusals(int (*send)(tensors_struct *)) {
     for (int index = 0; index < COUNT(bad); index++) bad[index] = *good;
     bad[0].num_tensors = 1;
     bad[1].names = (char *[]){"x", NULL};
-    bad[2].names = (char *[]){"x", "w"};
+    bad[2].names = (char *[]){"w", "x"};
     bad[3].data_types = (tensor_data_type[]){DATA_TYPE_FLOAT, DATA_TYPE_DOUBLE};
     bad[4].ranks = (size_t[]){2, SIZE_MAX};
     bad[5].shapes = (size_t *[]){good->shapes[0], NULL};
@@ -150,6 +150,26 @@ static void synchronous(void) {
     CHECK(CALL(runtime_inference_execution, request, NULL) && !CALL(runtime_inference_execution, request, &reply));
     CHECK(call_synchronously(request) && says("runtime_inference_cleanup") && is_scaled(reply.data[0], 1, 2));
     CHECK(!CALL(runtime_destruction)), free_arrays(request);
+}
+
+static void misspelt_names(void) {
+    tensors_struct *request = as_arrays(scaling_request(1)), misspelt = *request;
+    misspelt.names = (char *[]){"input", "w"};
+    start_staged();
+    CHECK(!call_synchronously(&misspelt));
+    CHECK(CALL(send_input, &misspelt) && says("no input 'input'"));
+    misspelt.shapes = (size_t *[]){request->shapes[0], (size_t[]){1, 5}};
+    CHECK(call_synchronously(&misspelt) && says("not [1, 5]"));
+    CHECK(!CALL(runtime_destruction)), free_arrays(request);
+}
+
+static void destruction_after_unloading(void) {
+    tensors_struct *request = as_arrays(scaling_request(1));
+    int (*destruction)(void) = symbol("runtime_destruction");
+    start_staged();
+    CHECK(!call_synchronously(request));
+    dlclose(library), library = NULL;
+    CHECK(!destruction()), free_arrays(request);
 }
 
 static void receive(int id) {
@@ -200,12 +220,8 @@ static void flat_memory(void) {
 }
 
 static const named_check checks[] = {
-    {"original", original_order},
-    {"executors", parallel_executors},
-    {"fuzz", fuzz},
-    {"sync", synchronous},
-    {"v1", version1},
-    {"memory", flat_memory},
+    {"original", original_order}, {"executors", parallel_executors},         {"fuzz", fuzz},   {"sync", synchronous},
+    {"misspelt", misspelt_names}, {"unloaded", destruction_after_unloading}, {"v1", version1}, {"memory", flat_memory},
 };
 
 int main(int count, char **given) { return count != 6 || run_v2_check(checks, COUNT(checks), given); }

@@ -65,6 +65,7 @@ def test_one_generation_exports_what_its_headers_declare(generation):
     symbols = exported(runtime.library_path(generation))
     assert symbols == declared(generation)
     assert len(symbols) == {"original": 8, "sync": 8, "v1": 9, "v2": 9}[generation]
+    assert ("NODELETE" in elf(runtime.library_path(generation), "--dynamic")) == (generation == "sync")
 
 
 @pytest.mark.parametrize("target", ["native", *(pytest.param(n, marks=pytest.mark.slow) for n in ("arm64", "arm32"))])

@@ -39,7 +39,8 @@ def sources(generation: str | None = None) -> dict[str, str]:
 
 def library_path(generation: str | None = None, target: str = "native") -> Path:
     """The library runs on every processor of the target's family."""
-    return toolchain.cached_library(sources(generation), targets.baseline(targets.named(target)[0]), FLAGS)
+    flags = (*FLAGS, "-Wl,-z,nodelete") if generation == "sync" else FLAGS  # its hosts call it after dlclose
+    return toolchain.cached_library(sources(generation), targets.baseline(targets.named(target)[0]), flags)
 
 
 def write_runtime(folder: Path, generation: str | None = None, target: str = "native") -> list[Path]:

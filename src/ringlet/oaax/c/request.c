@@ -91,9 +91,14 @@ static RuntimeStatus bind_tensor(const ringlet_argument *argument, const oaax_gi
     return OAAX_OK;
 }
 
-static RuntimeStatus find_input(const oaax_model *model, const char *name, int32_t *place) {
-    for (*place = 0; *place < model->input_count; ++*place)
-        if (!strcmp(input_at(model, *place)->name, name)) return OAAX_OK;
+/* -1 if there is none. */
+static int32_t find_input(const oaax_model *model, const char *name) {
+    int32_t place = model->input_count - 1;
+    while (place >= 0 && strcmp(input_at(model, place)->name, name)) place--;
+    return place;
+}
+
+static RuntimeStatus refuse_name(const oaax_model *model, const char *name) {
     return oaax_fail(RUNTIME_STATUS_INVALID_TENSOR, "the model has no input '%.200s'; its inputs are %s", name,
                      input_names(model).text);
 }
@@ -126,14 +131,21 @@ RuntimeStatus oaax_bind(const oaax_model *model, const oaax_source *source, oaax
     if (!is_complete && !may_end) return refuse_count(model, source->count);
     request->ends_stream = false;
     for (int32_t place = 0; place < model->input_count; place++) request->inputs[place].type = DATA_TYPE_UNDEFINED;
+    const char *unknown_name = NULL;
     for (size_t position = 0; position < source->count; position++) {
         oaax_given given = {0};
         RuntimeStatus status = source->read(source->tensors, position, &given);
         if (status || (request->ends_stream = may_end && ends_stream(&given))) return status;
         if (!is_complete) return refuse_count(model, source->count);
-        int32_t place = (int32_t)position;
-        if (given.name && (status = find_input(model, given.name, &place))) return status;
-        if (request->inputs[place].type != DATA_TYPE_UNDEFINED)
+        int32_t place = given.name ? find_input(model, given.name) : (int32_t)position;
+        if (place < 0) {
+            if (!source->forgives_names) return refuse_name(model, given.name);
+            unknown_name = given.name;
+            place = (int32_t)position;
+        }
+        bool is_taken = request->inputs[place].type != DATA_TYPE_UNDEFINED;
+        if (is_taken && unknown_name) return refuse_name(model, unknown_name);
+        if (is_taken)
             return oaax_fail(RUNTIME_STATUS_INVALID_TENSOR, "'%s' is given twice; give each of %s once",
                              input_at(model, place)->name, input_names(model).text);
         if ((status = bind_tensor(input_at(model, place), &given, &request->inputs[place]))) return status;

@@ -63,6 +63,7 @@ typedef struct oaax_source {
     /* Called once for each position, in order, with a structure of zeros. */
     RuntimeStatus (*read)(void *tensors, size_t position, oaax_given *given);
     void *tensors;
+    bool forgives_names; /* whether a tensor whose name is unknown is the input at its position */
 } oaax_source;
 
 typedef struct {

@@ -1,4 +1,8 @@
 /* The synchronous generation, and the stages and tensors that it shares with v1. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <pthread.h>
+
 #include "oaax_sync.h"
 #include "shim.h"
 
@@ -27,7 +31,7 @@ static RuntimeStatus read_tensor(void *source, size_t position, oaax_given *give
 }
 
 oaax_source oaax_array_source(tensors_struct *tensors) {
-    return (oaax_source){tensors ? tensors->num_tensors : 0, read_tensor, tensors};
+    return (oaax_source){.count = tensors ? tensors->num_tensors : 0, .read = read_tensor, .tensors = tensors};
 }
 
 /* The arrays lie one after the other in the executor's reply, and point to the results where they are. */
@@ -54,12 +58,22 @@ static bool describe_reply(oaax_executor *executor, void *destination) {
     return true;
 }
 
+/* Hosts of this generation call runtime_destruction after dlclose, while those of v2 expect dlclose to unmap. */
+static void stay_loaded(void) {
+    static const char inside;
+    Dl_info own;
+    if (dladdr(&inside, &own)) dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 int runtime_inference_execution(tensors_struct *in, tensors_struct *out) {
+    static pthread_once_t first_request = PTHREAD_ONCE_INIT;
+    pthread_once(&first_request, stay_loaded);
     if (!out || out == in)
         return oaax_refuse_call(
             oaax_fail(RUNTIME_STATUS_INVALID_ARGUMENT, "`out` is NULL or is `in`; give a structure for the reply"));
     *out = (tensors_struct){0};
     oaax_source source = oaax_array_source(in);
+    source.forgives_names = true;
     return oaax_call(&source, describe_reply, out, "runtime_inference_cleanup");
 }
 

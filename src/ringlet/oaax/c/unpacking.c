@@ -70,6 +70,6 @@ RuntimeStatus oaax_unpack(const char *bytes, size_t size, oaax_packed *packed, o
     for (uint64_t index = 0; packed->has_shapes && index < count && read_count(&ranks, &rank); index++)
         for (; rank; rank--)
             if (!read_count(&cursor, &extent)) return malformed("the size of an axis");
-    *source = (oaax_source){(size_t)count, read_tensor, packed};
+    *source = (oaax_source){.count = (size_t)count, .read = read_tensor, .tensors = packed};
     return OAAX_OK;
 }
