@@ -230,16 +230,96 @@ def test_the_manuals_python(tmp_path, monkeypatch):
     assert names["distances"].tolist() == np.unpackbits(vectors[1:] ^ vectors[0], axis=1).sum(axis=1).tolist()
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("riscv64-unknown-elf-gcc"), reason="needs Debian's gcc-riscv64-unknown-elf")
-def test_the_sdk_works_with_the_gnu_toolchain(tmp_path, device):
+GCC = "riscv64-unknown-elf-gcc"
+needs_gcc = pytest.mark.skipif(not shutil.which(GCC), reason="needs Debian's gcc-riscv64-unknown-elf")
+
+
+def with_gcc(folder, text, argument, *flags):
     sdk = testing.sdk()
-    (tmp_path / "k.c").write_text(manual_blocks("c")[0])
+    (folder / "k.c").write_text(text)
     options = "-march=rv32i -mabi=ilp32 -O2 -ffreestanding -nostdlib -nostartfiles -ffunction-sections -fno-pie -no-pie"
-    sources = [sdk / "startup/sparsr_crt0.S", "k.c", sdk / "startup/sparsr_support.c"]
-    link = ["-T", sdk / "ldscripts/sparsr.ld", "-Wl,--defsym=distances=0x80000000,--defsym=__bss_origin=0x80000080"]
-    compiler = ["riscv64-unknown-elf-gcc", *options.split(), "-Wall", "-Wextra", "-Werror", f"-I{sdk}/include"]
-    subprocess.run([*compiler, *link, *sources, "-o", "k.elf"], cwd=tmp_path, check=True)
+    compiler = [GCC, *options.split(), "-Wall", "-Wextra", "-Werror", f"-I{sdk}/include", *flags]
+    link = ["-T", sdk / "ldscripts/sparsr.ld", f"-Wl,--defsym={argument}=0x80000000,--defsym=__bss_origin=0x80000080"]
+    link += [sdk / "startup/sparsr_crt0.S", sdk / "startup/sparsr_support.c"]
+    subprocess.run([*compiler, *([] if "-c" in flags else link), "k.c", "-o", "k.elf"], cwd=folder, check=True)
+    return folder / "k.elf"
+
+
+WITH_DATA = (
+    PREAMBLE
+    + """static const uint16_t primes[] = {2, 3, 5, 7, 11};
+    uint32_t runs = 40, cleared;
+    void kernel_main(void) { io[1] = primes[io[0]] * io[0]; io[2] = ++runs; io[3] = ++cleared; }"""
+)
+WITH_POINTER = WITH_DATA.replace("void kernel_main", "static void work") + (
+    "void (*volatile chosen)(void) = work; void kernel_main(void) { chosen(); }"
+)
+
+
+@pytest.mark.slow
+@needs_gcc
+@pytest.mark.parametrize(
+    ("text", "flags", "address"),
+    [
+        (WITH_DATA, [], 33),
+        (WITH_DATA, ["-mno-relax"], 33),
+        (WITH_DATA, ["-c"], 33),
+        (WITH_DATA, ["-mcmodel=medany"], 0),
+        (WITH_POINTER, [], 0),
+    ],
+    ids=["linked", "long calls", "object", "relative data", "pointer"],
+)
+def test_an_elf_file_from_gcc_brings_its_data(text, flags, address, tmp_path, device):
+    options = ["--argument", "io=8"] if "-c" in flags else []
+    command = ["build", str(with_gcc(tmp_path, text, "io", *flags)), "-o", str(tmp_path / "k.spex"), *options]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert Image.read(tmp_path / "k.spex").runs_only_at_zero == (address == 0)
+    device.load(tmp_path / "k.spex", address)
+    device.write_words(0, 4)
+    for runs in (41, 42):
+        device.run(address)
+        assert device.read_words(0, 4).tolist() == [4, 44, runs, 1]
+
+
+@pytest.mark.slow
+@needs_gcc
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["-march=rv32im"], "M extension"),
+        (["-march=rv32ic"], "-march=rv32i"),
+        (["-march=rv64i", "-mabi=lp64", "-c"], "-march=rv32i"),
+        (["-Wl,-e,kernel_main"], "entry"),
+    ],
+)
+def test_an_elf_file_that_cannot_run_is_refused(flags, cause, tmp_path):
+    with pytest.raises(RingletError, match=cause):
+        build_kernel(with_gcc(tmp_path, WITH_DATA, "io", *flags))
+
+
+@pytest.mark.slow
+@needs_gcc
+def test_a_damaged_elf_file_is_refused_or_read(tmp_path):
+    path = with_gcc(tmp_path, WITH_DATA, "io")
+    with pytest.raises(RingletError, match="linked already"):
+        build_kernel(path, arguments={"io": 4})
+    whole, random, refused = np.fromfile(path, np.uint8), np.random.default_rng(0), 0
+    headers = np.r_[18:52, len(whole) - 400 : len(whole)]
+    for _ in range(500):
+        damaged = whole.copy()
+        damaged[random.choice(headers, 4)] = random.integers(256, size=4)
+        damaged[: random.choice([len(whole), random.integers(4, len(whole))])].tofile(path)
+        try:
+            build_kernel(path)
+        except RingletError:
+            refused += 1
+    assert 250 < refused < 500
+
+
+@pytest.mark.slow
+@needs_gcc
+def test_the_sdk_works_with_the_gnu_toolchain(tmp_path, device):
+    with_gcc(tmp_path, manual_blocks("c")[0], "distances")
     copy = ["riscv64-unknown-elf-objcopy", "-O", "binary", "-j", ".text", "k.elf", "k.spex"]
     subprocess.run(copy, cwd=tmp_path, check=True)
     device.load(tmp_path / "k.spex", 33)

@@ -242,8 +242,25 @@ def test_loading_waits_for_the_batch_while_other_threads_work(host):
     assert (host.run(), host.words(0, 3)) == (DONE, [8, 8, 3])
 
 
-def test_init_stops_a_batch(host, capfd):
+def test_starting_during_a_batch_returns_at_once_and_the_batches_run_in_turn(host):
+    load, store = testing.load_word, testing.store_word
+    start_of_dmem = testing.constant(5, 0x80000000)
+    host.load(MAILBOX)
+    host.load([*start_of_dmem, load(6, 5, 4), testing.add_immediate(6, 6, 1), store(6, 5, 4), RETURN], 100)
+    host.load([*start_of_dmem, load(6, 5, 4), store(6, 5, 8), RETURN], 200)
+    for address in (0, 100, 100, 200):
+        host.execute_batch(address)
+    assert (host.read_status(), host.words(0, 3)) == (0, [0, 0, 0])
+    host.write_data_dmem(words([40]), 0, 1)
+    deadline = time.monotonic() + 30
+    while host.words(2, 1) == [0]:  # the status is not read, so the queue must move by itself
+        assert time.monotonic() < deadline
+    assert (host.wait(), host.words(0, 3)) == (DONE, [40, 42, 42])
+
+
+def test_init_stops_a_batch_and_those_behind_it(host, capfd):
     host.load([*storing(5), testing.jump(0, -4)])
+    host.execute_batch(0)
     host.execute_batch(0)
     host.kernel_init()
     assert (host.read_status(), host.words(0, 1), capfd.readouterr().err) == (DONE, [0], "")

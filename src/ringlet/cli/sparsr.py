@@ -27,7 +27,9 @@ def sdk(output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", he
 
 @app.command()
 def build(
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="C or assembly files.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="SOURCE...", help="C, assembly or object files, or one linked ELF file.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .spex image to write.")],
     argument: Annotated[
         list[str] | None,
@@ -50,7 +52,7 @@ def build(
     flags = [*(f"-I{folder}" for folder in include or ()), *(f"-D{macro}" for macro in define or ())]
     image = build_kernel(*sources, arguments=arguments, symbols=symbols, flags=flags)
     image.save(output)
-    limit = "; it holds addresses of its own code, so load it at word 0" if image.runs_only_at_zero else ""
+    limit = "; it may hold addresses of its own code, so load it at word 0" if image.runs_only_at_zero else ""
     typer.echo(f"wrote {output}: {len(image.code) // 4} words of code, {len(image.data) // 4} of data{limit}")
 
 

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-import struct
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from ringlet import cache, files
 from ringlet.errors import RingletError
 from ringlet.native import toolchain
+from ringlet.sparsr import elf
+from ringlet.sparsr.elf import DMEM_ORIGIN, DMEM_WORDS, Section
 from ringlet.sparsr.image import Image
 from ringlet.sparsr.sdk import SOURCES
 
-_DMEM_ORIGIN = 0x8000_0000
-_DMEM_WORDS = 16384
 _SUFFIXES = (".c", ".S", ".s")
 # Jump tables would hold addresses of code, which would tie the image to one place in IMEM.
 _COMPILE = (
@@ -33,12 +32,6 @@ _REMEDIES = {
 }
 
 
-class _Section(NamedTuple):
-    address: int
-    size: int
-    content: bytes
-
-
 def build_kernel(
     *sources: str | os.PathLike[str],
     arguments: Mapping[str, int] | None = None,
@@ -50,44 +43,66 @@ def build_kernel(
     `arguments` gives the size in words of each `extern volatile uint32_t name[]`; they are placed in order from word 0
     of DMEM, before the kernel's own data. `symbols` sets addresses outright, as the linker's `--defsym` does. `flags`
     go to the compiler.
+
+    A source may be an object file from another compiler. An ELF file that is linked already is given alone.
     """
     paths = [Path(source) for source in sources]
-    _check_sources(paths)
+    if not paths:
+        raise RingletError("there is nothing to build; give a kernel's source file")
+    compiled = {path: found for path in paths if (found := _read_if_compiled(path))}
+    for path, found in compiled.items():
+        if found.is_linked and (len(paths) > 1 or arguments or symbols or flags):
+            raise RingletError(f"{path} is linked already; give it alone, and give the other files and options to GCC")
+        if found.is_linked:
+            with _naming(path):
+                return elf.image_of(found)
     placed = _place(arguments or {}, symbols or {})
     try:
         with tempfile.TemporaryDirectory(prefix="ringlet-") as name:
             folder = Path(name)
             objects = [_runtime_object("sparsr_crt0.S", folder), _runtime_object("sparsr_support.c", folder)]
-            objects += [_compile(path, folder / f"{index}.o", flags) for index, path in enumerate(paths)]
+            for index, path in enumerate(paths):
+                objects.append(path.absolute() if path in compiled else _compile(path, folder / f"{index}.o", flags))
             sections = _link(objects, placed, folder)
             moved = _link(objects, placed | {"__text_origin": _TRIAL_ORIGIN}, folder)
     except OSError as failure:
         raise RingletError(f"cannot run the C compiler: {failure}; check that the temporary folder has room") from None
     _check_overlap(placed, sections)
-    code, data = sections[".text"], sections.get(".data", _Section(_DMEM_ORIGIN, 0, b""))
+    code, data = sections[".text"], sections.get(".data", Section(DMEM_ORIGIN, 0, b""))
     # The data follows .bss, which ends on a word, so it starts on one.
-    data_address = (data.address - _DMEM_ORIGIN) // 4 if data.size else 0
+    data_address = (data.address - DMEM_ORIGIN) // 4 if data.size else 0
     is_fixed = any(section.content != moved[name].content for name, section in sections.items())
     return Image(code.content, data.content, data_address, is_fixed)
 
 
-def _check_sources(paths: Sequence[Path]) -> None:
-    if not paths:
-        raise RingletError("there is nothing to build; give a kernel's source file")
-    for path in paths:
-        files.read_bytes(path)
-        if path.suffix not in _SUFFIXES:
-            raise RingletError(f"cannot compile {path}; give a file whose name ends in {' or '.join(_SUFFIXES)}")
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RingletError as failure:
+        raise RingletError(f"cannot make an image of {path}: {failure}") from None
+
+
+def _read_if_compiled(path: Path) -> elf.Elf | None:
+    content = files.read_bytes(path)
+    if content.startswith(elf.MAGIC):
+        with _naming(path):
+            return elf.read(content)
+    if path.suffix not in _SUFFIXES:
+        raise RingletError(
+            f"cannot compile {path}; give a file whose name ends in {' or '.join(_SUFFIXES)}, or an ELF file"
+        )
+    return None
 
 
 def _place(arguments: Mapping[str, int], symbols: Mapping[str, int]) -> dict[str, int]:
     for name in (*arguments, *symbols):
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise RingletError(f"{name!r} is not a C name; use the name that the kernel declares")
-    placed, address = {}, _DMEM_ORIGIN
+    placed, address = {}, DMEM_ORIGIN
     for name, words in arguments.items():
-        if not isinstance(words, int) or not 1 <= words <= _DMEM_WORDS:
-            raise RingletError(f"the argument {name} has {words!r} words; give a number from 1 to {_DMEM_WORDS}")
+        if not isinstance(words, int) or not 1 <= words <= DMEM_WORDS:
+            raise RingletError(f"the argument {name} has {words!r} words; give a number from 1 to {DMEM_WORDS}")
         placed[name] = address
         address += 4 * words
     for name, value in symbols.items():
@@ -111,7 +126,7 @@ def _runtime_object(name: str, folder: Path) -> Path:
     return cache.checked(f"{key}.o", lambda: _compile(source, folder / f"{name}.o", ()).read_bytes())
 
 
-def _link(objects: Sequence[Path], symbols: Mapping[str, int], folder: Path) -> dict[str, _Section]:
+def _link(objects: Sequence[Path], symbols: Mapping[str, int], folder: Path) -> dict[str, Section]:
     output = folder / "kernel.elf"
     definitions = [f"--defsym={name}={value:#x}" for name, value in symbols.items()]
     script = ["-T", str(SOURCES / "kernel" / "sparsr.ld")]
@@ -120,29 +135,13 @@ def _link(objects: Sequence[Path], symbols: Mapping[str, int], folder: Path) -> 
     except RingletError as failure:
         remedy = next((text for pattern, text in _REMEDIES.items() if re.search(pattern, str(failure))), None)
         raise RingletError(f"{failure}\n{remedy}" if remedy else str(failure)) from None
-    sections = _loaded_sections(output.read_bytes())
+    sections = elf.read(output.read_bytes()).sections
     if strays := sorted(set(sections) - {".text", ".data", ".bss"}):
         raise RingletError(f"an image has no place for the section {strays[0]}; use ordinary code and variables")
     return sections
 
 
-def _loaded_sections(elf: bytes) -> dict[str, _Section]:
-    """The sections of a 32-bit ELF file that take up memory."""
-    allocated, without_content = 2, 8
-    (table,) = struct.unpack_from("<I", elf, 32)
-    entry_size, count, names_index = struct.unpack_from("<3H", elf, 46)
-    headers = [struct.unpack_from("<6I", elf, table + index * entry_size) for index in range(count)]
-    names = headers[names_index][4]
-    return {
-        elf[names + name : elf.index(0, names + name)].decode(errors="replace"): _Section(
-            address, size, b"" if kind == without_content else elf[offset : offset + size]
-        )
-        for name, kind, attributes, address, offset, size in headers
-        if attributes & allocated and size
-    }
-
-
-def _check_overlap(symbols: Mapping[str, int], sections: Mapping[str, _Section]) -> None:
+def _check_overlap(symbols: Mapping[str, int], sections: Mapping[str, Section]) -> None:
     for name, address in symbols.items():
         for section_name, section in sections.items():
             is_inside = section_name != ".text" and section.address <= address < section.address + section.size

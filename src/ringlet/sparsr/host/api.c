@@ -105,7 +105,7 @@ void sparsr_execute_batch(uint32_t start_address) {
     sparsr_failure failure = NULL;
     if (start_address >= backend->imem_words)
         report(from.name, "IMEM has no word %u; start below %u", start_address, backend->imem_words);
-    else if (!(failure = device_wait_for_batch(&from))) failure = device_start(start_address);
+    else failure = device_start(&from, start_address);
     device_leave(&from, failure);
 }
 

@@ -20,9 +20,10 @@ const sparsr_backend *device_enter(caller *from);
 /* Unlocks the device. True unless there is a failure, after which the device counts as lost. */
 bool device_leave(caller *from, sparsr_failure failure);
 
-/* Between entering and leaving. The first lets other threads use the device while it waits. */
+/* These two go between entering and leaving, and let other threads use the device while they wait. */
 sparsr_failure device_wait_for_batch(caller *from);
-sparsr_failure device_start(uint32_t address);
+/* While a batch runs, this one joins a queue. It waits only if that is full. */
+sparsr_failure device_start(caller *from, uint32_t address);
 
 uint32_t device_status(caller *from);
 

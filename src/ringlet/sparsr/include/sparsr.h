@@ -51,9 +51,10 @@ void sparsr_kernel_init(void);
 /* SPARSR_WIDE_BYTES, or 0 without a device. */
 uint32_t sparsr_wide_bytes(void);
 
-/* IMEM and DMEM addresses count 32-bit words. These three first wait for a running batch to end. */
+/* IMEM and DMEM addresses count 32-bit words. These two first wait for every batch to end. */
 void sparsr_load_batch_from_bin(const char *inst_bin_file, uint32_t start_address);
 void sparsr_load_batch(const uint32_t *instructions, uint32_t start_address, uint32_t numb_of_inst);
+/* Returns at once. If a batch is running, this one starts after it. */
 void sparsr_execute_batch(uint32_t start_address);
 
 /* 0 while a batch runs; then SPARSR_STATUS_DONE, with the fault code if the backend reports one. */
