@@ -51,6 +51,17 @@ class Tensor:
     def time_axis(self) -> int | None:
         return next((axis for axis, size in enumerate(self.shape) if isinstance(size, Length)), None)
 
+    @property
+    def streamed_axis(self) -> int:
+        """The time axis of a tensor that is known to have one."""
+        assert self.time_axis is not None, f"{self.name} has no time axis"
+        return self.time_axis
+
+    @property
+    def frame_count(self) -> Size:
+        """The size along the time axis, which the tensor must have."""
+        return self.shape[self.streamed_axis]
+
     @cached_property
     def elements(self) -> int:
         return math.prod(map(nominal, self.shape))
@@ -73,6 +84,11 @@ class Expression:
     @property
     def children(self) -> tuple[Expression, ...]:
         """The expressions directly inside this one, those in its indices included."""
+        return self.lookups
+
+    @property
+    def lookups(self) -> tuple[Expression, ...]:
+        """The expressions whose values this one's own indices use."""
         return tuple(atom.value for index in self.own_indices for atom in index.atoms() if isinstance(atom, Lookup))
 
     @property
@@ -187,7 +203,7 @@ class Choice(Expression):
 
     @property
     def children(self) -> tuple[Expression, ...]:
-        return (*super().children, self.inside, self.outside)
+        return (*self.lookups, self.inside, self.outside)
 
     @property
     def own_indices(self) -> tuple[Index, ...]:

@@ -98,7 +98,7 @@ class Graph:
         return readers
 
     @cached_property
-    def kept(self) -> frozenset[Tensor]:
+    def protected(self) -> frozenset[Tensor]:
         """The results that no pass may remove or reshape."""
         calls = [kernel for kernel in self.kernels if isinstance(kernel.body, Call)]
         return self.pinned.union(self.outputs.values(), *((kernel.output, *kernel.inputs) for kernel in calls))

@@ -119,6 +119,17 @@ class Index:
                 return None
         return stride
 
+    def constant_stride(self, variable: Variable) -> int:
+        """The stride along a variable that is known to stand in no division or lookup."""
+        stride = self.stride(variable)
+        assert stride is not None, "the stride varies"
+        return stride
+
+    @property
+    def has_lookup(self) -> bool:
+        """Whether a part of this is read from data."""
+        return any(isinstance(atom, Lookup) for atom in self.atoms())
+
     def rate(self, variable: Variable) -> Fraction:
         """How far this moves on average when the variable rises by one."""
         total = Fraction(0)
@@ -322,6 +333,11 @@ def unflatten(position: Index, shape: Sequence[Size]) -> list[Index]:
 def within(index: Index, start: Size, stop: Size) -> list[Index]:
     """The conditions for `start <= index < stop`. A condition is an index that must not be negative."""
     return [index - start, -index + (stop - 1)]
+
+
+def negated(condition: Index) -> Index:
+    """The condition that holds exactly where the given one does not."""
+    return -condition - 1
 
 
 def simplest_condition(condition: Index) -> Index:

@@ -60,7 +60,7 @@ def scan(
     slices = [inner.declare(each.shape[1:], each.dtype) for each in sequences]
     updated, results = body(inner, carried, slices)
     histories = [builder.declare((count + 1, *each.shape), each.dtype) for each in initial]
-    readers = {own: _reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
+    readers = {own: tensor_reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
     repeated = Repetition(inner.kernels.values(), count, readers)
     builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
     for history, first, update in zip(histories, initial, updated, strict=True):
@@ -73,5 +73,6 @@ def scan(
     )
 
 
-def _reader(tensor: Tensor) -> Reader:
+def tensor_reader(tensor: Tensor) -> Reader:
+    """Reads a tensor whose first axis counts the iterations."""
     return lambda *indices: tensor[indices]

@@ -16,7 +16,7 @@ def embed(graph: Graph, into_outputs: bool) -> Graph:
     hosts: dict[Tensor, tuple[Kernel, Load]] = {}
     willing = graph.pinned.union(graph.outputs.values() if into_outputs else ())
     for kernel in sorted(graph.kernels, key=lambda each: each.output not in graph.pinned):
-        if kernel.is_view and (kernel.output not in graph.kept or kernel.output in willing):
+        if kernel.is_view and (kernel.output not in graph.protected or kernel.output in willing):
             for leaf in leaves(kernel.body):
                 if isinstance(leaf, Load) and leaf.tensor not in hosts and _can_host(graph, kernel, leaf):
                     hosts[leaf.tensor] = kernel, leaf
@@ -42,7 +42,7 @@ def embed(graph: Graph, into_outputs: bool) -> Graph:
 
 def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:
     guest = leaf.tensor
-    if guest not in graph.producers or guest in graph.kept or len(graph.readers[guest]) < 2:
+    if guest not in graph.producers or guest in graph.protected or len(graph.readers[guest]) < 2:
         return False
     position = graph.positions[graph.producers[guest]]
     others = [tensor for tensor in host.inputs if tensor is not guest]

@@ -22,7 +22,7 @@ def fuse(graph: Graph) -> Graph:
             if tensor in done
             and readers[tensor] == {kernel.output}
             and tensor not in declined
-            and tensor not in graph.kept
+            and tensor not in graph.protected
         ]:
             producer = max(candidates, key=lambda each: graph.positions[graph.producers[each.output]])
             if (fused := _fused(graph, producer, kernel)) is None:

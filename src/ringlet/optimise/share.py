@@ -26,7 +26,12 @@ def share(graph: Graph) -> Graph:
         kernels.append(kernel)
         output = kernel.output
         has_rival = any(len(graph.readers.get(tensor, ())) > 1 or tensor in twins.values() for tensor in kernel.inputs)
-        if has_rival and not kernel.body.has_reduction and output not in graph.kept and output not in graph.recurrences:
+        if (
+            has_rival
+            and not kernel.body.has_reduction
+            and output not in graph.protected
+            and output not in graph.recurrences
+        ):
             common = variables.setdefault(output.shape, [Variable(size) for size in output.shape])
             if (
                 twin := first.setdefault((output.shape, kernel.at([each.index for each in common])), output)

@@ -60,7 +60,7 @@ def _everything(tensor: Tensor) -> list[_Span]:
 
 
 def _needed_boxes(graph: Graph) -> dict[Tensor, list[_Span]]:
-    boxes = {tensor: _everything(tensor) for tensor in (*graph.kept, *graph.recurrences)}
+    boxes = {tensor: _everything(tensor) for tensor in (*graph.protected, *graph.recurrences)}
     for kernel in reversed(graph.kernels):
         box = boxes.setdefault(kernel.output, _everything(kernel.output))
         ranges = {variable: (span.low, span.high) for variable, span in zip(kernel.variables, box)}

@@ -33,7 +33,11 @@ def _inline(graph: Graph, with_choices: bool) -> Graph:
     for kernel in graph.kernels:
         if any(tensor in views for tensor in kernel.inputs):
             kernel = _look_through(kernel, views, graph)
-        if kernel.is_view and kernel.output not in graph.kept and (with_choices or not isinstance(kernel.body, Choice)):
+        if (
+            kernel.is_view
+            and kernel.output not in graph.protected
+            and (with_choices or not isinstance(kernel.body, Choice))
+        ):
             views[kernel.output] = kernel
         kernels.append(kernel)
     return graph.with_kernels(kernels)

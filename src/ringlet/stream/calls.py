@@ -12,7 +12,7 @@ from ringlet.kernels.expression import Expression, Tensor, choose
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, flatten
 from ringlet.kernels.length import Size, fixed
-from ringlet.kernels.scan import Reader, Repetition
+from ringlet.kernels.scan import Reader, Repetition, tensor_reader
 from ringlet.stream.sliding import reuse_overlap
 from ringlet.stream.states import Piece, pieces_of
 
@@ -30,22 +30,24 @@ class StateRing:
 
 @dataclass(frozen=True)
 class Calls:
+    """The results of all calls of a model, and the rings that hold its states."""
+
     outputs: dict[str, Tensor]  # one entry per call along a new first axis
     rings: tuple[StateRing, ...]
 
 
 def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
     """Gives each state's update the state's shape. One that is longer along a single axis keeps its tail."""
-    builder, outputs = Builder(), dict(call.outputs)
+    outputs = dict(call.outputs)
+    builder = Builder()
     builder.kernels.update(call.producers)
     if len(set(states.values())) < len(states):
         raise RingletError("`states` feeds one output back into two inputs; give each its own")
     for name, update in states.items():
-        state, result = call.inputs[name], outputs[update]
-        differing = [axis for axis, sizes in enumerate(zip(state.shape, result.shape)) if sizes[0] != sizes[1]]
-        builder.name, builder.origin = update, call.producers[result].origin
-        if result.rank == state.rank and len(differing) == 1 and result.shape[axis := differing[0]] > state.shape[axis]:
-            result = arrays.take(builder, result, axis, result.shape[axis] - state.shape[axis], state.shape[axis])
+        state = call.inputs[name]
+        builder.name = update
+        builder.origin = call.producers[outputs[update]].origin
+        result = _tail_that_fits(builder, outputs[update], state)
         if (result.shape, result.dtype) != (state.shape, state.dtype) or not state.elements:
             raise RingletError(
                 f"the state {name!r} is {state.dtype}{list(state.shape)}, and {update!r}, which is fed back into it, "
@@ -53,6 +55,19 @@ def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
             )
         outputs[update] = result
     return builder.finish(call.inputs, outputs)
+
+
+def _tail_that_fits(builder: Builder, update: Tensor, state: Tensor) -> Tensor:
+    """The end of an update that is longer than its state along a single axis. Any other update stays as it is."""
+    if update.rank != state.rank:
+        return update
+    differing = [axis for axis in range(state.rank) if update.shape[axis] != state.shape[axis]]
+    if len(differing) != 1:
+        return update
+    (axis,) = differing
+    if update.shape[axis] > state.shape[axis]:
+        return arrays.take(builder, update, axis, update.shape[axis] - state.shape[axis], state.shape[axis])
+    return update
 
 
 def repeat_per_call(
@@ -63,16 +78,24 @@ def repeat_per_call(
     hops: Mapping[str, int],
     states: Mapping[str, str],
 ) -> Calls:
-    """`call` has fixed shapes and inlined views. `given` has the whole signals named in `hops`, and the controls."""
-    readers: dict[Tensor, Reader] = {}
-    signals, counts = set(), set[Size]()
+    """Adds kernels to the builder that compute every call of a model over the whole signal.
+
+    `call` is the graph of one call, with fixed shapes and inlined views. `given` has the whole signals named in `hops`,
+    and the controls. `time` has the time axis of each signal. `states` names the output that feeds each state.
+    """
+    readers: dict[Tensor, Reader] = {}  # for each input that differs from call to call
+    signals: set[Tensor] = set()
+    counts: set[Size] = set()
     for name, hop in hops.items():
-        source, axis = given[name], time[name]
-        before = fixed(call.inputs[name].shape[axis]) - hop
+        source = given[name]
+        axis = time[name]
+        overlap = fixed(call.inputs[name].shape[axis]) - hop
         counts.add(-(-source.shape[axis] // hop))
-        builder.name, builder.origin = name, f"the window of {name!r}"
-        widths = [(before, hop - 1)] + [(0, 0)] * (source.rank - axis - 1)
-        signals.add(padded := arrays.pad(builder, source, widths, 0))
+        builder.name = name
+        builder.origin = f"the window of {name!r}"
+        widths = [(overlap, hop - 1)] + [(0, 0)] * (source.rank - axis - 1)
+        padded = arrays.pad(builder, source, widths, 0)
+        signals.add(padded)
         readers[call.inputs[name]] = _window_reader(padded, axis, hop)
     if len(counts) > 1:
         raise RingletError("its streamed inputs fill different numbers of hops; give each its own `hop`")
@@ -83,7 +106,8 @@ def repeat_per_call(
     }
     rings = {name: [_ring(name, call.inputs[name], piece, count) for piece in found] for name, found in pieces.items()}
     views = [_state_view(call.inputs[name], pieces[name], rings[name], count) for name in states]
-    readers |= {call.inputs[name]: lambda *at, view=view: view.output[at] for name, view in zip(states, views)}
+    for name, view in zip(states, views):
+        readers[call.inputs[name]] = tensor_reader(view.output)
     controls = [
         replace(define(name, tensor.shape, lambda *at: given[name][at], name), output=tensor)
         for name, tensor in call.inputs.items()
@@ -108,10 +132,8 @@ def repeat_per_call(
     }
     for kernel in reuse_overlap([*views, *repeated.kernels, *writers, *results.values()], signals):
         builder.kernels[kernel.output] = kernel
-    return Calls(
-        {name: kernel.output for name, kernel in results.items()},
-        tuple(ring for found in rings.values() for ring in found),
-    )
+    outputs = {name: kernel.output for name, kernel in results.items()}
+    return Calls(outputs, tuple(ring for state_rings in rings.values() for ring in state_rings))
 
 
 def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:
@@ -119,14 +141,17 @@ def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:
 
 
 def _ring(name: str, state: Tensor, piece: Piece, count: Size) -> StateRing:
+    """The ring for a piece of a state over `count` calls."""
     frame, places = piece.places()
     flat = flatten(places, state.shape)
-    tensor = Tensor(name, state.dtype, (count * piece.frames + piece.history, *(each.extent for each in piece.across)))
-    strides = tuple(flat.stride(variable) or 0 for variable in (frame, *piece.across))
+    tensor = Tensor(name, state.dtype, (count * piece.frames + piece.history, *piece.frame_shape))
+    strides = tuple(flat.constant_stride(variable) for variable in (frame, *piece.across))
     return StateRing(state, tensor, piece.history, fixed(flat.constant), strides)
 
 
 def _state_view(state: Tensor, pieces: list[Piece], rings: list[StateRing], count: Size) -> Kernel:
+    """The dense state as each call sees it, put together from the rings."""
+
     def element(call: Index, *at: Index) -> Expression:
         result = None
         for piece, ring in zip(pieces, rings):
@@ -140,18 +165,25 @@ def _state_view(state: Tensor, pieces: list[Piece], rings: list[StateRing], coun
 
 
 def _fresh_frames(piece: Piece) -> Kernel:
-    def element(frame: Index, *across: Index) -> Expression:
-        along = {piece.along: frame - (piece.frames - piece.along.extent)} if piece.along else {}
-        return piece.fresh.body.substitute(dict(zip(piece.across, across)) | along)
+    """The frames that one call adds to a piece, with time as the first axis."""
 
-    return define(
-        piece.fresh.output.name, (piece.frames, *(each.extent for each in piece.across)), element, piece.fresh.origin
-    )
+    def element(frame: Index, *across: Index) -> Expression:
+        mapping = dict(zip(piece.across, across))
+        if piece.along:
+            # Where the state holds only the end of what a call adds, `along` counts just those last frames.
+            mapping[piece.along] = frame - (piece.frames - piece.along.extent)
+        return piece.fresh.body.substitute(mapping)
+
+    return define(piece.fresh.output.name, (piece.frames, *piece.frame_shape), element, piece.fresh.origin)
 
 
 def _ring_writer(ring: StateRing, piece: Piece, repeated: Repetition, fresh: Kernel) -> Kernel:
+    """The kernel that defines a ring: room for the initial state, and then the fresh frames of call after call."""
+
     def element(at: Index, *across: Index) -> Expression:
-        new = at - piece.history
-        return choose([new], repeated.read(fresh.output, new // piece.frames, (new % piece.frames, *across)), 0)
+        fresh_frame = at - piece.history
+        call = fresh_frame // piece.frames
+        frame_in_call = fresh_frame % piece.frames
+        return choose([fresh_frame], repeated.read(fresh.output, call, (frame_in_call, *across)), 0)
 
     return replace(define(ring.state.name, ring.tensor.shape, element, fresh.origin), output=ring.tensor)

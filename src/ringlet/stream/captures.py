@@ -22,6 +22,7 @@ class Capture:
 
     @property
     def is_tail(self) -> bool:
+        """Whether the frames are counted from the end of the signal."""
         return slope(self.start) > 0
 
     @property
@@ -30,33 +31,48 @@ class Capture:
 
 
 def extract_captures(graph: Graph) -> tuple[Graph, dict[Tensor, Capture]]:
+    """The graph with a kernel for each capture, and the captures by the results of those kernels."""
     copies: dict[Capture, Kernel] = {}
 
-    def through_copy(kernel: Kernel) -> Kernel:
+    def through_copies(kernel: Kernel) -> Kernel:
         def read(load: Load, place: Place) -> Expression:
-            source, axis = load.tensor, load.tensor.time_axis
+            axis = load.tensor.time_axis
             if axis is None:
                 return load
-            length, (low, high) = source.shape[axis], load.indices[axis].bounds(place.ranges)
-            if slope(high) == 0:
-                capture = Capture(source, 0, max(largest(high), 0) + 1)
-            elif slope(low) == slope(length):
-                behind, short = max(largest(length - low), 1), max(-largest(high + 1 - length), 0)
-                capture = Capture(source, length - behind, max(behind - short, 1))
-            elif kernel.time is None:
-                raise refusal(kernel, "it reads frames from anywhere in the signal, which a stream does not keep")
-            else:
+            capture = _capture_for(load, place)
+            if capture is None:
+                if kernel.time is None:
+                    raise refusal(kernel, "it reads frames from anywhere in the signal, which a stream does not keep")
                 return load
             if capture not in copies:
-                copies[capture] = define(
-                    source.name,
-                    replaced(source.shape, axis, capture.count),
-                    lambda *at: source[replaced(at, axis, at[axis] + capture.start)],
-                    kernel.origin,
-                )
+                copies[capture] = _copy_kernel(capture, kernel.origin)
             return copies[capture].output[replaced(load.indices, axis, load.indices[axis] - capture.start)]
 
         return kernel.with_body(rewrite(kernel.body, replace=read))
 
-    kernels = [through_copy(kernel) for kernel in graph.kernels]
-    return graph.with_kernels([*kernels, *copies.values()]), {copy.output: capture for capture, copy in copies.items()}
+    kernels = [through_copies(kernel) for kernel in graph.kernels]
+    captures = {copy.output: capture for capture, copy in copies.items()}
+    return graph.with_kernels([*kernels, *copies.values()]), captures
+
+
+def _capture_for(load: Load, place: Place) -> Capture | None:
+    """The frames that a load of a streamed tensor reads, if they all lie within a fixed distance of one end."""
+    source = load.tensor
+    length = source.frame_count
+    oldest, newest = load.indices[source.streamed_axis].bounds(place.ranges)
+    stays_near_start = slope(newest) == 0
+    if stays_near_start:
+        return Capture(source, 0, max(largest(newest), 0) + 1)
+    stays_near_end = slope(oldest) == slope(length)
+    if stays_near_end:
+        distance_from_end = max(largest(length - oldest), 1)
+        unread_at_end = max(-largest(newest + 1 - length), 0)
+        return Capture(source, length - distance_from_end, max(distance_from_end - unread_at_end, 1))
+    return None
+
+
+def _copy_kernel(capture: Capture, origin: str) -> Kernel:
+    source = capture.source
+    axis = source.streamed_axis
+    shape = replaced(source.shape, axis, capture.count)
+    return define(source.name, shape, lambda *at: source[replaced(at, axis, at[axis] + capture.start)], origin)

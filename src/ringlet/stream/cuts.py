@@ -15,14 +15,17 @@ from fractions import Fraction
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import EVERYWHERE, Choice, Expression, Load, Place, Tensor, conditions_in
 from ringlet.kernels.graph import Kernel
-from ringlet.kernels.index import Index, Quotient, Remainder
+from ringlet.kernels.index import Index, Quotient, Remainder, negated
 from ringlet.kernels.length import Length, fixed, largest, slope
+from ringlet.stream.captures import Capture
 from ringlet.stream.plan import StreamPlan
-from ringlet.stream.reads import rate
+from ringlet.stream.reads import Read, rate
 
 
 @dataclass(frozen=True)
 class Cuts:
+    """The rules for cutting a signal so that the pieces give the same results as the whole."""
+
     overlap: int  # the steps at the start of a piece whose results are dropped
     multiple: int  # pieces start at multiples of this many steps
     shortest: int  # the fewest steps that a piece may have
@@ -30,59 +33,83 @@ class Cuts:
 
 
 def find_cuts(plan: StreamPlan) -> Cuts:
-    """Raises the reason if the outputs never forget how the signal began."""
+    """The rules for a stream. Raises the reason if its outputs never forget how the signal began."""
     right_from = _times_of_forgetting(plan)
-    streamed = {name: each for name, each in plan.graph.outputs.items() if each.time_axis is not None}
 
-    def steps_until_right(tensor: Tensor, behind: int) -> int:
-        return math.ceil((right_from.get(tensor, 0) * rate(tensor) + behind) / plan.timings[tensor].frames)
+    def steps_until_right(tensor: Tensor, frames_behind: int) -> int:
+        first_right_frame = right_from.get(tensor, 0) * rate(tensor)
+        return math.ceil((first_right_frame + frames_behind) / plan.timings[tensor].frames)
 
-    delays = {name: plan.timings[each].delay for name, each in streamed.items()}
-    overlap = max([0, *(steps_until_right(each, delays[name]) for name, each in streamed.items())])
-    tails = [
-        steps_until_right(
-            each.source, largest(plan.analysis.whole_steps * plan.timings[each.source].frames - each.start)
-        )
-        for each in plan.analysis.captures.values()
-        if each.is_tail
-    ]
+    def steps_for_tail(capture: Capture) -> int:
+        frames_in_whole_steps = plan.analysis.whole_steps * plan.timings[capture.source].frames
+        return steps_until_right(capture.source, largest(frames_in_whole_steps - capture.start))
+
+    outputs = {name: tensor for name, tensor in plan.graph.outputs.items() if tensor.time_axis is not None}
+    delays = {name: plan.timings[tensor].delay for name, tensor in outputs.items()}
+    overlap = max([0, *(steps_until_right(tensor, delays[name]) for name, tensor in outputs.items())])
+
     lengths = list(_lengths(plan))
-    frames = max([plan.signal.minimum, math.ceil(plan.startup_latency), *(len(each.early) for each, _ in lengths)])
-    period = math.lcm(plan.hop, *(each.period * divisor for each, divisor in lengths))
-    return Cuts(overlap, period // plan.hop, max([math.ceil(frames / plan.hop) + 1, *tails]), delays)
+    period = math.lcm(plan.hop, *(length.period * divisor for length, divisor in lengths))
+
+    irregular_lengths = [len(length.early) for length, _ in lengths]
+    fewest_frames = max([plan.signal.minimum, math.ceil(plan.startup_latency), *irregular_lengths])
+    tail_steps = [steps_for_tail(capture) for capture in plan.analysis.captures.values() if capture.is_tail]
+    shortest = max([math.ceil(fewest_frames / plan.hop) + 1, *tail_steps])
+    return Cuts(overlap, period // plan.hop, shortest, delays)
 
 
 def _times_of_forgetting(plan: StreamPlan) -> dict[Tensor, Fraction]:
-    """In frames of the signal."""
-    times, captures = dict[Tensor, Fraction](), plan.analysis.captures
-    tied = {tensor: "it uses the signal's first frames" for tensor, each in captures.items() if not each.is_tail}
+    """The time from which each streamed tensor is right, in frames of the signal."""
+    times: dict[Tensor, Fraction] = {}
+    captures = plan.analysis.captures
+    # The tensors without a time axis that depend on where the signal began, each with the reason.
+    tied = {tensor: "it uses the signal's first frames" for tensor, capture in captures.items() if not capture.is_tail}
     for group in plan.graph.groups:
+        timeless = [kernel for kernel in group if not kernel.time and kernel.output not in captures]
+        for kernel in timeless:
+            for node in kernel.body.walk():
+                if reason := _tie(kernel, node, tied):
+                    tied.update((member.output, reason) for member in group)
+                    break
+
         streamed = {kernel.output: kernel for kernel in group if kernel.time}
-        for kernel in (each for each in group if not each.time and each.output not in captures):
-            if reason := next(filter(None, (_tie(kernel, node, tied) for node in kernel.body.walk())), None):
-                tied.update((each.output, reason) for each in group)
-        lows = [(read, plan.span(read)[0]) for tensor in streamed for read in plan.analysis.reads[tensor]]
-        for read in (read for read, low in lows if read.source in streamed and low < 0):
-            raise RingletError(f"{streamed[read.reader].origin} is recurrent, so each result depends on all before it")
+        oldest_offsets = [(read, plan.span(read)[0]) for tensor in streamed for read in plan.analysis.reads[tensor]]
+        recurrent = [streamed[read.reader] for read, offset in oldest_offsets if read.source in streamed and offset < 0]
+        if recurrent:
+            raise RingletError(f"{recurrent[0].origin} is recurrent, so each result depends on all before it")
         for tensor, kernel in streamed.items():
             times[tensor] = _first_steady_frame(kernel, plan.timings[tensor].frames, tied) / rate(tensor)
-        before = None
-        while before != (before := [times[tensor] for tensor in streamed]):
-            for read, low in lows:
-                times[read.reader] = max(times[read.reader], times.get(read.source, 0) - low)
-    for name in (name for name, tensor in plan.graph.outputs.items() if tensor in tied):
-        raise RingletError(f"the output {name!r} needs the whole signal: {tied[plan.graph.outputs[name]]}")
+        _wait_for_sources(times, oldest_offsets)
+
+    tied_outputs = [(name, tied[tensor]) for name, tensor in plan.graph.outputs.items() if tensor in tied]
+    if tied_outputs:
+        name, reason = tied_outputs[0]
+        raise RingletError(f"the output {name!r} needs the whole signal: {reason}")
     return times
 
 
+def _wait_for_sources(times: dict[Tensor, Fraction], oldest_offsets: list[tuple[Read, Fraction]]) -> None:
+    """Raises each reader's time until the oldest frame that it reads then is right."""
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for read, offset in oldest_offsets:
+            time = times.get(read.source, 0) - offset
+            if time > times[read.reader]:
+                times[read.reader] = time
+                has_changed = True
+
+
 def _first_steady_frame(kernel: Kernel, period: int, tied: dict[Tensor, str]) -> int:
+    """The frame from which a kernel's own body no longer depends on where the signal began."""
     time = kernel.time
     assert time is not None
-    guards = {each for each in conditions_in(kernel.body) if each.rate(time) and not each.uses_length}
-    rising = [each if each.rate(time) > 0 else -each - 1 for each in guards]
+    guards = {guard for guard in conditions_in(kernel.body) if guard.rate(time) and not guard.uses_length}
+    rising_guards = [guard if guard.rate(time) > 0 else negated(guard) for guard in guards]
 
     def is_steady(frame: int) -> bool:
-        return all(fixed(each.bounds({time: (frame, frame + period - 1)})[0]) >= 0 for each in rising)
+        one_period = {time: (frame, frame + period - 1)}
+        return all(fixed(guard.bounds(one_period)[0]) >= 0 for guard in rising_guards)
 
     limit = 1
     while not is_steady(limit):
@@ -90,7 +117,7 @@ def _first_steady_frame(kernel: Kernel, period: int, tied: dict[Tensor, str]) ->
     first = bisect.bisect_left(range(limit), True, key=is_steady)
     for node, place in _past_the_start(kernel, kernel.body, EVERYWHERE):
         if not isinstance(node, Choice) and (reason := _tie(kernel, node, tied)):
-            last = place.ranges.get(time, (0, time.extent))[1]
+            _, last = place.ranges.get(time, (0, time.extent))
             if isinstance(last, Length):
                 raise RingletError(f"{kernel.origin} never forgets where the signal began: {reason}")
             first = max(first, last + 1)
@@ -100,22 +127,28 @@ def _first_steady_frame(kernel: Kernel, period: int, tied: dict[Tensor, str]) ->
 def _past_the_start(kernel: Kernel, node: Expression, place: Place) -> Iterator[tuple[Expression, Place]]:
     """All in an expression but the branches that only guards at the start lead to."""
     yield node, place
-    children = [(child, place) for child in node.children]
     if isinstance(node, Choice):
-        speeds = [0 if each.uses_length else _drift(kernel, each) for each in node.conditions]
-        inside, outside = zip(node.children[-2:], place.branches(node.conditions))
-        children[-2:] = [outside] if min(speeds) < 0 else [inside] if min(speeds) > 0 else [inside, outside]
+        children = [(lookup, place) for lookup in node.lookups]
+        inside, outside = place.branches(node.conditions)
+        # In the end a falling condition fails for good, and a rising one holds for good.
+        least_drift = min(0 if condition.uses_length else _drift(kernel, condition) for condition in node.conditions)
+        if least_drift >= 0:
+            children.append((node.inside, inside))
+        if least_drift <= 0:
+            children.append((node.outside, outside))
+    else:
+        children = [(child, place) for child in node.children]
     for child, child_place in children:
         yield from _past_the_start(kernel, child, child_place)
 
 
 def _tie(kernel: Kernel, node: Expression, tied: dict[Tensor, str]) -> str | None:
-    """Why this node would give something else if the signal had started earlier."""
+    """Why this node would give something else if the signal had started earlier, or None if it would not."""
     if isinstance(node, Load) and node.tensor.time_axis is not None:
         return None
     if isinstance(node, Load) and node.tensor in tied:
         return tied[node.tensor]
-    return "it counts frames from the start" if any(_drift(kernel, each) for each in node.own_indices) else None
+    return "it counts frames from the start" if any(_drift(kernel, index) for index in node.own_indices) else None
 
 
 def _drift(kernel: Kernel, index: Index) -> Fraction:
@@ -136,5 +169,6 @@ def _lengths(plan: StreamPlan) -> Iterator[tuple[Length, int]]:
         for index in {index for node in kernel.body.walk() for index in node.own_indices if index.uses_length}:
             divided = [atom for atom in index.atoms() if isinstance(atom, Quotient | Remainder)]
             divisor = math.prod(atom.divisor for atom in divided if atom.inner.uses_length)
-            constants = (each.constant for each in (index, *(atom.inner for atom in divided)))
-            yield from ((each, divisor) for each in constants if isinstance(each, Length))
+            for part in (index, *(atom.inner for atom in divided)):
+                if isinstance(part.constant, Length):
+                    yield part.constant, divisor

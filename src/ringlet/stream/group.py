@@ -16,7 +16,7 @@ from ringlet.kernels.procedure import Procedure
 
 
 def grouped(single: Procedure, size: int) -> Procedure:
-    """For the steady state only. Its storage is listed in the same order as that of the single step."""
+    """The steady step for `size` streams. Its storage is listed in the same order as that of the single step."""
     member = Variable(size)
 
     @functools.cache
@@ -24,7 +24,8 @@ def grouped(single: Procedure, size: int) -> Procedure:
         return Tensor(tensor.name, tensor.dtype, (size, *tensor.shape))
 
     def read(load: Load, _: Place) -> Expression:
-        return load if load.tensor.value is not None else wide(load.tensor)[(member.index, *load.indices)]
+        is_constant = load.tensor.value is not None
+        return load if is_constant else wide(load.tensor)[(member.index, *load.indices)]
 
     nests = tuple(
         replace(

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import define
-from ringlet.kernels.expression import Tensor, rewrite
+from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal, Size, fixed
 from ringlet.stream.calls import StateRing
@@ -20,43 +20,58 @@ from ringlet.stream.timing import Analysis
 
 
 def choose_hop(graph: Graph, hop: int | None, unit: int = 1) -> int:
-    """Hops count frames of the signal, and the first input has `unit` frames for each of those."""
+    """Checks the hop that was asked for, or picks the smallest.
+
+    Hops count frames of the signal. Messages count frames of the first input, which has `unit` for each of those.
+    """
     check_reductions(graph)
     smallest = smallest_hop(graph)
     if hop is not None and hop % smallest:
-        step, below = smallest * unit, hop // smallest * smallest * unit
-        nearest = f"{below} or {below + step}" if below else f"{step} or {2 * step}"
+        multiple = smallest * unit
+        lower = max(hop // smallest, 1) * multiple
         raise RingletError(
-            f"the model's strides need a hop that is a multiple of {step}, not {hop * unit}; try {nearest}"
+            f"the model's strides need a hop that is a multiple of {multiple}, not {hop * unit}; "
+            f"try {lower} or {lower + multiple}"
         )
     return hop or smallest
 
 
 class StreamPlan:
+    """A graph made ready to stream with some hop, the timing of its tensors, and the figures that follow from that."""
+
     def __init__(self, graph: Graph, signal: Signal, hop: int, rings: Sequence[StateRing] = ()) -> None:
-        self.signal, self.hop, self.rings = signal, hop, tuple(rings)
+        self.signal = signal
+        self.hop = hop
+        self.rings = tuple(rings)
         presets = {ring.tensor: ring.history for ring in rings}
         analysis = Analysis(*extract_captures(graph), signal, hop, presets)
         # The caller's input buffers stay in one place, so an input with history gets a ring of its own.
-        remembered = [
-            tensor
-            for tensor in graph.inputs.values()
-            if tensor in analysis.timings and analysis.timings[tensor].history
-        ]
+        streamed_inputs = [tensor for tensor in graph.inputs.values() if tensor.time_axis is not None]
+        remembered = [tensor for tensor in streamed_inputs if analysis.timings[tensor].history]
         if remembered:
             analysis = Analysis(*extract_captures(_with_copies(graph, remembered)), signal, hop, presets)
-        self.analysis, self.graph, self.timings = analysis, analysis.graph, analysis.timings
+        self.analysis = analysis
+        self.graph = analysis.graph
+        self.timings = analysis.timings
         self.controls = [tensor for tensor in graph.inputs.values() if tensor.time_axis is None]
+
+    @property
+    def _streamed_outputs(self) -> list[Tensor]:
+        return [tensor for tensor in self.graph.outputs.values() if tensor.time_axis is not None]
 
     @cached_property
     def warm_up(self) -> int:
+        """How many steps run before step 0, to compute padding on the left."""
         return max(map(self.analysis.warm_up, self.timings))
 
     @property
     def warm_up_needs_controls(self) -> bool:
-        return any(self.analysis.warm_up(each) for each in self.graph.downstream(self.controls) if each in self.timings)
+        """Whether what the warm-up computes depends on an input without a time axis."""
+        controlled = self.graph.downstream(self.controls)
+        return any(self.analysis.warm_up(tensor) > 0 for tensor in controlled if tensor in self.timings)
 
     def ready_step(self, capture: Capture) -> Size:
+        """The step in which a capture gets its last frame."""
         return self.timings[capture.source].step_of(capture.last)
 
     @cached_property
@@ -66,78 +81,84 @@ class StreamPlan:
         Padding made of a tensor's first frames is needed before those frames are computed. A rehearsal captures them,
         and one is needed for each such padding along the longest path.
         """
-        captures, levels = self.analysis.captures, dict[Tensor, int]()
-        last_steps: dict[int, int] = {}
-        streamed_from = self.graph.upstream(self.timings)
+        levels: dict[Tensor, int] = {}  # how many rehearsals it takes until a tensor is right
+        last_steps: dict[int, int] = {}  # by level
+        feeds_stream = self.graph.upstream(self.timings)
         for group in self.graph.groups:
             level = max((levels.get(tensor, 0) for kernel in group for tensor in kernel.inputs), default=0)
-            for tensor in (kernel.output for kernel in group):
-                if tensor in captures and not captures[tensor].is_tail and tensor in streamed_from:
+            for kernel in group:
+                capture = self.analysis.captures.get(kernel.output)
+                if capture is not None and not capture.is_tail and kernel.output in feeds_stream:
                     level += 1
-                    last_steps[level] = max(last_steps.get(level, 0), fixed(self.ready_step(captures[tensor])))
-                levels[tensor] = level
+                    last_steps[level] = max(last_steps.get(level, 0), fixed(self.ready_step(capture)))
+                levels[kernel.output] = level
         return [last_steps[level] for level in sorted(last_steps)]
 
     @property
     def last_steps(self) -> list[Size]:
         """The stream has ended after the greatest of these steps."""
-        streamed = [tensor for tensor in self.graph.outputs.values() if tensor.time_axis is not None]
-        ends = [self.timings[tensor].step_of(tensor.shape[tensor.time_axis or 0] - 1) for tensor in streamed]
         captures = self.analysis.captures.values()
-        has_still_output = len(streamed) < len(self.graph.outputs)
-        return [
-            *ends,
-            *map(self.ready_step, captures),
-            *[self.analysis.whole_steps] * (has_still_output or bool(captures)),
-        ]
+        steps = [self.timings[tensor].step_of(tensor.frame_count - 1) for tensor in self._streamed_outputs]
+        steps += map(self.ready_step, captures)
+        has_timeless_output = any(tensor.time_axis is None for tensor in self.graph.outputs.values())
+        if has_timeless_output or captures:
+            steps.append(self.analysis.whole_steps)
+        return steps
 
     @property
     def latency(self) -> Fraction:
-        """In frames of the signal."""
-        streamed = [tensor for tensor in self.graph.outputs.values() if tensor.time_axis is not None]
-        return max((self.timings[tensor].delay / rate(tensor) for tensor in streamed), default=Fraction(0))
+        """The greatest delay of an output, in frames of the signal."""
+        delays = (self.timings[tensor].delay / rate(tensor) for tensor in self._streamed_outputs)
+        return max(delays, default=Fraction(0))
 
     @property
     def startup_latency(self) -> Fraction:
+        """The latency of the first results, which also wait for the frames that the rehearsals need."""
         return max(self.latency, Fraction(max(self.rehearsals, default=0) * self.hop))
 
     @cached_property
     def receptive_field(self) -> int | None:
         """How many frames of the signal an output frame can depend on; None where a recurrence runs along time."""
-        past: dict[Tensor, Fraction] = {}  # how far each tensor's reach starts before and ends after its own time
-        future: dict[Tensor, Fraction] = {}
+        past: dict[Tensor, Fraction] = {}  # how far before its own time each tensor's reach starts
+        future: dict[Tensor, Fraction] = {}  # and how far after it that ends
         for group in self.graph.groups:
             streamed = [kernel.output for kernel in group if kernel.time]
             spans = {tensor: [(read, *self.span(read)) for read in self.analysis.reads[tensor]] for tensor in streamed}
-            if any(read.source in spans and low < 0 for found in spans.values() for read, low, _ in found):
+            reads_own_past = any(read.source in spans and low < 0 for found in spans.values() for read, low, _ in found)
+            if reads_own_past:
                 return None
-            for tensor in streamed * (2 if len(streamed) > 1 else 1):
-                past[tensor] = max(
-                    (past.get(read.source, 0) - low for read, low, _ in spans[tensor]), default=Fraction(0)
-                )
-                future[tensor] = max(
-                    (future.get(read.source, 0) + high for read, _, high in spans[tensor]), default=Fraction(0)
-                )
+            # In a recurrence along another axis, a second round brings each kernel the reach of those after it.
+            rounds = 2 if len(streamed) > 1 else 1
+            for _ in range(rounds):
+                for tensor in streamed:
+                    behind = [past.get(read.source, 0) - low for read, low, _ in spans[tensor]]
+                    ahead = [future.get(read.source, 0) + high for read, _, high in spans[tensor]]
+                    past[tensor] = max(behind, default=Fraction(0))
+                    future[tensor] = max(ahead, default=Fraction(0))
         fields = [past[tensor] + future[tensor] for tensor in self.graph.outputs.values() if tensor in past]
         return math.floor(max(fields, default=0)) + 1
 
     def span(self, read: Read) -> tuple[Fraction, Fraction]:
         """The least and greatest offset, in frames of the signal, from a frame to those that it reads."""
-        period = range(1 if read.index.is_affine else self.timings[read.reader].frames)
-        offsets = [end / rate(read.source) - at / rate(read.reader) for at in period for end in read.reach(at, at)]
+        period = 1 if read.index.is_affine else self.timings[read.reader].frames
+        offsets = [
+            source_frame / rate(read.source) - frame / rate(read.reader)
+            for frame in range(period)
+            for source_frame in read.reach(frame, frame)
+        ]
         return min(offsets), max(offsets)
 
 
 def _with_copies(graph: Graph, inputs: Sequence[Tensor]) -> Graph:
-    copies = {each: define(each.name, each.shape, lambda *at: each[at], f"the input {each.name!r}") for each in inputs}
-    kernels = [
-        kernel.with_body(
-            rewrite(
-                kernel.body,
-                replace=lambda load, _: copies[load.tensor].output[load.indices] if load.tensor in copies else load,
-            )
-        )
-        for kernel in graph.kernels
-    ]
+    """The graph with a pinned copy of each of these inputs, which all kernels read instead."""
+    copies = {
+        tensor: define(tensor.name, tensor.shape, lambda *at: tensor[at], f"the input {tensor.name!r}")
+        for tensor in inputs
+    }
+
+    def from_copy(load: Load, _: Place) -> Expression:
+        return copies[load.tensor].output[load.indices] if load.tensor in copies else load
+
+    kernels = [kernel.with_body(rewrite(kernel.body, replace=from_copy)) for kernel in graph.kernels]
     pinned = graph.pinned | {copy.output for copy in copies.values()}
     return replace(graph, pinned=pinned).with_kernels([*copies.values(), *kernels])

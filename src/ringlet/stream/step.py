@@ -6,11 +6,13 @@ ends a patch follows each such kernel and overwrites the frames for which a guar
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import (
+    EVERYWHERE,
     Choice,
     Expression,
     Load,
@@ -31,39 +33,51 @@ from ringlet.stream.plan import StreamPlan
 
 
 class Step:
-    """With a batch above 1 this runs that many steps at once, and only in the steady state."""
+    """The procedure for one step of a plan. With a batch above 1 it runs that many, and only in the steady state."""
 
     def __init__(self, plan: StreamPlan, batch: int = 1) -> None:
-        self.plan, self.batch = plan, batch
+        self.plan = plan
+        self.batch = batch
         self._counter = Variable(1 << 36)  # beyond any constant in a guard, which is all that the extent is used for
         self._step = self._counter.index - plan.warm_up
-        graph, held = plan.graph, plan.analysis.held
+        graph = plan.graph
         self._controlled = graph.downstream(plan.controls)
-        self.tensors: dict[Tensor, Tensor] = {}  # each streamed tensor's history and new frames
-        storage, lasting = {}, {*graph.outputs.values(), *held}
+        self.tensors: dict[Tensor, Tensor] = {}  # for each of the graph's, the part that a step sees
+        storage: dict[Tensor, Storage] = {}
+        results = set(graph.outputs.values())
         for tensor in (*graph.inputs.values(), *graph.producers):
             home = Home.KEPT if tensor in graph.producers else Home.INPUT
-            own, place = tensor, Storage(home)
-            if (axis := tensor.time_axis) is not None:
-                place = Storage(home, axis, plan.timings[tensor].history, plan.timings[tensor].frames * batch)
-                own = Tensor(tensor.name, tensor.dtype, replaced(tensor.shape, axis, place.history + place.frames))
-            self.tensors[tensor] = own
-            if home is Home.INPUT or place.history or tensor in lasting:
-                storage[own] = replace(place, is_result=tensor in graph.outputs.values())
-        nests = [
-            nest for kernel in graph.kernels for nest in self._nests(kernel) if batch == 1 or nest.when is not When.EDGE
-        ]
+            axis = tensor.time_axis
+            if axis is None:
+                stored = Storage(home)
+                self.tensors[tensor] = tensor
+            else:
+                timing = plan.timings[tensor]
+                stored = Storage(home, axis, timing.history, timing.frames * batch)
+                shape = replaced(tensor.shape, axis, stored.history + stored.frames)
+                self.tensors[tensor] = Tensor(tensor.name, tensor.dtype, shape)
+            outlives_step = stored.history > 0 or tensor in results or tensor in plan.analysis.held
+            if home is Home.INPUT or outlives_step:
+                storage[self.tensors[tensor]] = replace(stored, is_result=tensor in results)
+        nests = [nest for kernel in graph.kernels for nest in self._nests(kernel)]
+        if batch > 1:
+            nests = [nest for nest in nests if nest.when is not When.EDGE]
         self.procedure = Procedure(tuple(nests), storage, self._counter)
 
     @property
     def settled(self) -> int:
         """The steps, those of the warm-up included, after which no guard at the start matters any more."""
-        steps = [0]
-        for condition in (each for nest in self.procedure.nests for each in conditions_in(nest.body)):
-            if (speed := condition.rate(self._counter)) and not condition.uses_length:
+        steps = 0
+        for nest in self.procedure.nests:
+            for condition in conditions_in(nest.body):
+                change_per_step = condition.rate(self._counter)
+                if change_per_step == 0 or condition.uses_length:
+                    continue
+                # A rising condition is settled once it always holds, and a falling one once it never does.
                 low, high = condition.bounds({self._counter: (0, 0)})
-                steps.append(-(fixed(low if speed > 0 else -high - 1) // abs(speed)))
-        return max(steps)
+                distance = -fixed(low) if change_per_step > 0 else fixed(high) + 1
+                steps = max(steps, math.ceil(distance / abs(change_per_step)))
+        return steps
 
     def _first_frame(self, tensor: Tensor) -> Index:
         """The frame at the start of the tensor's history."""
@@ -71,40 +85,55 @@ class Step:
         return self._step * timing.frames - (timing.delay + timing.history)
 
     def _local(self, load: Load, _: Place) -> Expression:
-        tensor, axis = load.tensor, load.tensor.time_axis
+        """Turns a load from a whole tensor into one from the part that this step sees."""
+        tensor = load.tensor
+        axis = tensor.time_axis
         if axis is not None:
             return self.tensors[tensor][replaced(load.indices, axis, load.indices[axis] - self._first_frame(tensor))]
         # Frames outside the signal are computed too, and their reads must stay inside the tensor.
-        moving = [pair for pair in zip(load.indices, tensor.shape) if self._is_timed(pair[0])]
-        return choose([each for index, size in moving for each in within(index, 0, size)], load, 0)
+        in_bounds = []
+        for index, size in zip(load.indices, tensor.shape):
+            if self._is_timed(index):
+                in_bounds += within(index, 0, size)
+        return choose(in_bounds, load, 0)
 
     def _is_timed(self, index: Index) -> bool:
+        """Whether an index depends on how far the stream has come, or on where it ends."""
         return index.uses_length or index.rate(self._counter) != 0
 
     def _nests(self, kernel: Kernel) -> Iterator[Nest]:
-        output, analysis = kernel.output, self.plan.analysis
-        if output in analysis.captures:
-            (load,) = kernel.body.loads
-            read, axis = self._local(load, Place({})), load.tensor.time_axis or 0
-            assert isinstance(read, Load)
-            place = load.indices[axis] - self._first_frame(load.tensor)
-            body = choose(within(place, 0, read.tensor.shape[axis]), read, Unchanged(output.dtype))
-            yield Nest(output, kernel.indices, whole(kernel).variables, body, kernel.origin, When.EDGE)
+        if kernel.output in self.plan.analysis.captures:
+            yield self._capture_nest(kernel)
         elif kernel.time is None:
-            when = When.EDGE if output in analysis.held and output not in self._controlled else When.ALWAYS
-            body = rewrite(kernel.body, replace=self._local)
-            yield Nest(output, kernel.indices, whole(kernel).variables, body, kernel.origin, when)
+            yield self._timeless_nest(kernel)
         else:
-            yield from self._streamed(kernel, kernel.time)
+            yield from self._streamed_nests(kernel, kernel.time)
 
-    def _streamed(self, kernel: Kernel, time: Variable) -> Iterator[Nest]:
-        timing, output = self.plan.timings[kernel.output], self.tensors[kernel.output]
-        frame = Variable(timing.frames * self.batch)
+    def _capture_nest(self, kernel: Kernel) -> Nest:
+        """Copies those of the captured frames that this step sees, and leaves the others as they are."""
+        (load,) = kernel.body.loads
+        axis = load.tensor.streamed_axis
+        local = self._local(load, EVERYWHERE)
+        assert isinstance(local, Load)
+        frame = load.indices[axis] - self._first_frame(load.tensor)
+        body = choose(within(frame, 0, local.tensor.shape[axis]), local, Unchanged(kernel.output.dtype))
+        return replace(whole(kernel), body=body, when=When.EDGE)
+
+    def _timeless_nest(self, kernel: Kernel) -> Nest:
+        """What comes from captures and from no control can change only near the ends of the signal."""
+        changes_only_at_ends = kernel.output in self.plan.analysis.held and kernel.output not in self._controlled
+        when = When.EDGE if changes_only_at_ends else When.ALWAYS
+        return replace(whole(kernel), body=rewrite(kernel.body, replace=self._local), when=when)
+
+    def _streamed_nests(self, kernel: Kernel, time: Variable) -> Iterator[Nest]:
+        """The nest that computes a kernel's new frames in the steady state, and one for the ends if it needs one."""
+        timing = self.plan.timings[kernel.output]
+        output = self.tensors[kernel.output]
+        axis = kernel.output.streamed_axis
+        frame = Variable(timing.frames * self.batch)  # counts the new frames
         now = self._first_frame(kernel.output) + timing.history + frame.index
-        variables = tuple(
-            each for each in (frame if each is time else each for each in kernel.variables) if each.extent != 1
-        )
-        indices = replaced(kernel.indices, kernel.variables.index(time), frame.index + timing.history)
+        variables = tuple(variable for variable in replaced(kernel.variables, axis, frame) if variable.extent != 1)
+        indices = replaced(kernel.indices, axis, frame.index + timing.history)
 
         def nest(body: Expression, when: When) -> Nest:
             return Nest(output, indices, variables, rewrite(body, {time: now}, self._local), kernel.origin, when)
@@ -121,8 +150,12 @@ class Step:
 
 
 def _holds_when_steady(kernel: Kernel, condition: Index) -> bool:
+    """Whether a guard along time holds far from both ends of the signal."""
     assert kernel.time is not None
-    return (slope(condition.constant) or condition.rate(kernel.time)) > 0
+    growth_with_length = slope(condition.constant)
+    if growth_with_length != 0:
+        return growth_with_length > 0
+    return condition.rate(kernel.time) > 0
 
 
 def _settle(kernel: Kernel, choice: Choice) -> Expression:
@@ -130,7 +163,8 @@ def _settle(kernel: Kernel, choice: Choice) -> Expression:
     timed = list(filter(kernel.follows_time, choice.conditions))
     if not all(_holds_when_steady(kernel, condition) for condition in timed):
         return choice.outside
-    return choose([each for each in choice.conditions if each not in timed], choice.inside, choice.outside)
+    untimed = [condition for condition in choice.conditions if condition not in timed]
+    return choose(untimed, choice.inside, choice.outside)
 
 
 def _patch(kernel: Kernel, body: Expression) -> Expression:
@@ -140,7 +174,8 @@ def _patch(kernel: Kernel, body: Expression) -> Expression:
     if not isinstance(body, Choice):
         return body
     timed = list(filter(kernel.follows_time, body.conditions))
-    is_taken = all(_holds_when_steady(kernel, condition) for condition in timed)
-    inside = _patch(kernel, body.inside) if is_taken else body.inside
-    outside = body.outside if timed and is_taken else _patch(kernel, body.outside)
+    steady_may_go_inside = all(_holds_when_steady(kernel, condition) for condition in timed)
+    steady_may_go_outside = not timed or not steady_may_go_inside
+    inside = _patch(kernel, body.inside) if steady_may_go_inside else body.inside
+    outside = _patch(kernel, body.outside) if steady_may_go_outside else body.outside
     return Choice(body.conditions, inside, outside, body.dtype)
