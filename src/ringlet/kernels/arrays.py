@@ -14,7 +14,7 @@ from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Expression, Operand, Tensor, choose, literal, lookup
 from ringlet.kernels.index import Index, as_index, flatten, unflatten, within
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, slope
 from ringlet.kernels.tables import as_formula
 
 Item = TypeVar("Item")
@@ -178,12 +178,12 @@ def index_reader(indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Ind
     table = indices.value
     if table is not None and table.size == 1 and (table.dtype == object or isinstance(size, Length)):
         only = table.flat[0] if table.dtype == object else int(table.flat[0])
-        position = only + size if only < 0 else only
+        position = only + size if is_less_assuming_long(only, 0) else only
         if not (assume_nonnegative(position) and assume_nonnegative(size - 1 - position)):
             raise RingletError(f"the index {only} is outside an axis of size {size}")
         return lambda _: as_index(position)
-    if table is not None and table.size and not slope(size):
-        if table.min() < -size or table.max() >= size:
+    if table is not None and table.size and table.dtype != object and not slope(size):
+        if table.min() < -fixed(size) or table.max() >= fixed(size):
             raise RingletError(f"an index is outside an axis of size {size}")
         if formula := as_formula(table.astype(np.int64) % fixed(size)):
             return formula

@@ -22,7 +22,7 @@ _LONGEST_EARLY = 1 << 16
 
 
 class Signal:
-    """The signal whose length is unknown. `minimum` rises whenever a decision holds only for longer signals."""
+    """The signal whose length is unknown. Only this module's functions that say so raise its `minimum`."""
 
     def __init__(self, follows_short_signals: bool = False) -> None:
         self.minimum = 1
@@ -35,7 +35,8 @@ class Length:
 
     For the shortest signals `early[T]` is added, which is how `max(T, 256)` is held.
 
-    Ordering comparisons answer for long signals and raise the signal's minimum to where the answer starts to hold.
+    An ordering comparison assumes nothing: it answers only if the answer is the same for every signal that is accepted
+    so far. `is_less_assuming_long` answers for long signals, and rules out the others.
     """
 
     __slots__ = ("early", "gain", "signal", "values")
@@ -128,11 +129,11 @@ class Length:
         return -self + other
 
     def __ge__(self, other: Size) -> bool:
-        if assume_nonnegative(self - other):
+        if is_nonnegative(self - other):
             return True
-        if assume_nonnegative(other - self - 1):
+        if is_nonnegative(other - self - 1):
             return False
-        raise RingletError("it takes a decision that depends on the exact length of the signal")
+        raise ValueError(f"whether {self} >= {other} depends on T; use `is_less_assuming_long` or `is_nonnegative`")
 
     def __gt__(self, other: Size) -> bool:
         return self >= other + 1
@@ -236,6 +237,7 @@ def larger_for_any_length(first: Size, second: Size) -> Size:
 
 
 def larger(first: Size, second: Size) -> Size:
+    """The larger for long signals. Those so short that the other one wins are no longer accepted."""
     difference = first - second
     if assume_nonnegative(difference):
         return first
@@ -247,6 +249,7 @@ def larger(first: Size, second: Size) -> Size:
 
 
 def smaller(first: Size, second: Size) -> Size:
+    """Assumes a long signal, as `larger` does."""
     return -larger(-first, -second)
 
 

@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.kernels.length import Length, Size, assume_nonnegative, larger, larger_for_any_length
+from ringlet.kernels.length import (
+    Length,
+    Size,
+    assume_nonnegative,
+    is_less_assuming_long,
+    larger,
+    larger_for_any_length,
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,8 @@ _PROPORTIONAL: dict[str, Callable[[Any, Any], Size]] = {
 }
 _LOGICAL: dict[str, Callable[[Any, Any], bool]] = {
     "equal": _is_equal,
-    "less": lambda left, right: left < right,
-    "less_equal": lambda left, right: left <= right,
+    "less": is_less_assuming_long,
+    "less_equal": lambda left, right: not is_less_assuming_long(right, left),
     "and": lambda left, right: bool(left and right),
     "or": lambda left, right: bool(left or right),
 }

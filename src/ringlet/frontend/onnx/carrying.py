@@ -144,7 +144,9 @@ def _slice(passage: _Passage) -> int:
     axes, steps = node.setting("axes", 3, list(range(len(starts)))), node.setting("steps", 4, [1] * len(starts))
     for along, start, stop, step in zip(axes, starts, stops, steps):
         if normal_axis(along, node[0].rank) == axis:
-            passage.require(min(start, stop) >= 0 and step == 1, "along that axis it can only count from the start")
+            passage.require(
+                min(fixed(start), fixed(stop)) >= 0 and step == 1, "along that axis it can only count from the start"
+            )
             passage.count = arrays.elementwise(
                 node.builder, lambda count: apply("maximum", apply("minimum", count, stop) - start, 0), passage.count
             )
