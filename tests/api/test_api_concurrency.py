@@ -4,7 +4,6 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from api.stream_cases import CAUSAL, STATEFUL, dense_model
 from networks import assert_same_bits, noise, streamed
@@ -31,27 +30,21 @@ def test_threads_may_run_one_program():
             assert_same_bits(result, program.run(each))
 
 
-@pytest.fixture
-def interrupted(monkeypatch):
-    """Calls a function on another thread in the middle of a push: once it has measured, and makes its results."""
+def interrupted(stream, inputs, call):
+    """Calls a function on another thread in the middle of a push, while that converts its input."""
+    outcomes = []
 
-    def push(stream, inputs, call):
-        empty, outcomes = np.empty, []
-
-        def interrupt(*arguments):
-            monkeypatch.undo()
+    class Interrupting:
+        def __array__(self, *_, **__):
             with ThreadPoolExecutor(1) as pool:
                 outcomes.append(pool.submit(call).exception())
-            return empty(*arguments)
+            return inputs["x"]
 
-        monkeypatch.setattr(np, "empty", interrupt)
-        return stream.push(inputs), *outcomes
-
-    return push
+    return stream.push(Interrupting()), *outcomes
 
 
 @pytest.mark.parametrize("method", ["step", "flush", "reset", "save"])
-def test_a_second_thread_is_refused_and_changes_nothing(interrupted, method):
+def test_a_second_thread_is_refused_and_changes_nothing(method):
     stream, inputs = CAUSAL.program.stream(), CAUSAL.inputs(960)
     result, failure = interrupted(stream, inputs, getattr(stream, method))
     assert isinstance(failure, RingletError)
@@ -59,7 +52,7 @@ def test_a_second_thread_is_refused_and_changes_nothing(interrupted, method):
     assert_same_bits(result, CAUSAL.whole(inputs))
 
 
-def test_closing_during_a_push_lets_it_finish(interrupted):
+def test_closing_during_a_push_lets_it_finish():
     stream, inputs = CAUSAL.program.stream(), CAUSAL.inputs(960)
     result, failure = interrupted(stream, inputs, stream.close)
     assert failure is None

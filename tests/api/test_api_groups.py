@@ -1,11 +1,12 @@
 """Streams that step together give the very bits that they give alone."""
 
 import functools
+import os
 import threading
 
 import numpy as np
 import pytest
-from api.stream_cases import CASES, STATEFUL
+from api.stream_cases import CASES, CAUSAL, STATEFUL
 from networks import Network, assert_close, assert_same_bits, noise, reference
 
 import ringlet
@@ -130,8 +131,71 @@ def test_a_saved_program_keeps_its_group(tmp_path):
     assert_groups_equal_solos(ringlet.load(tmp_path / "program"), 5, rounds=20)
 
 
-def test_groups_must_be_asked_for_and_stay_on_the_processor():
-    with pytest.raises(ringlet.RingletError, match="compile it with `group`"):
-        STATEFUL.program.step([STATEFUL.program.stream()])
+def test_streams_of_a_program_without_a_group_step_one_by_one():
+    assert_groups_equal_solos(STATEFUL.program, 3, rounds=8)
+
+
+def assert_pushes_equal_solos(case, program, count, most_frames, rounds=12):
+    """Each input of each stream gets a chunk of its own length, so some run far ahead and some get nothing."""
+    random = np.random.default_rng(1)
+    together, alone = ([program.stream() for _ in range(count)] for _ in range(2))
+    for turn in range(rounds):
+        chosen = random.permutation(count)[: random.integers(count + 1)]
+        chunks = [
+            case.controls
+            | {name: case.inputs(random.integers(most_frames), seed=turn + each)[name] for name in case.shapes}
+            for each in chosen
+        ]
+        results = program.push((together[each] for each in chosen), iter(chunks))
+        for each, chunk, result in zip(chosen, chunks, results, strict=True):
+            assert_same_bits(result, alone[each].push(chunk))
+    assert [stream.save() for stream in together] == [stream.save() for stream in alone]
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+@pytest.mark.parametrize("hops", [2, 70])
+def test_ragged_pushes(case, hops):
+    hop = case.program.stream().inputs[next(iter(case.time))].shape[-1]
+    assert_pushes_equal_solos(case, grouped(case), 17, hops * hop)
+
+
+@pytest.mark.parametrize("group", [1, 7])
+def test_a_program_with_threads_shares_the_streams_between_them(group):
+    program = STATEFUL.compile(group=group, threads=3)
+    stream, before = program.stream(), len(os.listdir("/proc/self/task"))
+    program.step([])
+    assert len(os.listdir("/proc/self/task")) >= before + 2
+    stream.close()
+    assert_pushes_equal_solos(STATEFUL, program, 40, 9, rounds=30)
+
+
+def test_if_one_chunk_is_wrong_no_stream_moves():
+    program, good = grouped(STATEFUL), STATEFUL.inputs(5)
+    streams = [program.stream() for _ in range(3)]
+    before = [stream.save() for stream in streams]
+    wrong = {
+        "no input 'z'": {"z": noise(1)},
+        "must have the shape": noise(1, 2, 4),
+        "not int16": np.ones((1, 1, 4), np.int16),
+        "never set": noise(1, 1, 4),
+        "not enough memory": good | {"x": np.broadcast_to(np.float32(0), (1, 1, 1 << 44))},
+    }
+    for message, chunk in wrong.items():
+        with pytest.raises(ringlet.RingletError, match=f"^stream 2: .*{message}"):
+            program.push(streams, [good, good, chunk])
+    for chunks, message in (([good], "3 streams and 1 chunks"), (good, "a list"), (None, "a list")):
+        with pytest.raises(ringlet.RingletError, match=message):
+            program.push(streams, chunks)
+    assert [stream.save() for stream in streams] == before
+    assert program.push([], []) == []
+
+
+def test_the_rows_of_one_array_are_chunks():
+    program, signals = grouped(CAUSAL), noise(5, 1, 1, 1000)
+    for signal, result in zip(signals, program.push([program.stream() for _ in signals], signals), strict=True):
+        assert_same_bits(result, program.stream().push({"x": signal}))
+
+
+def test_groups_stay_on_the_processor():
     with pytest.raises(ringlet.RingletError, match="only on the CPU"):
         STATEFUL.compile(group=4, devices=["opencl"])

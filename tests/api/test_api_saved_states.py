@@ -114,7 +114,7 @@ def test_the_longest_signal_is_enforced():
         (lambda saved: "text", "not str"),
         (lambda saved: b"", "not a saved stream"),
         (lambda saved: REFLECTED.program.stream().save(), "another program"),
-        (lambda saved: edited(saved, VERSION, "<I", 2), "newer"),
+        (lambda saved: edited(saved, VERSION, "<I", 99), "newer"),
         *(
             (lambda saved, edit=edit: edited(saved, edit[0], "<q", edit[1]), "damaged")
             for edit in [

@@ -11,7 +11,7 @@
 #include "host.h"
 
 enum { ALLOCATED = 2, CALLED_THE_SYSTEM = 4, FAILED = 8, COUNTERS_ARE_BLIND = 16 };
-enum { MOST_HOPS = 100, GROUP_STREAMS = 7 };
+enum { MOST_HOPS = 100, GROUP_STREAMS = 7, HOPS_AHEAD = 9 };
 
 static volatile int allocations, system_calls;
 
@@ -72,11 +72,34 @@ static int use_stream(host *self, char *saved, size_t size) {
 }
 
 static int use_group(host *self, ringlet_group *group, ringlet_context **streams) {
+    ringlet_tensor views[MOST_ARGUMENTS], *located[MOST_ARGUMENTS];
+    for (int index = 0; index < MOST_ARGUMENTS; index++) located[index] = &views[index];
     int failed = 0;
-    for (int number = 0; number < GROUP_STREAMS; number++)
-        failed |= ringlet_locate(streams[number], self->arguments, &error);
+    for (int number = 0; number < GROUP_STREAMS; number++) failed |= ringlet_locate(streams[number], located, &error);
     for (int step = 0; step < 20; step++) failed |= ringlet_execute_group(group, streams, GROUP_STREAMS, &error);
+    ringlet_tensor *const *arguments[GROUP_STREAMS];
+    ringlet_tensor *inputs[MOST_ARGUMENTS] = {0};
+    EACH_ARGUMENT (self, index, RINGLET_INPUT) inputs[index] = &self->tensors[index];
+    for (int number = 0; number < GROUP_STREAMS; number++) arguments[number] = inputs;
+    for (int64_t halves = 1; halves < 2 * MOST_HOPS; halves *= 3) {
+        set_frames(self, RINGLET_INPUT, halves, 2);
+        failed |= ringlet_push_group(group, streams, arguments, GROUP_STREAMS, &error);
+    }
     return failed;
+}
+
+/* The first input runs as far ahead as the options allow and no further. */
+static int run_ahead(host *self, ringlet_context *stream) {
+    ringlet_tensor *first[MOST_ARGUMENTS] = {self->arguments[0]};
+    ringlet_tensor *second[MOST_ARGUMENTS] = {NULL, self->arguments[1]};
+    set_frames(self, RINGLET_INPUT, HOPS_AHEAD, 2);
+    int failed = 0;
+    for (int round = 0; round < 3; round++) {
+        failed |= ringlet_push(stream, first, &error) || ringlet_push(stream, first, &error);
+        failed |= ringlet_push(stream, first, &error) != RINGLET_BAD_ARGUMENT;
+        failed |= ringlet_push(stream, second, &error) || ringlet_push(stream, second, &error);
+    }
+    return failed || ringlet_flush(stream, (ringlet_tensor *[MOST_ARGUMENTS]){0}, &error);
 }
 
 int main(int count, char **words) {
@@ -91,6 +114,11 @@ int main(int count, char **words) {
     CHECK(group || strcmp(words[2], "group"));
     for (int number = 0; group && number < GROUP_STREAMS; number++)
         streams[number] = ringlet_streaming_context(self.program, NULL, NULL, 0, &error);
+    ringlet_options options = {.size = sizeof options, .hops_ahead = HOPS_AHEAD};
+    ringlet_context *ahead = strcmp(words[2], "ahead")
+                                 ? NULL
+                                 : ringlet_make_context(self.program, NULL, RINGLET_STREAMING, &options, &error);
+    CHECK(ahead || strcmp(words[2], "ahead"));
     allocations = 0;
     ringlet_destroy(ringlet_streaming_context(self.program, NULL, NULL, 0, &error));
     int sees_the_library = allocations;
@@ -98,6 +126,7 @@ int main(int count, char **words) {
     allocations = 0;
     int failed = is_plain ? (int)ringlet_execute(self.context, self.arguments, &error)
                  : group  ? use_group(&self, group, streams)
+                 : ahead  ? run_ahead(&self, ahead)
                           : use_stream(&self, saved, size);
     int status = (allocations ? ALLOCATED : 0) | (system_calls ? CALLED_THE_SYSTEM : 0) | (failed ? FAILED : 0);
     getppid();

@@ -1,4 +1,4 @@
-/* Streams that step in a group equal twins that step alone, and wrong calls change nothing. */
+/* Streams that move in a group equal twins that move alone, and wrong calls change nothing. */
 #include "host.h"
 
 enum { STREAMS = 9, ROUNDS = 30 };
@@ -9,6 +9,41 @@ static void feed(host *self, float value) {
     MUST(ringlet_locate(self->context, located, &error));
     EACH_ARGUMENT (self, index, RINGLET_INPUT) fill(&views[index], value);
     EACH_ARGUMENT (self, index, RINGLET_CONTROL) fill(&views[index], value / 2);
+}
+
+/* Each stream gets a chunk of its own length. If one output has too little room, no stream moves. */
+static void push_ragged(const host *first, ringlet_group *group, ringlet_context **together, ringlet_context **alone) {
+    host members[STREAMS];
+    ringlet_tensor *const *arguments[STREAMS];
+    for (int number = 0; number < STREAMS; number++) {
+        host *member = &members[number];
+        *member = (host){.signature = first->signature};
+        for (int index = 0; index < first->signature->argument_count; index++) {
+            const ringlet_argument *argument = &first->signature->arguments[index];
+            member->tensors[index] = allocate(argument, argument->role == RINGLET_INPUT ? 3 * number : 2 * STREAMS);
+            member->arguments[index] = &member->tensors[index];
+            fill(&member->tensors[index], (float)number / 8);
+        }
+        arguments[number] = member->arguments;
+    }
+    int last = first->signature->argument_count - 1;
+    ringlet_tensor *cramped = &members[STREAMS - 1].tensors[last];
+    cramped->shape[0] = 1;
+    CHECK(ringlet_push_group(group, together, arguments, STREAMS, &error) == RINGLET_BAD_ARGUMENT);
+    CHECK(strstr(error.message, "stream 8") && ringlet_push_group(group, together, NULL, STREAMS, NULL));
+    cramped->shape[0] = 2 * STREAMS;
+    MUST(ringlet_push_group(group, together, arguments, STREAMS, &error));
+    for (int number = 0; number < STREAMS; number++) {
+        host *member = &members[number];
+        ringlet_tensor *grouped = &member->tensors[last];
+        ringlet_tensor single = allocate(&first->signature->arguments[last], 2 * STREAMS);
+        member->arguments[last] = &single;
+        MUST(ringlet_push(alone[number], member->arguments, &error));
+        CHECK(single.shape[0] == grouped->shape[0] &&
+              !memcmp(single.data, grouped->data, ringlet_dense_bytes(&single)));
+        free(single.data);
+        close_host(member);
+    }
 }
 
 int main(int count, char **words) {
@@ -40,6 +75,7 @@ int main(int count, char **words) {
         CHECK(strstr(error.message, "stream 1"));
     }
     CHECK(ringlet_execute_group(NULL, together, 1, NULL) && ringlet_execute_group(group, NULL, 1, NULL));
+    for (int round = 0; round < 3; round++) push_ragged(&first, group, together, alone);
     size_t size = ringlet_saved_size(first.context);
     char *saved = malloc(2 * size);
     for (int number = 0; number < STREAMS; number++) {

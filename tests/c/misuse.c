@@ -12,7 +12,7 @@ static void misuse_handles(ringlet_program *program) {
     NO_HANDLE(ringlet_plain_context(NULL, NULL, &error), "NULL");
     NO_HANDLE(ringlet_plain_context(program, "other", &error), "no function 'other'");
     NO_HANDLE(ringlet_streaming_context(program, NULL, NULL, 1, &error), "NULL");
-    NO_HANDLE(ringlet_streaming_context(program, NULL, &(ringlet_initial_state){.name = "x"}, 1, &error), "no state");
+    NO_HANDLE(ringlet_streaming_context(program, NULL, &(ringlet_initial_state){.name = "y"}, 1, &error), "no state");
     NO_HANDLE(ringlet_streaming_context(program, NULL, &(ringlet_initial_state){.name = "h"}, 1, &error), "float32");
     BAD_ARGUMENT(ringlet_execute(NULL, NULL, &error), "NULL");
     CHECK(ringlet_reset(NULL, NULL) == RINGLET_BAD_ARGUMENT && !ringlet_saved_size(NULL));

@@ -80,7 +80,9 @@ def test_states_can_be_set_at_every_phase_of_the_rings():
         assert_close(joined(STATEFUL, [outputs]), expected)
 
 
-@pytest.mark.parametrize(("name", "kind"), [("stateful", "plain"), *((name, "streaming") for name in CASES)])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("stateful", "plain"), ("two_rates", "ahead"), *((name, "streaming") for name in CASES)]
+)
 def test_running_never_allocates_or_calls_the_system(name, kind):
     run(executable("counters.c"), program_file(CASES[name]), kind)
 

@@ -11,7 +11,7 @@ from ringlet.errors import RingletError
 from ringlet.native import targets, toolchain
 from ringlet.runtime import library
 
-LAYERS = ["", "core", "system", "pool", "hosted"]  # each may use those before it; the first is the public headers
+LAYERS = ["", "core", "system", "pool", "hosted", "python"]  # each may use those before it; first, the public headers
 STANDARD_HEADERS = {"stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h", "stdlib.h", "string.h"}
 COMPILER_HEADERS = {"cpuid.h"}
 FREESTANDING = ["-std=c99", "-pedantic", "-ffreestanding", "-nostdlib", "-fno-stack-protector", "-O1", "-g0"]

@@ -2,9 +2,12 @@
 
 import struct
 import zlib
+from pathlib import Path
 
 from api.stream_cases import TWO_RATES, mutations
+from stress.test_stress_released_files import needs_x86
 
+import ringlet
 from ringlet import RingletError
 from ringlet.sparsr.image import Image
 
@@ -29,18 +32,22 @@ def test_a_kernel_image_is_refused_or_read_whole(tmp_path):
     assert 100 < len(accepted) < 1000
 
 
-def test_frames_that_ran_ahead_are_refused_or_can_be_pushed_on_from():
-    stream, inputs, accepted = TWO_RATES.program.stream(), TWO_RATES.inputs(9), 0
-    stream.push({"slow": inputs["slow"]})
-    saved = stream.save()
+@needs_x86
+def test_wrapped_frames_that_ran_ahead_are_refused_or_can_be_pushed_on_from():
+    folder = Path(__file__).parent / "released" / "format1"
+    stream, saved = (
+        ringlet.load(folder / "program.ringlet")["two_rates"].stream(),
+        (folder / "two_rates.state").read_bytes(),
+    )
+    rest, accepted = TWO_RATES.inputs(19)["fast"][..., 20:], 0
     for data in (sealed(each, 8) for each in mutations(saved, 2000)):
         stream.restore(saved)
+        before = stream.save()
         try:
             stream.restore(data)
         except RingletError:
-            assert stream.save() == saved
+            assert stream.save() == before
             continue
-        assert stream.save() == data
-        assert stream.push({"fast": inputs["fast"]})["y"].shape[2] + stream.flush()["y"].shape[2] == 9
+        assert stream.push({"fast": rest})["y"].shape[2] + stream.flush()["y"].shape[2] == 14
         accepted += 1
     assert 20 < accepted < 1000

@@ -19,7 +19,7 @@ from ringlet.errors import RingletError
 from ringlet.native import targets
 from ringlet.options import checked_options
 from ringlet.runtime.binary import Binary
-from ringlet.runtime.group import step_together
+from ringlet.runtime.group import push_together, step_together
 from ringlet.runtime.stream import Stream
 
 
@@ -49,12 +49,16 @@ class Program:
         return self._only().run(inputs)
 
     def stream(self, initial_states: Mapping[str, Any] | None = None) -> Stream:
-        """A new stream. States that are not given start as zeros."""
+        """A new stream. States that are not given start as zeros, as do windows, named by their inputs."""
         return Stream(*self._only().streaming(), initial_states)
 
     def step(self, streams: Iterable[Stream]) -> None:
         """What `step` on each of these streams does, with the weights read once for as many as `group` says."""
         step_together(*self._only().streaming(), streams)
+
+    def push(self, streams: Iterable[Stream], chunks: Iterable[Any]) -> list[dict[str, np.ndarray]]:
+        """What `push` of one chunk to each of these streams gives. Those that are ready step together."""
+        return push_together(*self._only().streaming(), streams, chunks)
 
     @property
     def latency(self) -> int:

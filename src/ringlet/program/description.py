@@ -56,7 +56,7 @@ def _state_buffer(entry: StreamEntry, step: Step, code: Code, name: str) -> str:
     return c_list([*place, TYPE_NUMBERS[own.dtype], state.rank, *sizes])
 
 
-def _procedure(code: Code, steps: int = 1, **buffers: str) -> str:
+def _procedure(code: Code, steps: int = 1, **fields: str) -> str:
     sizes = {
         "input_bytes": code.memory.input_bytes,
         "persistent_bytes": code.memory.lasting_bytes,
@@ -66,7 +66,8 @@ def _procedure(code: Code, steps: int = 1, **buffers: str) -> str:
         "run": code.name if code.runs_on_cpu else "NULL",
         "graph": f"&{code.name}_graph" if code.has_graph else "NULL",
     }
-    return c_fields(**running, tasks=f"{code.name}_tasks", task_count=len(code.tasks), steps=steps, **sizes, **buffers)
+    tasks = {"tasks": f"{code.name}_tasks", "task_count": len(code.tasks)}
+    return c_fields(**running | fields, **tasks, steps=steps, **sizes)
 
 
 def _plain_procedure(entry: PlainEntry, code: Code) -> str:
@@ -107,10 +108,15 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
     )
 
 
-def _group_fields(entry: StreamEntry, code: Code) -> dict[str, object]:
+def _group_fields(entry: StreamEntry, code: Code | None) -> dict[str, object]:
+    """The graph says only how many threads may share a group's streams between them."""
+    graph = f"&(const ringlet_graph){c_fields(threads=entry.options.execution.threads)}"
+    if code is None:
+        return {"group": c_fields(graph=graph)}
     # A tile costs the same however few of its places are taken, which at best is a quarter of stepping as many alone.
     smallest = max(2, code.widest_members // 4)
-    return {"group": _procedure(code), "group_size": entry.options.execution.group, "smallest_group": smallest}
+    size = entry.options.execution.group
+    return {"group": _procedure(code, graph=graph), "group_size": size, "smallest_group": smallest}
 
 
 def _stream_fields(entry: StreamEntry, codes: Mapping[str, Code]) -> dict[str, object]:
@@ -133,7 +139,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, Code]) -> dict[str, o
             for (name, code), step in zip(codes.items(), entry.steps)
             if name != "group"
         },
-        **(_group_fields(entry, codes["group"]) if "group" in codes else {}),
+        **_group_fields(entry, codes.get("group")),
         "hop": plan.hop,
         "minimum_length": entry.minimum_length,
         "warm_up_steps": plan.warm_up,

@@ -1,63 +1,54 @@
-"""Saves the frames that Python holds for inputs that have run ahead of the others.
-
-They are wrapped around the runtime's own bytes, so that neither part can be lost unnoticed; see docs/formats.md.
-"""
+"""Reads the wrapper in which the first release saved inputs that had run ahead; see docs/formats.md."""
 
 from __future__ import annotations
 
+import io
 import math
+import struct
 import zlib
-from collections.abc import Mapping
-
-import numpy as np
+from collections.abc import Iterable
 
 from ringlet.errors import RingletError
 from ringlet.runtime.tensors import Argument
 
 _MARK = b"RLAHEAD1"
-Inputs = Mapping[str, tuple[int, Argument]]
+_VERSION, _CHECKSUM, _CHECKED, _COUNTS = 8, 12, 16, 80  # offsets in a saved stream
+_AHEAD_VERSION = 2
 
 
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
+def _refusal() -> RingletError:
+    return RingletError("the saved stream is cut short, damaged or from another program; pass all that `save` gave")
 
 
-def _count(number: int) -> bytes:
-    return number.to_bytes(8, "little")
-
-
-def pack_ahead(inputs: Inputs, own: bytes, ahead: Mapping[str, np.ndarray]) -> bytes:
-    """`own` is what the runtime saved."""
-    if not ahead:
-        return own
-    data = _count(len(own)) + own
-    for name, (_, argument) in inputs.items():
-        frames = ahead[name].shape[argument.time_axis or 0] if name in ahead else 0
-        data += _count(frames) + (ahead[name].tobytes() if frames else b"")
-    return _MARK + _checksum(data) + data
-
-
-def unpack_ahead(inputs: Inputs, saved: bytes) -> tuple[bytes, dict[str, np.ndarray]]:
-    """The runtime's part, and the frames."""
+def unwrapped(saved: bytes, inputs: Iterable[tuple[int, Argument]]) -> bytes:
+    """The same stream in the runtime's own format. `inputs` are the streamed ones, each with its position."""
     if not saved.startswith(_MARK):
-        return saved, {}
-    refusal = RingletError("the saved stream is cut short, damaged or from another program; pass all that `save` gave")
-    position = len(_MARK)
+        return saved
+    reader = io.BytesIO(saved)
 
     def take(size: int) -> bytes:
-        nonlocal position
-        if (position := position + size) > len(saved):
-            raise refusal
-        return saved[position - size : position]
+        if size > len(saved) - reader.tell():
+            raise _refusal()
+        return reader.read(size)
 
-    if take(4) != _checksum(saved[position:]):
-        raise refusal
-    own, ahead = take(int.from_bytes(take(8), "little")), {}
-    for name, (_, argument) in inputs.items():
-        shape, frames = list(argument.shape), int.from_bytes(take(8), "little")
-        shape[argument.time_axis or 0] = frames
-        if data := take(math.prod(shape) * argument.dtype.itemsize):
-            ahead[name] = np.frombuffer(data, argument.dtype).reshape(shape)
-    if position < len(saved):
-        raise refusal
-    return own, ahead
+    def take_number(size: int) -> int:
+        return int.from_bytes(take(size), "little")
+
+    take(len(_MARK))
+    if take_number(4) != zlib.crc32(saved[reader.tell() :]):
+        raise _refusal()
+    stream = bytearray(take(take_number(8)))
+    try:
+        if struct.unpack_from("<I", stream, _CHECKSUM)[0] != zlib.crc32(stream[_CHECKED:]):
+            raise _refusal()
+        for index, argument in inputs:
+            frames = take_number(8)
+            (waiting,) = struct.unpack_from("<q", stream, _COUNTS + 8 * index)
+            struct.pack_into("<q", stream, _COUNTS + 8 * index, waiting + frames)
+            stream += take(math.prod(argument.with_frames(frames)) * argument.dtype.itemsize)
+    except struct.error:
+        raise _refusal() from None
+    if reader.tell() < len(saved):
+        raise _refusal()
+    struct.pack_into("<II", stream, _VERSION, _AHEAD_VERSION, zlib.crc32(stream[_CHECKED:]))
+    return bytes(stream)

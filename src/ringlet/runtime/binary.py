@@ -94,11 +94,9 @@ class Context:
             describe(ffi, state.value, array)
         options = ffi.new("ringlet_options *", (ffi.sizeof("ringlet_options"), initial, len(names)))
         self.report = binary.report["functions"][signature.function][signature.kind.name]
-        raised = self._raised = list[BaseException]()
+        options.hops_ahead = lib.RINGLET_ANY_HOPS_AHEAD
         if self.report["threads"] > 1 or self.report["devices"] != ["cpu"]:
-            # Python runs its signal handlers on the way into any function, so this is all that Ctrl-C needs.
-            self._poll = ffi.callback("int(void *)", lambda _: 0, 1, lambda _, failure, __: raised.append(failure))
-            options.should_stop = self._poll
+            options.should_stop = library.signal_check()
         if (traced := TRACED.get()) is not None:
             options.trace_events = _TRACE_EVENTS
         handle = lib.ringlet_make_context(binary.handle, name, signature.kind, options, self.error)
@@ -111,7 +109,7 @@ class Context:
 
     def check(self, status: int) -> None:
         if status:
-            raise self._raised.pop() if self._raised else library.error_from(self.error)
+            raise library.error_from(self.error)
 
     def profile(self, count: int) -> list[int]:
         """The nanoseconds that each task takes in one run. A plain context's last arguments must still exist."""

@@ -16,6 +16,8 @@ from ringlet.errors import RingletError
 from ringlet.native import targets, toolchain
 from ringlet.native.targets import Target
 
+_interruptions: list[BaseException] = []  # that signal handlers raised during a run; only the main thread has any
+
 
 @functools.cache
 def sources() -> dict[str, str]:
@@ -32,7 +34,7 @@ def library_path(target: Target) -> Path:
 def _declarations() -> str:
     """The headers less what only a C compiler understands."""
     text = re.sub(r"#ifdef __cplusplus.*?#endif", "", sources()["ringlet.h"] + sources()["tools.h"], flags=re.DOTALL)
-    return re.sub(r"^#(?!define \w+ \d).*", "", text, flags=re.MULTILINE)
+    return re.sub(r"^#(?!define \w+ -?\d).*", "", text, flags=re.MULTILINE)
 
 
 def _parsed_declarations() -> bytes:
@@ -63,5 +65,21 @@ def load() -> tuple[Any, Any]:
         ) from None
 
 
-def error_from(error: Any) -> RingletError:
-    return RingletError(load()[0].string(error.message).decode(errors="replace"))
+@functools.cache
+def signal_check() -> Any:
+    """A `should_stop` for Ctrl-C. It needs no body, since Python runs signal handlers on the way into any function."""
+
+    def note(_: object, raised: BaseException, __: object) -> None:
+        _interruptions.append(raised)
+
+    return load()[0].callback("int(void *)", lambda _: 0, error=1, onerror=note)
+
+
+def error_of(status: int, message: bytes) -> BaseException:
+    if status == load()[1].RINGLET_STOPPED and _interruptions:
+        return _interruptions.pop()
+    return RingletError(message.decode(errors="replace"))
+
+
+def error_from(error: Any) -> BaseException:
+    return error_of(error.status, load()[0].string(error.message))

@@ -11,6 +11,8 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.runtime.types import DTYPES, TYPE_NUMBERS, Role
 
+_MAX_RANK = 12  # as in ringlet.h
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -22,6 +24,10 @@ class Argument:
     shape: tuple[int, ...]
     time_axis: int | None
     varying_axis: int | None = None  # along which the shape gives only the most that there can be
+
+    def with_frames(self, frames: int) -> tuple[int, ...]:
+        """The shape for so many frames along the time axis."""
+        return tuple(frames if axis == self.time_axis else size for axis, size in enumerate(self.shape))
 
 
 def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
@@ -70,10 +76,14 @@ def require_names(given: Mapping[str, Any], needed: Sequence[str]) -> None:
         raise RingletError(f"these inputs are missing: {', '.join(map(repr, missing))}; pass an array for each")
 
 
+def check_rank(array: np.ndarray) -> None:
+    if array.ndim > _MAX_RANK:
+        raise RingletError(f"an array has {array.ndim} axes; the limit is {_MAX_RANK}")
+
+
 def describe(ffi: Any, tensor: Any, array: np.ndarray) -> None:
     """The array must outlive the call that the tensor is passed to."""
-    if array.ndim > len(tensor.shape):
-        raise RingletError(f"an array has {array.ndim} axes; the limit is {len(tensor.shape)}")
+    check_rank(array)
     tensor.data = ffi.from_buffer(array) if array.flags.c_contiguous else ffi.cast("void *", array.ctypes.data)
     tensor.type, tensor.rank, tensor.shape, tensor.strides = (
         TYPE_NUMBERS[array.dtype],

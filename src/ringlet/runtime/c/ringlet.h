@@ -17,6 +17,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define RINGLET_MAX_RANK 12
+#define RINGLET_ANY_HOPS_AHEAD -1
 
 typedef enum ringlet_status {
     RINGLET_OK = 0,
@@ -97,6 +98,8 @@ typedef struct ringlet_signature {
     int64_t min_length;
 } ringlet_signature;
 
+/* The name may also be that of a per-call stream's input. The value is then the frames that precede the signal, of any
+ * number, with which its window starts. */
 typedef struct ringlet_initial_state {
     const char *name;
     ringlet_tensor value;
@@ -120,6 +123,9 @@ typedef struct ringlet_options {
     /* Asked about every 50 ms during a run on threads or devices, on the calling thread. Not 0 ends the run. */
     int (*should_stop)(void *stop_argument);
     void *stop_argument;
+    /* How far one input of a stream may run ahead of the others; 0 means 1. With RINGLET_ANY_HOPS_AHEAD, a call that
+     * needs more room allocates it. */
+    int64_t hops_ahead;
 } ringlet_options;
 
 typedef struct ringlet_program ringlet_program;
@@ -169,7 +175,7 @@ ringlet_status ringlet_locate(ringlet_context *context, ringlet_tensor *const *a
 
 /* Feeds any number of frames, with any strides, and sets the controls that are given. Each output gives its room along
  * the time axis and comes back with the frames written; a NULL output is dropped. Inputs may run ahead of each other
- * by up to one hop. */
+ * by up to one hop, or by `hops_ahead`. */
 ringlet_status ringlet_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
 /* Ends the signal and writes the remaining outputs. */
 ringlet_status ringlet_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
@@ -179,14 +185,19 @@ ringlet_status ringlet_measure_flush(ringlet_context *context, ringlet_tensor *c
 /* Back to the start, with the initial states. Controls keep their values. */
 ringlet_status ringlet_reset(ringlet_context *context, ringlet_error *error);
 
-/* A group is the scratch memory for stepping streams together, which needs a function compiled with `group`. It serves
- * one thread at a time. ringlet_execute_group runs one step of each of any number of that function's streams, with the
- * result that ringlet_execute would give; ringlet_locate then finds it. If a stream may not step, none does. After
- * RINGLET_BAD_DATA all have stepped, and only those at fault have failed. The message names the first by its position.
- */
+/* A group has the scratch memory and the threads for moving any number of one function's streams in one call. If the
+ * function was compiled with `group`, their steps are taken together where that is faster. A group serves one thread at
+ * a time.
+ *
+ * ringlet_execute_group does what ringlet_execute does to each stream; ringlet_locate then finds the results.
+ * ringlet_push_group does what ringlet_push does to each, with `arguments[n]` for `streams[n]`. If a call is refused
+ * for one stream, none moves. After RINGLET_BAD_DATA all have moved, and only those at fault have failed. The message
+ * names the first by its position. */
 ringlet_group *ringlet_make_group(ringlet_program *program, const char *function, ringlet_error *error);
 ringlet_status ringlet_execute_group(ringlet_group *group, ringlet_context *const *streams, size_t count,
                                      ringlet_error *error);
+ringlet_status ringlet_push_group(ringlet_group *group, ringlet_context *const *streams,
+                                  ringlet_tensor *const *const *arguments, size_t count, ringlet_error *error);
 void ringlet_destroy_group(ringlet_group *group);
 
 /* Copy one of the model's states from or to a dense array of the caller's. */
@@ -195,7 +206,8 @@ ringlet_status ringlet_get_state(ringlet_context *context, const char *name, con
 ringlet_status ringlet_set_state(ringlet_context *context, const char *name, const ringlet_tensor *value,
                                  ringlet_error *error);
 
-/* Everything that a stream remembers, for any stream of the same program to go on from. */
+/* Everything that a stream remembers, for any stream of the same program to go on from. The size is fixed
+ * unless an input is more than a hop ahead. */
 size_t ringlet_saved_size(const ringlet_context *context);
 ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, ringlet_error *error);
 ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size_t size, ringlet_error *error);

@@ -16,10 +16,10 @@ const ringlet_event *ringlet_tool_events(const ringlet_context *context, int64_t
 /* The whole file, and the JSON report inside it. */
 const char *ringlet_tool_file(const ringlet_program *program, size_t *size);
 const char *ringlet_tool_report(const ringlet_program *program, size_t *size);
-/* Frames of an input that wait for the rest of their hop. */
-int64_t ringlet_tool_pending(const ringlet_context *context, int32_t argument);
 /* Runs the context's tasks once, on whatever its memory holds, and writes the nanoseconds that each took. */
 void ringlet_tool_profile(ringlet_context *context, int64_t *nanoseconds, int64_t count);
+/* Gives a Python tuple of built-in functions. `find` gives a function of Python's by name. The GIL must be held. */
+void *ringlet_tool_bind(void *(*find)(const char *name), void *objects);
 
 #pragma GCC visibility pop
 

@@ -5,6 +5,7 @@
 #include "../module.h"
 #include "errors.h"
 #include "float_mode.h"
+#include "tensors.h"
 
 typedef enum { SHOWS_NOTHING, SHOWS_LAST_STEP, SHOWS_CAUGHT_UP } shown;
 
@@ -13,6 +14,21 @@ typedef struct {
     int64_t step; /* the next one to run */
     int64_t is_warm, is_flushed;
 } progress;
+
+/* A ring of an input's frames, laid out as a dense tensor of `capacity` of them. */
+typedef struct {
+    char *memory;
+    int64_t capacity, oldest;
+} frame_queue;
+
+#define SIGNAL_GOES_ON (-1)
+
+/* What the push or flush in progress will do. */
+typedef struct {
+    ringlet_tensor *const *arguments;
+    int64_t first_step, end_step;
+    int64_t length; /* of the signal that a flush ends, or SIGNAL_GOES_ON */
+} push_plan;
 
 /* For a context whose procedures do not simply run on the calling thread. */
 typedef struct {
@@ -27,24 +43,38 @@ typedef struct {
 struct ringlet_context {
     const ringlet_entry *entry;
     const context_hooks *hooks; /* may be NULL */
+    /* Calls `move_waiting` with memory for so many frames, if it finds any. May be NULL. */
+    bool (*grow_queue)(ringlet_context *context, int32_t argument, int64_t capacity);
     bool is_busy;
-    bool is_traced; /* whether someone watches the tasks of each single step */
-    bool is_ready;  /* whether nothing stands in the way of a step, as far as is known */
+    bool is_confined; /* to the calling thread, while a group has a use for the others */
+    bool is_traced;   /* whether someone watches the tasks of each single step */
+    bool is_ready;    /* whether nothing stands in the way of a step, as far as is known */
     bool has_failed;
     bool has_warm_image;
     shown shows;
     progress now;
+    int64_t lead_in_steps; /* that filled the windows with their initial contents, and after which the signal starts */
+    push_plan plan;
     ringlet_call single, batch;
 
     /* These, and the memory of the two calls, lie in the context's block. One that is not needed is NULL. */
     void **pointers; /* per argument: a plain call's data, a state's initial value, or an output's catch-up frames */
-    int64_t *filled; /* per argument: an input's frames of the next hop, or whether a control was ever set */
-    char *pending;   /* laid out like the inputs, but out of reach of the caller's views: the frames of `filled` */
-    char *backlog;   /* the inputs of each step before the stream can start */
-    char *set_aside; /* the states of a stream that warms up late, which empties its rings */
+    int64_t *filled; /* per argument: an input's frames that wait, or whether a control was ever set */
+    frame_queue *queues; /* per argument: where those frames wait, out of reach of the caller's views */
+    char *backlog;       /* the inputs of each step before the stream can start */
+    char *set_aside;     /* the states, while a late warm-up or a lead-in runs over their rings */
     char *initial_states;
-    char *warm_image; /* the remembered tensors after the warm-up */
+    char *warm_image; /* the remembered tensors after the warm-up and the lead-in */
 };
+
+static inline const ringlet_argument *argument_at(const ringlet_context *context, int32_t index) {
+    return &context->entry->signature.arguments[index];
+}
+
+/* An argument in the memory of a single step. */
+static inline ringlet_tensor own_tensor(const ringlet_context *context, int32_t index, int64_t phase) {
+    return buffer_tensor(&context->entry->single.arguments[index], &context->single, phase);
+}
 
 /* Every public call on a context lies between `enter` and `leave`. */
 static inline ringlet_status enter(ringlet_context *context, ringlet_kind kind, ringlet_error *error) {

@@ -23,6 +23,14 @@ static inline bool is_late(const ringlet_entry *entry) {
     return entry->rehearsal_count || (entry->warm_up_steps && entry->warm_up_needs_controls);
 }
 
+/* A whole-sequence model needs at least one frame. */
+static inline bool is_per_call(const ringlet_entry *entry) { return entry->minimum_length == 0; }
+
+static inline bool is_given(const ringlet_entry *entry, int32_t argument) {
+    int32_t role = entry->signature.arguments[argument].role;
+    return role == RINGLET_INPUT || role == RINGLET_CONTROL;
+}
+
 static inline int64_t frames_per_step(const ringlet_entry *entry, int32_t argument) {
     const ringlet_argument *described = &entry->signature.arguments[argument];
     return described->shape[described->time_axis];

@@ -1,11 +1,14 @@
-/* A saved stream: a header, the counts of frames waiting, the inputs, the backlog, and the remembered tensors. */
+/* A saved stream: a header, the counts of frames waiting, the inputs, the backlog, the remembered tensors, and the
+ * frames that wait beyond their input's first hop. */
 #include "checksum.h"
+#include "copies.h"
 #include "entries.h"
 #include "states.h"
 #include "steps.h"
-#include "tensors.h"
+#include "waiting.h"
 
-#define SAVED_VERSION 1
+/* A stream is saved with the lowest version that can hold it. */
+enum { PLAIN_VERSION = 1, AHEAD_VERSION = 2, NEWEST_VERSION = AHEAD_VERSION };
 
 static const char MAGIC[8] = {'\x89', 'R', 'L', 'S', 'T', 'A', 'T', 'E'};
 
@@ -18,14 +21,9 @@ typedef struct {
 } saved_header;
 
 typedef struct {
-    size_t filled, inputs, backlog, remembered, end;
+    size_t filled, inputs, backlog, remembered, ahead;
     size_t step_bytes; /* of the inputs and controls of one step */
 } offsets;
-
-static bool is_given(const ringlet_entry *entry, int32_t argument) {
-    int32_t role = entry->signature.arguments[argument].role;
-    return role == RINGLET_INPUT || role == RINGLET_CONTROL;
-}
 
 static offsets offsets_in(const ringlet_entry *entry) {
     offsets at = {.filled = sizeof(saved_header)};
@@ -38,32 +36,84 @@ static offsets offsets_in(const ringlet_entry *entry) {
     at.inputs = at.filled + (size_t)entry->signature.argument_count * sizeof(int64_t);
     at.backlog = at.inputs + at.step_bytes;
     at.remembered = at.backlog + (size_t)greatest(backlog_steps(entry) - 1, 0) * at.step_bytes;
-    at.end = at.remembered + remembered_bytes(entry);
+    at.ahead = at.remembered + remembered_bytes(entry);
     return at;
 }
 
-/* The inputs and controls of a step, to or from dense bytes. With `filled`, only what it counts is copied. */
-static void transfer_step(const ringlet_entry *entry, char *inputs, char *controls, const int64_t *filled, char *bytes,
-                          bool is_packing) {
-    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
-        if (!is_given(entry, index)) continue;
-        int32_t axis = entry->signature.arguments[index].time_axis;
-        ringlet_tensor own = input_in(entry, index, axis < 0 ? controls : inputs);
-        ringlet_tensor packed = own;
-        make_dense(&packed, bytes);
-        bytes += ringlet_dense_bytes(&packed);
-        if (filled && axis >= 0) own.shape[axis] = packed.shape[axis] = filled[index];
-        if (!filled || filled[index]) copy_tensor(is_packing ? &packed : &own, is_packing ? &own : &packed);
+/* `counts` are those of `filled`, and need not be aligned. */
+static int64_t count_at(const void *counts, int32_t argument) {
+    int64_t count;
+    memcpy(&count, (const char *)counts + (size_t)argument * sizeof count, sizeof count);
+    return count;
+}
+
+static int64_t frames_ahead(const ringlet_entry *entry, const void *counts, int32_t input) {
+    return greatest(count_at(counts, input), frames_per_step(entry, input)) - frames_per_step(entry, input);
+}
+
+/* Gives SIZE_MAX for counts that no memory could hold. */
+static size_t saved_bytes(const ringlet_entry *entry, const void *counts) {
+    size_t total = offsets_in(entry).ahead;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        uint64_t frames = (uint64_t)frames_ahead(entry, counts, index);
+        size_t frame = frame_bytes(entry, index);
+        if (frame && frames > (SIZE_MAX - total) / frame) return SIZE_MAX;
+        total += (size_t)frames * frame;
+    }
+    return total;
+}
+
+/* Describes the dense tensor that comes next in some bytes, and moves past it. */
+static ringlet_tensor next_packed(const ringlet_entry *entry, int32_t argument, int64_t frames, char **bytes) {
+    ringlet_tensor packed = ringlet_dense(&entry->signature.arguments[argument], *bytes, frames);
+    *bytes += ringlet_dense_bytes(&packed);
+    return packed;
+}
+
+/* A control, or one hop of an input, in memory that is laid out like that of a single step. */
+static void transfer_given(const ringlet_entry *entry, int32_t argument, char *memory, char **bytes, bool is_packing) {
+    bool is_control = entry->signature.arguments[argument].role == RINGLET_CONTROL;
+    ringlet_tensor packed = next_packed(entry, argument, is_control ? 0 : frames_per_step(entry, argument), bytes);
+    ringlet_tensor own = input_in(entry, argument, memory);
+    copy_tensor(is_packing ? &packed : &own, is_packing ? &own : &packed);
+}
+
+static void transfer_waiting(ringlet_context *context, int32_t input, const void *counts, char **first_hop,
+                             char **ahead, bool is_packing) {
+    const ringlet_entry *entry = context->entry;
+    int64_t later_count = frames_ahead(entry, counts, input);
+    int64_t first_count = count_at(counts, input) - later_count;
+    ringlet_tensor first = next_packed(entry, input, frames_per_step(entry, input), first_hop);
+    ringlet_tensor later = next_packed(entry, input, later_count, ahead);
+    if (is_packing) {
+        read_waiting(context, input, 0, first_count, &first, 0);
+        read_waiting(context, input, first_count, later_count, &later, 0);
+    } else {
+        add_waiting(context, input, &first, 0, first_count);
+        add_waiting(context, input, &later, 0, later_count);
     }
 }
 
-/* The waiting frames, the controls, and the backlog until the stream has started. */
+/* The waiting frames, the controls that are set, and the backlog until the stream has started. */
 static void transfer_inputs(ringlet_context *context, char *saved, offsets at, bool is_packing) {
     const ringlet_entry *entry = context->entry;
-    transfer_step(entry, context->pending, context->single.memory, context->filled, saved + at.inputs, is_packing);
+    const char *counts = saved + at.filled;
+    char *next = saved + at.inputs;
+    char *ahead = saved + at.ahead;
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        int32_t role = entry->signature.arguments[index].role;
+        if (role == RINGLET_INPUT) transfer_waiting(context, index, counts, &next, &ahead, is_packing);
+        if (role != RINGLET_CONTROL) continue;
+        context->filled[index] = count_at(counts, index);
+        if (context->filled[index])
+            transfer_given(entry, index, context->single.memory, &next, is_packing);
+        else
+            next_packed(entry, index, 0, &next);
+    }
     for (int64_t step = 0; context->now.step < backlog_steps(entry) && step < context->now.step; step++) {
-        char *own = context->backlog + step * entry->single.input_bytes;
-        transfer_step(entry, own, own, NULL, saved + at.backlog + (size_t)step * at.step_bytes, is_packing);
+        char *memory = context->backlog + step * entry->single.input_bytes;
+        for (int32_t index = 0; index < entry->signature.argument_count; index++)
+            if (is_given(entry, index)) transfer_given(entry, index, memory, &next, is_packing);
     }
 }
 
@@ -72,20 +122,22 @@ static uint32_t checksum_of(const char *bytes, size_t size) {
 }
 
 size_t ringlet_saved_size(const ringlet_context *context) {
-    return context && context->entry->signature.kind == RINGLET_STREAMING ? offsets_in(context->entry).end : 0;
+    if (!context || context->entry->signature.kind != RINGLET_STREAMING) return 0;
+    return saved_bytes(context->entry, context->filled);
 }
 
 ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, ringlet_error *error) {
     ringlet_status status = enter(context, RINGLET_STREAMING, error);
     if (status) return status;
     offsets at = offsets_in(context->entry);
-    if (!bytes || size < at.end)
-        return leave(context, fail(error, RINGLET_BAD_ARGUMENT, "saving this stream takes %zu bytes", at.end));
+    size_t needed = saved_bytes(context->entry, context->filled);
+    if (!bytes || size < needed)
+        return leave(context, fail(error, RINGLET_BAD_ARGUMENT, "saving this stream takes %zu bytes", needed));
     if (context->has_failed)
         return leave(context, fail(error, RINGLET_BAD_ORDER, "the stream has failed; reset or restore it"));
     if (!bring_home(context)) return leave(context, report_fault(context, RINGLET_FAULT_DEVICE, error));
     char *saved = bytes;
-    saved_header header = {.version = SAVED_VERSION, .now = context->now};
+    saved_header header = {.version = needed > at.ahead ? AHEAD_VERSION : PLAIN_VERSION, .now = context->now};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
     memcpy(header.identity, context->entry->identity, sizeof header.identity);
     memcpy(saved, &header, sizeof header);
@@ -94,7 +146,7 @@ ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, 
            at.remembered - at.inputs); /* old frames are no business of whoever gets these bytes */
     transfer_inputs(context, saved, at, true);
     pack_remembered(context, saved + at.remembered);
-    header.checksum = checksum_of(saved, at.end);
+    header.checksum = checksum_of(saved, needed);
     memcpy(saved, &header, sizeof header);
     return leave(context, RINGLET_OK);
 }
@@ -105,12 +157,11 @@ static bool is_reachable(const ringlet_entry *entry, progress now, const char *c
     for (int32_t index = 0; index < entry->signature.argument_count; index++) {
         int32_t role = entry->signature.arguments[index].role;
         int64_t most = 0;
-        if (role == RINGLET_INPUT) most = frames_per_step(entry, index);
+        if (role == RINGLET_INPUT) most = RINGLET_UNKNOWN_LENGTH;
         if (role == RINGLET_CONTROL) most = 1;
-        int64_t filled;
-        memcpy(&filled, counts + (size_t)index * sizeof filled, sizeof filled);
+        int64_t filled = count_at(counts, index);
         if (filled < 0 || filled > most) return false;
-        has_room |= role == RINGLET_INPUT && filled < most;
+        has_room |= role == RINGLET_INPUT && filled < frames_per_step(entry, index);
     }
     bool may_be_cold = is_late(entry) && now.step < greatest(backlog_steps(entry), 1);
     return has_room && (now.is_warm || may_be_cold) && now.step >= 0 &&
@@ -123,14 +174,16 @@ static ringlet_status check_saved(const ringlet_entry *entry, const char *saved,
     if (saved && size >= sizeof *header) memcpy(header, saved, sizeof *header);
     if (memcmp(header->magic, MAGIC, sizeof MAGIC))
         return fail(error, RINGLET_BAD_ARGUMENT, "these bytes are not a saved stream; pass what `save` gave");
-    if (header->version > SAVED_VERSION)
+    if (header->version > NEWEST_VERSION)
         return fail(error, RINGLET_BAD_ARGUMENT, "the stream was saved by a newer Ringlet; use that version");
     offsets at = offsets_in(entry);
     bool is_same = !memcmp(header->identity, entry->identity, sizeof header->identity);
-    bool is_sound = header->version && (!is_same || size == at.end) && checksum_of(saved, size) == header->checksum;
+    bool is_sound = header->version && checksum_of(saved, size) == header->checksum;
     if (is_sound && !is_same)
         return fail(error, RINGLET_BAD_ARGUMENT, "the stream was saved from another program; restore it into that one");
-    if (is_sound && is_reachable(entry, header->now, saved + at.filled)) return RINGLET_OK;
+    bool is_whole = is_sound && size >= at.ahead && size == saved_bytes(entry, saved + at.filled);
+    bool fits_version = (header->version == AHEAD_VERSION) == (size > at.ahead);
+    if (is_whole && fits_version && is_reachable(entry, header->now, saved + at.filled)) return RINGLET_OK;
     return fail(error, RINGLET_BAD_ARGUMENT, "the saved stream is cut short or damaged; pass all that `save` gave");
 }
 
@@ -142,9 +195,12 @@ ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size
     status = check_saved(context->entry, saved, size, &header, error);
     if (status) return leave(context, status);
     offsets at = offsets_in(context->entry);
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        status = make_waiting_room(context, index, count_at(saved + at.filled, index), error);
+        if (status) return leave(context, status);
+    }
     rewind_stream(context);
     context->now = header.now;
-    memcpy(context->filled, saved + at.filled, at.inputs - at.filled);
     transfer_inputs(context, (char *)saved, at, false);
     unpack_remembered(context, saved + at.remembered);
     set_states_aside(context);

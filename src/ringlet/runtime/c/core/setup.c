@@ -1,9 +1,13 @@
 #include "setup.h"
 
+#include "copies.h"
 #include "entries.h"
 #include "states.h"
 #include "steps.h"
-#include "tensors.h"
+#include "waiting.h"
+#include "windows.h"
+
+static bool warms_up_early(const ringlet_entry *entry) { return entry->warm_up_steps && !is_late(entry); }
 
 /* What a stream that cannot start at once needs to hold its first inputs, and then to show all their outputs. */
 static void carve_backlog(ringlet_context *context, carver *memory) {
@@ -20,6 +24,16 @@ static void carve_backlog(ringlet_context *context, carver *memory) {
     }
 }
 
+static void carve_queues(ringlet_context *context, carver *memory) {
+    const ringlet_entry *entry = context->entry;
+    context->queues = carve(memory, (uint64_t)entry->signature.argument_count * sizeof *context->queues);
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        int64_t hop = frames_per_step(entry, index);
+        char *frames = carve(memory, (uint64_t)hop * frame_bytes(entry, index));
+        if (memory->block) context->queues[index] = (frame_queue){.memory = frames, .capacity = hop};
+    }
+}
+
 static void carve_context(ringlet_context *context, bool has_initial_states, carver *memory) {
     const ringlet_entry *entry = context->entry;
     int32_t argument_count = entry->signature.argument_count;
@@ -29,13 +43,12 @@ static void carve_context(ringlet_context *context, bool has_initial_states, car
     if (entry->signature.kind == RINGLET_PLAIN) return;
 
     size_t state_bytes = state_offset(entry, argument_count);
-    context->pending = carve(memory, (uint64_t)entry->single.input_bytes);
+    carve_queues(context, memory);
     carve_backlog(context, memory);
     if (has_initial_states) context->initial_states = carve(memory, state_bytes);
-    if (is_late(entry))
-        context->set_aside = carve(memory, state_bytes);
-    else if (entry->warm_up_steps)
-        context->warm_image = carve(memory, remembered_bytes(entry));
+    bool may_lead_in = has_initial_states && is_per_call(entry);
+    if (may_lead_in || is_late(entry)) context->set_aside = carve(memory, state_bytes);
+    if (may_lead_in || warms_up_early(entry)) context->warm_image = carve(memory, remembered_bytes(entry));
     if (entry->batch.steps) context->batch.memory = carve(memory, (uint64_t)entry->batch.memory_bytes);
 }
 
@@ -72,19 +85,32 @@ static ringlet_status copy_initial_state(ringlet_context *context, const ringlet
     return RINGLET_OK;
 }
 
+static void take_warm_image(ringlet_context *context) {
+    pack_remembered(context, context->warm_image);
+    context->has_warm_image = true;
+}
+
 ringlet_status start_stream(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
                             ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
     for (size_t number = 0; number < state_count; number++) {
-        ringlet_status status = copy_initial_state(context, &states[number], error);
+        const ringlet_initial_state *state = &states[number];
+        ringlet_status status =
+            is_window(entry, state) ? check_window(entry, state, error) : copy_initial_state(context, state, error);
         if (status) return status;
     }
     rewind_stream(context); /* trial runs leave junk behind */
-    if (context->warm_image) {
+    int64_t lead_in_steps = steps_to_fill_windows(entry, states, state_count);
+    if (lead_in_steps) {
+        ringlet_status status = fill_windows(context, states, state_count, error);
+        if (status) return status;
+        take_warm_image(context);
+    } else if (warms_up_early(entry)) {
         warm_up(context);
-        pack_remembered(context, context->warm_image);
-        context->has_warm_image = true;
+        take_warm_image(context);
     }
     if (context->single.fault == RINGLET_FAULT_DEVICE) return report_fault(context, RINGLET_FAULT_DEVICE, error);
+    context->lead_in_steps = lead_in_steps;
     rewind_stream(context);
     return RINGLET_OK;
 }

@@ -1,8 +1,8 @@
 #include "states.h"
 
 #include "checks.h"
+#include "copies.h"
 #include "entries.h"
-#include "tensors.h"
 
 /* Packed tensors are dense and in their logical order of axes, so they do not depend on the target. */
 static void transfer_remembered(const ringlet_context *context, char *bytes, bool is_packing) {

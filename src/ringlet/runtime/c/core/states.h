@@ -10,7 +10,7 @@ void unpack_remembered(ringlet_context *context, const char *bytes);
 void move_remembered(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_call *to_call,
                      const ringlet_procedure *from, const ringlet_call *from_call);
 void write_state(ringlet_context *context, int32_t argument, const char *dense);
-/* These two do nothing unless the stream warms up late. */
+/* These two do nothing to a stream that has no room for it, and so no need. */
 void set_states_aside(ringlet_context *context);
 void put_states_back(ringlet_context *context);
 

@@ -1,18 +1,9 @@
 #include "steps.h"
 
+#include "copies.h"
 #include "entries.h"
 #include "states.h"
-#include "tensors.h"
-
-void copy_pending(const ringlet_context *context, char *memory) {
-    const ringlet_entry *entry = context->entry;
-    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
-        int32_t axis = entry->signature.arguments[index].time_axis;
-        ringlet_tensor from = frames_of(input_in(entry, index, context->pending), axis, 0, context->filled[index]);
-        ringlet_tensor to = input_in(entry, index, memory);
-        copy_tensor(&to, &from);
-    }
-}
+#include "waiting.h"
 
 bool is_steady(const ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
@@ -53,7 +44,8 @@ void warm_up(ringlet_context *context) {
 void rewind_stream(ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
     abandon_device_copies(context);
-    context->now = (progress){.is_warm = context->has_warm_image || !entry->warm_up_steps};
+    context->now =
+        (progress){.step = context->lead_in_steps, .is_warm = context->has_warm_image || !entry->warm_up_steps};
     context->single.length = RINGLET_UNKNOWN_LENGTH;
     context->single.fault = 0;
     context->batch.fault = 0;
@@ -64,7 +56,7 @@ void rewind_stream(ringlet_context *context) {
     EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         ringlet_tensor hop = input_in(entry, index, context->single.memory);
         clear_tensor(&hop);
-        context->filled[index] = 0;
+        drop_waiting(context, index, context->filled[index]);
     }
     if (context->backlog) memset(context->backlog, 0, (size_t)(backlog_steps(entry) * entry->single.input_bytes));
     if (context->has_warm_image)
@@ -87,14 +79,12 @@ static void emit(const ringlet_context *context, const ringlet_procedure *proced
         int64_t first = (call->step - entry->warm_up_steps) * frames - entry->delays[index];
         int64_t start = greatest(first, 0);
         int64_t count = least(first + frames * procedure->steps, entry->output_length(index, call->length)) - start;
-        ringlet_tensor whole = outputs
-                                   ? *outputs[index]
-                                   : ringlet_dense(argument, context->pointers[index], backlog_steps(entry) * frames);
         ringlet_tensor computed = buffer_tensor(&procedure->arguments[index], call, call->phase - 1);
-        ringlet_tensor from = frames_of(computed, argument->time_axis, start - first, count);
-        ringlet_tensor to =
-            frames_of(whole, argument->time_axis, start - frames_emitted(entry, index, first_step), count);
-        copy_tensor(&to, &from);
+        ringlet_tensor caught_up;
+        if (!outputs) caught_up = ringlet_dense(argument, context->pointers[index], backlog_steps(entry) * frames);
+        int64_t written = start - frames_emitted(entry, index, first_step);
+        copy_frames(outputs ? outputs[index] : &caught_up, written, &computed, start - first, argument->time_axis,
+                    count);
     }
 }
 
@@ -127,6 +117,17 @@ void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t
     if (context->shows == SHOWS_NOTHING) return;
     for (int64_t run = 0; run < entry->rehearsal_count; run++) replay(context, entry->rehearsals[run], false, NULL);
     replay(context, step, true, outputs);
+}
+
+void begin_shared_step(ringlet_context *context) {
+    context->single.step = context->now.step + context->entry->warm_up_steps;
+    context->now.step++;
+}
+
+void end_shared_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step) {
+    context->single.phase++;
+    if (outputs) emit(context, &context->entry->single, &context->single, outputs, first_step);
+    context->shows = SHOWS_LAST_STEP;
 }
 
 void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step) {

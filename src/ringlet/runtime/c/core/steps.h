@@ -4,8 +4,6 @@
 
 #include "context.h"
 
-/* Copies the frames that wait for their hop into memory that is laid out like that of a single step. */
-void copy_pending(const ringlet_context *context, char *memory);
 /* Whether the next step needs nothing of what the start of a signal takes, and nobody is watching its tasks. */
 bool is_steady(const ringlet_context *context);
 /* Empties the rings, then computes the frames that lie before the first step, such as padding. */
@@ -13,6 +11,9 @@ void warm_up(ringlet_context *context);
 void rewind_stream(ringlet_context *context);
 /* Without outputs, the frames stay where ringlet_locate finds them. */
 void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
+/* What `take_step` does to a steady stream before and after the code runs, for a group that runs it. */
+void begin_shared_step(ringlet_context *context);
+void end_shared_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
 /* The remembered tensors and the inputs must be in the batch's memory. */
 void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
 

@@ -1,4 +1,4 @@
-/* Strided tensors, and copies between them. */
+/* Strided tensors. */
 #ifndef RINGLET_CORE_TENSORS_H
 #define RINGLET_CORE_TENSORS_H
 
@@ -11,7 +11,5 @@ size_t type_bytes(int32_t type);
 ringlet_tensor buffer_tensor(const ringlet_buffer *buffer, const ringlet_call *call, int64_t phase);
 ringlet_tensor frames_of(ringlet_tensor tensor, int32_t axis, int64_t start, int64_t count);
 void make_dense(ringlet_tensor *tensor, void *data);
-void copy_tensor(const ringlet_tensor *to, const ringlet_tensor *from);
-void clear_tensor(const ringlet_tensor *tensor);
 
 #endif

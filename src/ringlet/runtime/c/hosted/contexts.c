@@ -1,7 +1,9 @@
 /* Makes and destroys contexts. */
 #include <stdlib.h>
 
+#include "../core/entries.h"
 #include "../core/setup.h"
+#include "../core/waiting.h"
 #include "running.h"
 
 #define MOST_THREADS 1024
@@ -23,6 +25,8 @@ static const char *problem_with(const ringlet_options *options, ringlet_kind kin
     if (options->state_count && kind == RINGLET_PLAIN) return "a plain context takes its states as arguments";
     if (options->threads < 0 || options->threads > MOST_THREADS) return "`threads` must be from 0 to 1024";
     if (options->policy < 0 || options->policy > RINGLET_FIRST_COME) return "`policy` must be 0 or a ringlet_policy";
+    if (options->hops_ahead < RINGLET_ANY_HOPS_AHEAD || options->hops_ahead > INT32_MAX)
+        return "`hops_ahead` must be from 0 to 2147483647, or RINGLET_ANY_HOPS_AHEAD";
     return NULL;
 }
 
@@ -43,10 +47,40 @@ static hosted_context *allocate_context(ringlet_program *program, const ringlet_
     return context;
 }
 
+/* NULL while the queue is the one hop in the context's block. */
+static char *allocated_queue(const ringlet_context *context, int32_t input) {
+    const frame_queue *queue = &context->queues[input];
+    return queue->capacity > frames_per_step(context->entry, input) ? queue->memory : NULL;
+}
+
+static bool grow_queue(ringlet_context *context, int32_t input, int64_t capacity) {
+    if (capacity > PTRDIFF_MAX) return false;
+    char *memory = calloc((size_t)capacity, (size_t)greatest((int64_t)frame_bytes(context->entry, input), 1));
+    if (!memory) return false;
+    char *old = allocated_queue(context, input);
+    move_waiting(context, input, memory, capacity);
+    free(old);
+    return true;
+}
+
+static bool allow_ahead(ringlet_context *context, int64_t hops, ringlet_error *error) {
+    if (hops == RINGLET_ANY_HOPS_AHEAD) context->grow_queue = grow_queue;
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        if (hops <= 1 || grow_queue(context, index, hops * frames_per_step(context->entry, index))) continue;
+        fail(error, RINGLET_NO_MEMORY,
+             "there is not enough memory for inputs that run so far ahead; lower `hops_ahead`");
+        return false;
+    }
+    return true;
+}
+
 void ringlet_destroy(ringlet_context *core) {
     hosted_context *context = (hosted_context *)core;
     if (!context) return;
     stop_running(context);
+    EACH_ARGUMENT (core->entry, index, RINGLET_INPUT) {
+        if (core->queues) free(allocated_queue(core, index));
+    }
     system_unmap(context->block, context->block_bytes);
     ringlet_close(context->program);
     free(context);
@@ -55,6 +89,7 @@ void ringlet_destroy(ringlet_context *core) {
 static bool start_context(hosted_context *context, const ringlet_options *options, ringlet_error *error) {
     if (!start_running(context, options, error)) return false;
     if (context->core.entry->signature.kind == RINGLET_PLAIN) return true;
+    if (!allow_ahead(&context->core, options->hops_ahead, error)) return false;
     return start_stream(&context->core, options->states, options->state_count, error) == RINGLET_OK;
 }
 

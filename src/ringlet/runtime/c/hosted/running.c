@@ -18,7 +18,7 @@ static void run_traced(tracer *trace, const ringlet_procedure *procedure, ringle
 static void run_procedure(ringlet_context *core, const ringlet_procedure *procedure, ringlet_call *call) {
     hosted_context *context = (hosted_context *)core;
     pool *pool = call == &core->single ? context->single_pool : context->batch_pool;
-    if (pool)
+    if (pool && !core->is_confined)
         run_pool(pool, call, &context->device_error);
     else if (core->is_traced)
         run_traced(&context->trace, procedure, call);

@@ -18,8 +18,6 @@ const char *ringlet_tool_report(const ringlet_program *program, size_t *size) {
     return program->report;
 }
 
-int64_t ringlet_tool_pending(const ringlet_context *context, int32_t argument) { return context->filled[argument]; }
-
 void ringlet_tool_profile(ringlet_context *context, int64_t *nanoseconds, int64_t count) {
     const ringlet_procedure *procedure = &context->entry->single;
     bring_home(context);

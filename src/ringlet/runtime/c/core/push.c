@@ -1,0 +1,283 @@
+#include "push.h"
+
+#include "checks.h"
+#include "copies.h"
+#include "entries.h"
+#include "states.h"
+#include "steps.h"
+#include "stream.h"
+#include "waiting.h"
+
+/* Planning */
+
+static int64_t frames_given(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t input) {
+    return arguments[input] ? arguments[input]->shape[argument_at(context, input)->time_axis] : 0;
+}
+
+static int64_t frames_at_hand(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t input) {
+    return context->filled[input] + frames_given(context, arguments, input);
+}
+
+static void set_plan(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps, int64_t length) {
+    context->plan = (push_plan){arguments, context->now.step, context->now.step + steps, length};
+}
+
+static ringlet_status check_arguments(const ringlet_context *context, ringlet_tensor *const *arguments,
+                                      ringlet_error *error) {
+    if (!arguments) return fail(error, RINGLET_BAD_ARGUMENT, "`arguments` is NULL; pass a pointer for each argument");
+    return check_open(context, error);
+}
+
+ringlet_status plan_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
+    ringlet_status status = check_arguments(context, arguments, error);
+    for (int32_t index = 0; !status && index < entry->signature.argument_count; index++)
+        if (arguments[index] && is_given(entry, index))
+            status = check_tensor(argument_at(context, index), arguments[index], error);
+    if (status) return status;
+
+    int64_t steps = INT64_MAX;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        steps = least(steps, frames_at_hand(context, arguments, index) / frames_per_step(entry, index));
+    }
+    status = check_length(context, steps, error);
+    if (!status && steps) status = check_controls(context, arguments, error);
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        int64_t left_over = frames_at_hand(context, arguments, index) - steps * frames_per_step(entry, index);
+        if (!status) status = make_waiting_room(context, index, left_over, error);
+    }
+    set_plan(context, arguments, steps, SIGNAL_GOES_ON);
+    return status;
+}
+
+/* Gives the length that the signal would have if it ended here. */
+static ringlet_status check_signal_end(const ringlet_context *context, int64_t *length, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
+    int32_t first = -1;
+    int64_t first_frames = 0;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        int64_t unit = frames_per_step(entry, index) / entry->hop;
+        int64_t frames = context->now.step * entry->hop * unit + context->filled[index];
+        if (first < 0) {
+            first = index;
+            first_frames = frames;
+            *length = frames / unit;
+        }
+        if (frames != *length * unit)
+            return fail(error, RINGLET_BAD_ORDER,
+                        "the lengths of the inputs do not fit their rates: '%s' has %lld frames and '%s' has %lld; "
+                        "push the rest first",
+                        argument_at(context, first)->name, (long long)first_frames, argument_at(context, index)->name,
+                        (long long)frames);
+    }
+    if (*length < entry->minimum_length)
+        return fail(error, RINGLET_BAD_ORDER, "the signal has %lld frames and the model needs %lld; push more first",
+                    (long long)first_frames, (long long)entry->signature.min_length);
+    return RINGLET_OK;
+}
+
+ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
+    int64_t length = 0;
+    ringlet_status status = check_arguments(context, arguments, error);
+    if (!status) status = check_signal_end(context, &length, error);
+    if (status) return status;
+    int64_t end_step = length ? greatest(entry->last_step(length) + 1, backlog_steps(entry)) : 0;
+    set_plan(context, arguments, greatest(end_step - context->now.step, 0), length);
+    return length > context->lead_in_steps * entry->hop ? check_controls(context, NULL, error) : RINGLET_OK;
+}
+
+ringlet_status plan_step(ringlet_context *context, ringlet_error *error) {
+    set_plan(context, NULL, 1, SIGNAL_GOES_ON);
+    return check_step(context, error);
+}
+
+static bool is_flush(const ringlet_context *context) { return context->plan.length != SIGNAL_GOES_ON; }
+
+bool is_due(const ringlet_context *context, int32_t output) {
+    return is_flush(context) || argument_at(context, output)->time_axis >= 0;
+}
+
+static int64_t frames_due(const ringlet_context *context, int32_t output) {
+    const ringlet_entry *entry = context->entry;
+    const push_plan *plan = &context->plan;
+    int64_t total =
+        is_flush(context) ? entry->output_length(output, plan->length) : frames_emitted(entry, output, plan->end_step);
+    return total - frames_emitted(entry, output, plan->first_step);
+}
+
+ringlet_tensor planned_output(const ringlet_context *context, int32_t output, void *data) {
+    const ringlet_argument *argument = argument_at(context, output);
+    return ringlet_dense(argument, data, argument->time_axis < 0 ? 0 : frames_due(context, output));
+}
+
+ringlet_status check_outputs(const ringlet_context *context, ringlet_error *error) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
+        const ringlet_argument *argument = argument_at(context, index);
+        const ringlet_tensor *output = context->plan.arguments[index];
+        if (!output || !is_due(context, index)) continue;
+        ringlet_status status = check_tensor(argument, output, error);
+        if (status) return status;
+        if (argument->time_axis < 0) continue;
+        int64_t room = output->shape[argument->time_axis];
+        int64_t needed = frames_due(context, index);
+        if (room < needed)
+            return fail(error, RINGLET_BAD_ARGUMENT, "'%s' has room for %lld frames and needs %lld; measure it first",
+                        argument->name, (long long)room, (long long)needed);
+    }
+    return RINGLET_OK;
+}
+
+void cut_outputs(const ringlet_context *context) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
+        int32_t axis = argument_at(context, index)->time_axis;
+        ringlet_tensor *output = context->plan.arguments[index];
+        if (output && axis >= 0) output->shape[axis] = frames_due(context, index);
+    }
+}
+
+/* Running. Until its end, a push sees each input as one sequence: the frames that were waiting, then those given. */
+
+static void feed(ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        int64_t hop = frames_per_step(context->entry, index);
+        int64_t first = (context->now.step - context->plan.first_step) * hop;
+        int64_t count = procedure->steps * hop;
+        int64_t waiting = context->filled[index];
+        int64_t queued = greatest(least(waiting - first, count), 0);
+        ringlet_tensor own = buffer_tensor(&procedure->arguments[index], call, call->phase);
+        int32_t axis = argument_at(context, index)->time_axis;
+        read_waiting(context, index, first, queued, &own, 0);
+        if (queued == count) continue;
+        if (is_flush(context)) {
+            ringlet_tensor padding = frames_of(own, axis, queued, count - queued);
+            clear_tensor(&padding);
+        } else {
+            copy_frames(&own, queued, context->plan.arguments[index], first + queued - waiting, axis, count - queued);
+        }
+    }
+}
+
+void feed_step(ringlet_context *context) {
+    if (context->plan.arguments) feed(context, &context->entry->single, &context->single);
+}
+
+static void take_fed_step(ringlet_context *context) {
+    feed_step(context);
+    take_step(context, context->plan.arguments, context->plan.first_step);
+}
+
+void take_remaining_steps(ringlet_context *context) {
+    while (steps_left(context)) take_fed_step(context);
+}
+
+static void take_batches(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    if (!entry->batch.steps || steps_left(context) < entry->batch.steps) return;
+    move_remembered(entry, &entry->batch, &context->batch, &entry->single, &context->single);
+    while (steps_left(context) >= entry->batch.steps) {
+        feed(context, &entry->batch, &context->batch);
+        take_batch(context, context->plan.arguments, context->plan.first_step);
+    }
+    move_remembered(entry, &entry->single, &context->single, &entry->batch, &context->batch);
+}
+
+static void set_controls(ringlet_context *context) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_CONTROL) {
+        const ringlet_tensor *given = context->plan.arguments[index];
+        if (!given) continue;
+        ringlet_tensor value = own_tensor(context, index, 0);
+        copy_tensor(&value, given);
+        context->filled[index] = true;
+    }
+}
+
+void begin_push(ringlet_context *context) {
+    if (context->plan.arguments) set_controls(context);
+    while (steps_left(context) && !is_steady(context)) take_fed_step(context);
+    take_batches(context);
+}
+
+void end_push(ringlet_context *context) {
+    const push_plan *plan = &context->plan;
+    if (!plan->arguments) return;
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        int64_t used = (plan->end_step - plan->first_step) * frames_per_step(context->entry, index);
+        int64_t used_waiting = least(used, context->filled[index]);
+        int64_t used_given = used - used_waiting;
+        int64_t given = frames_given(context, plan->arguments, index);
+        drop_waiting(context, index, used_waiting);
+        add_waiting(context, index, plan->arguments[index], used_given, given - used_given);
+    }
+    context->shows = SHOWS_NOTHING;
+    context->is_ready = false;
+}
+
+static void run_flush(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    context->single.length = context->plan.length;
+    take_remaining_steps(context);
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) drop_waiting(context, index, context->filled[index]);
+    EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) {
+        const ringlet_tensor *output = context->plan.arguments[index];
+        ringlet_tensor value = own_tensor(context, index, 0);
+        if (output && argument_at(context, index)->time_axis < 0) copy_tensor(output, &value);
+    }
+    context->now.is_flushed = true;
+    context->shows = SHOWS_NOTHING;
+    context->is_ready = false;
+}
+
+void run_plan(ringlet_context *context) {
+    if (is_flush(context)) {
+        run_flush(context);
+        return;
+    }
+    begin_push(context);
+    take_remaining_steps(context);
+    end_push(context);
+}
+
+/* The public calls */
+
+typedef ringlet_status (*planner)(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
+
+static ringlet_status advance(ringlet_context *context, planner plan, ringlet_tensor *const *arguments,
+                              ringlet_error *error) {
+    ringlet_status status = enter(context, RINGLET_STREAMING, error);
+    if (status) return status;
+    status = plan(context, arguments, error);
+    if (!status) status = check_outputs(context, error);
+    if (status) return leave(context, status);
+    cut_outputs(context);
+    run_plan(context);
+    return leave(context, finish_steps(context, error));
+}
+
+static ringlet_status measure(ringlet_context *context, planner plan, ringlet_tensor *const *arguments,
+                              ringlet_error *error) {
+    ringlet_status status = enter(context, RINGLET_STREAMING, error);
+    if (status) return status;
+    status = plan(context, arguments, error);
+    if (status) return leave(context, status);
+    EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
+        if (arguments[index]) *arguments[index] = planned_output(context, index, arguments[index]->data);
+    }
+    return leave(context, RINGLET_OK);
+}
+
+ringlet_status ringlet_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    return advance(context, plan_push, arguments, error);
+}
+
+ringlet_status ringlet_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    return advance(context, plan_flush, arguments, error);
+}
+
+ringlet_status ringlet_measure_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    return measure(context, plan_push, arguments, error);
+}
+
+ringlet_status ringlet_measure_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    return measure(context, plan_flush, arguments, error);
+}

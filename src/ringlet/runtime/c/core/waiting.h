@@ -1,0 +1,20 @@
+/* The frames of each input that wait for the rest of their hop, or for the other inputs. */
+#ifndef RINGLET_CORE_WAITING_H
+#define RINGLET_CORE_WAITING_H
+
+#include "context.h"
+
+size_t frame_bytes(const ringlet_entry *entry, int32_t argument);
+/* Sees to it that so many frames can wait. Only memory changes. */
+ringlet_status make_waiting_room(ringlet_context *context, int32_t argument, int64_t frames, ringlet_error *error);
+/* Moves the queue into other memory, which has room for all that waits. */
+void move_waiting(ringlet_context *context, int32_t argument, char *memory, int64_t capacity);
+
+/* A count below 1 does nothing. `first` counts from the oldest frame. */
+void read_waiting(const ringlet_context *context, int32_t argument, int64_t first, int64_t count,
+                  const ringlet_tensor *to, int64_t to_start);
+void add_waiting(ringlet_context *context, int32_t argument, const ringlet_tensor *from, int64_t from_start,
+                 int64_t count);
+void drop_waiting(ringlet_context *context, int32_t argument, int64_t count);
+
+#endif

@@ -1,0 +1,201 @@
+#include "ports.h"
+
+#include <stdlib.h>
+
+#include "../core/entries.h"
+#include "../core/push.h"
+
+enum { ADDRESS, NAMES, DTYPES, CONVERT };
+
+static const char CAPSULE_NAME[] = "ringlet";
+
+static void destroy_port(object *capsule) {
+    port *self = python.PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    python.Py_DecRef(self->description);
+    free(self);
+}
+
+static int32_t only_input_of(const ringlet_entry *entry) {
+    int32_t found = -1;
+    EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+        if (found >= 0) return -1;
+        found = index;
+    }
+    return found;
+}
+
+object *new_port(object *description) {
+    ringlet_context *context = python.PyLong_AsVoidPtr(python.PyTuple_GetItem(description, ADDRESS));
+    int32_t count = context->entry->signature.argument_count;
+    port *self = calloc(1, sizeof *self + (size_t)count * (sizeof *self->arguments + sizeof *self->pointers));
+    if (!self) return python.PyErr_NoMemory();
+    self->context = context;
+    self->description = description;
+    self->convert = python.PyTuple_GetItem(description, CONVERT);
+    self->only_input = only_input_of(context->entry);
+    self->pointers = (ringlet_tensor **)&self->arguments[count];
+    for (int32_t index = 0; index < count; index++) {
+        self->arguments[index].name = python.PyTuple_GetItem(python.PyTuple_GetItem(description, NAMES), index);
+        self->arguments[index].dtype = python.PyTuple_GetItem(python.PyTuple_GetItem(description, DTYPES), index);
+    }
+    object *capsule = python.PyCapsule_New(self, CAPSULE_NAME, destroy_port);
+    if (capsule)
+        python.Py_IncRef(description);
+    else
+        free(self);
+    return capsule;
+}
+
+object *refuse(const ringlet_error *error, ptrdiff_t position) {
+    return python.PyObject_CallFunction(python.refuse, "iyn", (int)error->status, error->message, position);
+}
+
+port *port_of(object *capsule, ptrdiff_t position) {
+    if (capsule != python.none) return python.PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    ringlet_error error;
+    fail(&error, RINGLET_BAD_ORDER, "the stream is closed; make another with `program.stream()`");
+    refuse(&error, position);
+    return NULL;
+}
+
+/* Inputs. A chunk of arrays of the right types is taken as it is. Python converts any other, or says what is wrong. */
+
+static bool has_type(object *value, object *type) {
+    object *own = python.PyObject_Type(value);
+    python.Py_DecRef(own);
+    return own == type;
+}
+
+static bool is_array_of(object *value, object *dtype) {
+    if (!has_type(value, python.ndarray)) return false;
+    object *own = python.PyObject_GetAttr(value, python.dtype_attribute);
+    python.Py_DecRef(own);
+    return own == dtype;
+}
+
+static void release_arrays(port *self) {
+    for (int32_t index = 0; index < self->context->entry->signature.argument_count; index++) {
+        if (self->arguments[index].array) python.Py_DecRef(self->arguments[index].array);
+        self->arguments[index].array = NULL;
+        self->pointers[index] = NULL;
+    }
+}
+
+/* False, without an exception, if the array must be converted. */
+static bool take_array(port *self, int32_t index, object *array) {
+    port_argument *argument = &self->arguments[index];
+    python_buffer buffer;
+    if (!is_array_of(array, argument->dtype)) return false;
+    if (python.PyObject_GetBuffer(array, &buffer, BUFFER_WITH_STRIDES)) {
+        python.PyErr_Clear();
+        return false;
+    }
+    bool fits = buffer.rank <= RINGLET_MAX_RANK;
+    ringlet_tensor *tensor = &argument->tensor;
+    tensor->data = buffer.data;
+    tensor->type = argument_at(self->context, index)->type;
+    tensor->rank = buffer.rank;
+    for (int32_t axis = 0; fits && axis < buffer.rank; axis++) {
+        tensor->shape[axis] = buffer.shape[axis];
+        tensor->strides[axis] = buffer.strides[axis];
+    }
+    python.Py_IncRef(array);
+    python.PyBuffer_Release(&buffer);
+    argument->array = array;
+    self->pointers[index] = tensor;
+    return fits;
+}
+
+/* The same for a whole chunk. */
+static bool take_arrays(port *self, object *chunk) {
+    const ringlet_entry *entry = self->context->entry;
+    if (!has_type(chunk, python.dict)) return self->only_input >= 0 && take_array(self, self->only_input, chunk);
+    ptrdiff_t unknown = python.PyDict_Size(chunk);
+    for (int32_t index = 0; unknown && index < entry->signature.argument_count; index++) {
+        object *array = is_given(entry, index) ? python.PyDict_GetItem(chunk, self->arguments[index].name) : NULL;
+        if (!array) continue;
+        if (!take_array(self, index, array)) return false;
+        unknown--;
+    }
+    return !unknown;
+}
+
+static bool take_chunk(port *self, object *chunk, ptrdiff_t position) {
+    if (take_arrays(self, chunk)) return true;
+    release_arrays(self);
+    object *converted = python.PyObject_CallFunction(self->convert, "On", chunk, position);
+    if (!converted) return false;
+    bool is_taken = take_arrays(self, converted);
+    python.Py_DecRef(converted);
+    if (!is_taken) python.PyErr_NoMemory(); /* nothing else can be wrong with what `convert` gave */
+    return is_taken;
+}
+
+/* Outputs */
+
+static object *new_shape(const ringlet_tensor *tensor) {
+    object *shape = python.PyTuple_New(tensor->rank);
+    for (int32_t axis = 0; shape && axis < tensor->rank; axis++) {
+        object *size = python.PyLong_FromLongLong(tensor->shape[axis]);
+        if (size) {
+            python.PyTuple_SetItem(shape, axis, size);
+            continue;
+        }
+        python.Py_DecRef(shape);
+        return NULL;
+    }
+    return shape;
+}
+
+/* Points the tensor to the new array's memory. */
+static object *new_array(ringlet_tensor *tensor, object *dtype) {
+    object *shape = new_shape(tensor);
+    if (!shape) return NULL;
+    object *array = python.PyObject_CallFunctionObjArgs(python.empty, shape, dtype, NULL);
+    python.Py_DecRef(shape);
+    if (!array || !ringlet_dense_bytes(tensor)) return array;
+    python_buffer buffer;
+    if (python.PyObject_GetBuffer(array, &buffer, BUFFER_SIMPLE)) {
+        python.Py_DecRef(array);
+        return NULL;
+    }
+    tensor->data = buffer.data;
+    python.PyBuffer_Release(&buffer);
+    return array;
+}
+
+static ringlet_status add_output(port *self, int32_t index, object *results, ringlet_error *error) {
+    port_argument *argument = &self->arguments[index];
+    argument->tensor = planned_output(self->context, index, NULL);
+    if (!is_due(self->context, index)) { /* empty, so that joining along the first axis works */
+        argument->tensor.rank = (int32_t)greatest(argument->tensor.rank, 1);
+        argument->tensor.shape[0] = 0;
+    }
+    self->pointers[index] = &argument->tensor;
+    object *array = new_array(&argument->tensor, argument->dtype);
+    bool is_added = array && python.PyDict_SetItem(results, argument->name, array) == 0;
+    if (array) python.Py_DecRef(array);
+    if (is_added) return RINGLET_OK;
+    python.PyErr_Clear();
+    return fail(error, RINGLET_NO_MEMORY, "there is not enough memory for the %zu bytes of '%s'; pass less at a time",
+                ringlet_dense_bytes(&argument->tensor), argument_at(self->context, index)->name);
+}
+
+object *prepare_port(port *self, object *chunk, ptrdiff_t position) {
+    if (chunk && !take_chunk(self, chunk, position)) return NULL;
+    ringlet_error error;
+    if ((chunk ? plan_push : plan_flush)(self->context, self->pointers, &error)) return refuse(&error, position);
+    object *results = python.PyDict_New();
+    if (!results) return NULL;
+    EACH_ARGUMENT (self->context->entry, index, RINGLET_OUTPUT) {
+        if (add_output(self, index, results, &error) == RINGLET_OK) continue;
+        python.Py_DecRef(results);
+        return refuse(&error, position);
+    }
+    return results;
+}
+
+void leave_port(port *self) {
+    release_arrays(self);
+    leave(self->context, RINGLET_OK);
+}
