@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ringlet.errors import NoPlanError, RingletError
+from ringlet.errors import NoPlanError, RingletError, RingletWarning
 from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ __all__ = [
     "NoPlanError",
     "Program",
     "RingletError",
+    "RingletWarning",
     "Stream",
     "__version__",
     "backend",

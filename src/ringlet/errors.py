@@ -1,5 +1,8 @@
-"""The exceptions that Ringlet raises."""
+"""The exceptions and warnings that Ringlet raises."""
 
+import inspect
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +21,18 @@ class DecisiveInputsError(RingletError):
     def __init__(self, message: str, names: list[str] | None = None) -> None:
         super().__init__(message)
         self.names = names or []
+
+
+class RingletWarning(UserWarning):
+    """The results are what the options ask for, but probably not what was meant. The message says how to settle it."""
+
+
+def warn(message: str) -> None:
+    """The warning points at the nearest caller outside this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RingletWarning, stacklevel=level)
 
 
 @contextmanager

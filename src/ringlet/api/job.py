@@ -14,11 +14,12 @@ import numpy as np
 
 from ringlet import cache, files
 from ringlet.api.origins import ModelOrigin, OnnxOrigin
-from ringlet.errors import DecisiveInputsError, RingletError
+from ringlet.errors import DecisiveInputsError, RingletError, warn
 from ringlet.native import targets
 from ringlet.native.targets import Target
 from ringlet.options import Options, arrays_digest
 from ringlet.runtime.binary import Binary
+from ringlet.runtime.types import Kind
 
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
@@ -42,6 +43,7 @@ class Job:
         """`built_for` takes the place of the target that the options name."""
         self.options, self.origin, self._targets = options, origin, tuple(built_for) or targets.named(options.target)
         self._digest = cache.key(self.origin.digest, options.digest)
+        self._warned: set[str] = set()
 
     @cached_property
     def interface(self) -> Interface:
@@ -67,7 +69,16 @@ class Job:
     def stream_entry(self, function: str) -> Entry:
         from ringlet.compiler.streams import stream_entry
 
-        return stream_entry(self.interface, function, self._digest)
+        entry = stream_entry(self.interface, function, self._digest)
+        self._warn(entry.warnings)
+        return entry
+
+    def _warn(self, messages: Sequence[str]) -> None:
+        """Each message once, whether the stream is compiled, found in the cache or saved."""
+        for message in messages:
+            if message not in self._warned:
+                warn(message)
+                self._warned.add(message)
 
     def entries(self, function: str, is_streamed: bool) -> list[Entry]:
         """All that a saved program can hold: a stream, and a plain function if its shapes are settled."""
@@ -107,7 +118,9 @@ class Job:
         return Binary(path)
 
     def stream_binary(self) -> Binary:
-        return self._binary("stream", lambda: [self.stream_entry(MAIN)])
+        binary = self._binary("stream", lambda: [self.stream_entry(MAIN)])
+        self._warn(binary.report["functions"][MAIN][Kind.STREAMING.name]["warnings"])
+        return binary
 
     def plain_binary(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]) -> Binary:
         return self._binary(

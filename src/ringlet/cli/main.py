@@ -62,7 +62,8 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Ends by raising SystemExit. With RINGLET_TRACEBACK set, a failure shows where it arose."""
     try:
-        app(arguments, prog_name="ringlet")
+        with terminal.showing_warnings():
+            app(arguments, prog_name="ringlet")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except Exception as failure:

@@ -6,11 +6,12 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ringlet.errors import RingletError
+from ringlet.errors import RingletError, RingletWarning
 
 _QUIET_SECONDS = 0.5  # work that ends sooner shows no progress
 _BAR_SECONDS, _LINE_SECONDS = 0.25, 10  # between updates on a terminal, and in a log
@@ -28,6 +29,24 @@ def notify(message: str) -> None:
 
 def report_failure(message: str) -> None:
     print("ringlet: error:", "\n  ".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Each of Ringlet's warnings becomes one notice, however often it is raised."""
+    shown, show_other = set[str](), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **named: Any) -> None:
+        if not issubclass(category, RingletWarning):
+            show_other(message, category, *place, **named)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            notify(f"warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", RingletWarning)
+        warnings.showwarning = show
+        yield
 
 
 def say_all(lines: Iterable[str]) -> None:

@@ -23,6 +23,17 @@ def _of_fixed_size(name: str, value: Tensor | Bounded) -> Tensor:
     return value
 
 
+def _refuse_updates_in_place(operations: Sequence[Operation], chosen: Plan, wanted: Sequence[str]) -> None:
+    """A variable has one value, so what an operation writes to one of its own inputs would be dropped."""
+    for operation in operations:
+        for name in (name for name in operation.outputs if name in operation.inputs):
+            if name in wanted or any(name in other.inputs for other in chosen.operations if other is not operation):
+                raise RingletError(
+                    f"operation {operation.name!r} both reads and writes {name!r}, and a variable has only one value; "
+                    "give the result a name of its own"
+                )
+
+
 class ModelSource:
     label = "the model"
 
@@ -53,7 +64,7 @@ class ModelSource:
             raise RingletError("every variable is an input of some operation; name the ones wanted in `outputs`")
         if (key := (frozenset(given), tuple(wanted))) not in self._plans:
             try:
-                self._plans[key] = plan(list(self.codes), given, wanted)
+                chosen = plan(list(self.codes), given, wanted)
             except NoPlanError:
                 lacking = next(
                     each for each in plan(self.operations, given, wanted).operations if each not in self.codes
@@ -61,11 +72,14 @@ class ModelSource:
                 raise NoPlanError(
                     f"{lacking.name!r} is needed and has no code for the CPU; add some, or name its device in `devices`"
                 ) from None
-            self._planned.update(self._plans[key].operations)
+            _refuse_updates_in_place(self.operations, chosen, wanted)
+            self._plans[key] = chosen
+            self._planned.update(chosen.operations)
         return self._plans[key]
 
     def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
         values, states, rings = dict[str, Tensor | Bounded](given), dict[str, Tensor](), list[StateRing]()
+        warnings = list[str]()
         for operation in self.plan(list(given), wanted).operations:
             code = self.codes[operation]
             builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
@@ -74,6 +88,7 @@ class ModelSource:
                 if isinstance(code, OnnxCode):
                     lowered = code.lower_with_states(builder, arguments)
                     results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]
+                    warnings += lowered.warnings
                     states |= {
                         f"{operation.name}.{name}" if name in states else name: each
                         for name, each in lowered.states.items()
@@ -84,7 +99,7 @@ class ModelSource:
                     raise RingletError(f"it {CALLS_PYTHON}")
             for name, result in zip(operation.outputs, results):
                 values.setdefault(name, result)
-        return Lowered({name: values[name] for name in wanted}, states, tuple(rings))
+        return Lowered({name: values[name] for name in wanted}, states, tuple(rings), warnings=tuple(warnings))
 
     def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:
         return {}

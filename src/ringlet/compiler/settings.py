@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ringlet.compiler.interface import Interface, OpenShape, shape_text
+from ringlet.errors import RingletError
+from ringlet.kernels import arrays
+from ringlet.kernels.axis_uses import Mixing, uses_of_axis
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.length import Size
 
 _TIME_NAME = re.compile(r"time|frame|sample|len|seq|step|^[tsl]$", re.IGNORECASE)
 _BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
@@ -60,7 +67,42 @@ def settle(interface: Interface) -> Settings:
             raise interface.refusal(
                 f"a hop of {hop} would skip frames of {name!r}; it can be at most the window, {windows[name]}"
             )
-    return Settings(inputs, outputs, mode, time, states, hops, windows)
+    settings = Settings(inputs, outputs, mode, time, states, hops, windows)
+    if options.time is None and options.window is None:
+        _refuse_features_as_time(interface, settings)
+    return settings
+
+
+def _refuse_features_as_time(interface: Interface, settings: Settings) -> None:
+    """A hop of 1 may mean one row of features for each call, as well as a window that slides by one sample."""
+    for name, axis in settings.time.items():
+        if settings.hops and settings.hops[name] == 1 < settings.windows[name] and _is_dense(interface, settings, name):
+            shape = interface.ranked_shape(name)
+            rows = f"--time {name}=0" if axis else f"--time {name}=0 --hop {settings.windows[name]}"
+            raise interface.refusal(
+                f"the time axis is not clear: a dense layer reads axis {axis} of {name!r} {shape_text(shape)}, so it "
+                f"may hold features. Name the axis with `time`: {rows} gives each call new features, and "
+                f"--time {name}={axis} slides a window along them"
+            )
+
+
+def _is_dense(interface: Interface, settings: Settings, name: str) -> bool:
+    """Whether nothing but dense layers combine the frames of an input."""
+    with suppress(RingletError):  # compiling the stream will say what is wrong
+        call, _ = interface.graph(input_tensors(interface, settings, settings.windows), settings.outputs)
+        return {use.mixing for use in uses_of_axis(call, call.inputs[name], settings.time[name])} == {Mixing.DENSE}
+    return False
+
+
+def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Size]) -> dict[str, Tensor]:
+    """An open size that is not time is 1."""
+    tensors = {}
+    for name in settings.inputs:
+        shape: tuple[Size, ...] = tuple(1 if isinstance(size, str) else size for size in interface.ranked_shape(name))
+        if name in lengths:
+            shape = arrays.replaced(shape, settings.time[name], lengths[name])
+        tensors[name] = interface.tensor(name, shape)
+    return tensors
 
 
 def _by_input(interface: Interface, option: str, time: dict[str, int]) -> dict[str, int] | None:

@@ -22,9 +22,11 @@ class Lowered:
     outputs: Mapping[str, Tensor | Bounded]
     states: dict[str, Tensor] = field(default_factory=dict)
     rings: tuple[StateRing, ...] = ()
+    pinned: frozenset[Tensor] = frozenset()  # besides the rings
+    warnings: tuple[str, ...] = ()
 
     def finish(self, builder: Builder, inputs: Mapping[str, Tensor]) -> Graph:
-        return builder.finish(inputs, self.outputs, frozenset(ring.tensor for ring in self.rings))
+        return builder.finish(inputs, self.outputs, self.pinned.union(ring.tensor for ring in self.rings))
 
 
 class Source(Protocol):

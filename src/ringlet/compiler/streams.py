@@ -5,19 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
 from ringlet import cache
+from ringlet.compiler.forgetting import forgetting_warnings
+from ringlet.compiler.growth import open_axes, refuse_free_sizes, refuse_growth
 from ringlet.compiler.interface import Interface
-from ringlet.compiler.settings import Settings, settle
+from ringlet.compiler.settings import Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
 from ringlet.errors import RingletError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.length import Signal, Size, fixed
+from ringlet.kernels.length import Signal, fixed
 from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import optimise, simplify
 from ringlet.program.entries import StreamEntry
@@ -36,6 +39,13 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
         if settings.hops and hop
         else _rates(interface, settings)
     )
+    if settings.mode == "per-call":
+        with suppress(RingletError):
+            entry = _entry(interface, settings, Signal(), hop, units, function, digest)
+            if entry.plan.is_prompt:
+                return entry
+        # Sharing frames needs a proof, from the indices alone, that each call stays within its own window.
+        return _entry(interface, settings, Signal(), hop, units, function, digest, shares_frames=False)
     try:
         return _entry(interface, settings, Signal(follows_short_signals=True), hop, units, function, digest)
     except RingletError:
@@ -50,7 +60,7 @@ def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
         signal = Signal()
         given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
         try:
-            interface.graph(given | zero_states(interface, settings), settings.results)
+            interface.graph(given | zero_states(interface, settings, given), settings.results)
             return {name: unit // math.gcd(*units.values()) for name, unit in units.items()}
         except arrays.RateError as mismatch:
             up, down = mismatch.ratio.as_integer_ratio()
@@ -69,16 +79,17 @@ def _entry(
     units: Mapping[str, int],
     function: str,
     digest: str,
+    shares_frames: bool = True,
 ) -> StreamEntry:
     """Each streamed input has so many `units` of frames for each frame of the signal, which the hop counts."""
     given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
     given = {name: tensor for name, tensor in given.items() if name not in settings.states}
     if settings.mode == "sequence":
-        graph, lowered = interface.graph(given | zero_states(interface, settings), settings.results)
+        graph, lowered = interface.graph(given | zero_states(interface, settings, given), settings.results)
         _check_interface(interface, settings, graph)
     else:
         builder = Builder()
-        lowered = lower_calls(interface, settings, builder, given)
+        lowered = lower_calls(interface, settings, builder, given, shares_frames)
         graph = lowered.finish(builder, given)
     with blaming(interface.source.label):
         hop = choose_hop(simplify(graph), hop, next(iter(units.values())))
@@ -90,7 +101,9 @@ def _entry(
     hops = {name: hop * unit for name, unit in units.items()}
     settled = {"time": settings.time, "hop": hops, "window": settings.windows, "states": settings.states}
     origin = cache.key(digest, *interface.source.external_digests().values())
-    return StreamEntry(function, plan, interface.options, settings.mode, origin, lowered.states, settled)
+    return StreamEntry(
+        function, plan, interface.options, settings.mode, origin, lowered.states, settled, lowered.warnings
+    )
 
 
 def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:
@@ -100,26 +113,21 @@ def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:
     return {name: tuple(map(fixed, tensor.shape)) for name, tensor in tensors.items()} or None
 
 
-def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Size]) -> dict[str, Tensor]:
-    """An open size that is not time is 1."""
-    tensors = {}
-    for name in settings.inputs:
-        shape: tuple[Size, ...] = tuple(1 if isinstance(size, str) else size for size in interface.ranked_shape(name))
-        if name in lengths:
-            shape = arrays.replaced(shape, settings.time[name], lengths[name])
-        tensors[name] = interface.tensor(name, shape)
-    return tensors
-
-
-def zero_states(interface: Interface, settings: Settings) -> dict[str, Tensor]:
-    """For the one call on a whole sequence."""
+def zero_states(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """For the one call on a whole sequence, which has the given signals and controls."""
     tensors = input_tensors(interface, settings, {})
-    return {
+    zeros = {
         name: constant(np.zeros(list(map(fixed, tensors[name].shape)), tensors[name].dtype)) for name in settings.states
     }
+    if open_states := {name: update for name, update in settings.states.items() if open_axes(interface, name)}:
+        updates = interface.graph({**given, **zeros}, list(open_states.values()))[0].outputs
+        refuse_growth(interface, {name: updates[update] for name, update in open_states.items()})
+    return zeros
 
 
-def lower_calls(interface: Interface, settings: Settings, builder: Builder, given: Mapping[str, Tensor]) -> Lowered:
+def lower_calls(
+    interface: Interface, settings: Settings, builder: Builder, given: Mapping[str, Tensor], shares_frames: bool = True
+) -> Lowered:
     """Calls the model once per hop of the given signals. Given constants are compiled into the call."""
     known = {name: tensor for name, tensor in given.items() if tensor.value is not None and name not in settings.time}
     try:
@@ -128,15 +136,21 @@ def lower_calls(interface: Interface, settings: Settings, builder: Builder, give
         if interface.options.window is None and set(settings.windows.values()) == {1}:
             refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
         raise
+    refuse_growth(interface, {name: call.outputs[update] for name, update in settings.states.items()})
+    refuse_free_sizes(interface, settings, call, known)
     _check_interface(interface, settings, call)
+    warnings = forgetting_warnings(interface, settings, call)
     with blaming(interface.source.label):
         if inner.states:
             raise RingletError(
                 "it holds a per-call model with states, and so must stream as a sequence; leave out `window`"
             )
         call = simplify(fit_updates(call, settings.states))
-        calls = repeat_per_call(builder, call, given, settings.time, settings.hops or {}, settings.states)
-    return Lowered(calls.outputs, {name: call.inputs[name] for name in settings.states}, calls.rings)
+        calls = repeat_per_call(
+            builder, call, given, settings.time, settings.hops or {}, settings.states, shares_frames
+        )
+    states = {name: call.inputs[name] for name in settings.states}
+    return Lowered(calls.outputs, states, calls.rings, calls.windows, warnings)
 
 
 def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:
@@ -148,10 +162,14 @@ def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> 
     if interface.options.states is not None or len(settings.results) < 2:
         return
     for name, control in graph.inputs.items():
-        if name in settings.time or name in settings.states or control.elements == 1:
+        if name in settings.time or name in settings.states:
             continue
         reached = graph.downstream([control])
         results = {result: graph.outputs[result] for result in settings.results if graph.outputs[result] in reached}
+        if control.elements == 1:  # many a result has this shape; but a counter is often `offset` and `offset_out`
+            results = {
+                result: tensor for result, tensor in results.items() if name in result and tensor.dtype.kind == "i"
+            }
         if alike := [
             result for result, each in results.items() if (each.shape, each.dtype) == (control.shape, control.dtype)
         ]:

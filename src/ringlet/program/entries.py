@@ -68,12 +68,13 @@ class StreamEntry:
     origin: str  # a digest of the model and of the options that change what it computes
     states: Mapping[str, Tensor] = field(default_factory=dict)  # as the rings know them
     settings: Mapping[str, object] = field(default_factory=dict)  # the options as they were settled, for the report
+    warnings: tuple[str, ...] = ()
     kind = Kind.STREAMING
 
     @cached_property
     def rings(self) -> list[StateRing]:
         """Those of the states that a caller can read and write, which are the ones that run without delay."""
-        late = {ring.state for ring in self.plan.rings if self.plan.timings[ring.tensor].delay != -ring.history}
+        late = {ring.state for ring in self.plan.rings if self.plan.is_late(ring)}
         return [ring for ring in self.plan.rings if ring.state not in late]
 
     @cached_property

@@ -48,6 +48,7 @@ def _stream_report(entry: StreamEntry, printer: Printer) -> dict[str, Any]:
     return {
         "mode": entry.mode,
         "settings": entry.settings,
+        "warnings": entry.warnings,
         "tensors": tensors,
         "receptive_field": plan.receptive_field and plan.receptive_field * entry.unit,
         "cuts": _cuts(entry),

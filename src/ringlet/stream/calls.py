@@ -12,6 +12,7 @@ from ringlet.kernels.expression import Expression, Tensor, choose
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, flatten
 from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.nests import whole
 from ringlet.kernels.scan import Reader, Repetition, tensor_reader
 from ringlet.stream.sliding import reuse_overlap
 from ringlet.stream.states import Piece, pieces_of
@@ -34,6 +35,7 @@ class Calls:
 
     outputs: dict[str, Tensor]  # one entry per call along a new first axis
     rings: tuple[StateRing, ...]
+    windows: frozenset[Tensor]  # each call's own copy of its frames, which must be stored as it is
 
 
 def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
@@ -77,11 +79,15 @@ def repeat_per_call(
     time: Mapping[str, int],
     hops: Mapping[str, int],
     states: Mapping[str, str],
+    shares_frames: bool = True,
 ) -> Calls:
     """Adds kernels to the builder that compute every call of a model over the whole signal.
 
     `call` is the graph of one call, with fixed shapes and inlined views. `given` has the whole signals named in `hops`,
     and the controls. `time` has the time axis of each signal. `states` names the output that feeds each state.
+
+    If calls share no frames, each gets a copy of its window and replaces its states whole. That is slower, but every
+    tensor then has one frame for each call, whatever the model does with it.
     """
     readers: dict[Tensor, Reader] = {}  # for each input that differs from call to call
     signals: set[Tensor] = set()
@@ -100,9 +106,15 @@ def repeat_per_call(
     if len(counts) > 1:
         raise RingletError("its streamed inputs fill different numbers of hops; give each its own `hop`")
     count = counts.pop()
+    windows = []
+    for tensor in () if shares_frames else list(readers):
+        windows.append(define(tensor.name, (count, *tensor.shape), readers[tensor], f"the window of {tensor.name!r}"))
+        readers[tensor] = tensor_reader(windows[-1].output)
 
+    updates = {name: call.producers[call.outputs[update]] for name, update in states.items()}
     pieces = {
-        name: pieces_of(call.inputs[name], call.producers[call.outputs[update]]) for name, update in states.items()
+        name: pieces_of(call.inputs[name], update) if shares_frames else [Piece(whole(update), None)]
+        for name, update in updates.items()
     }
     rings = {name: [_ring(name, call.inputs[name], piece, count) for piece in found] for name, found in pieces.items()}
     views = [_state_view(call.inputs[name], pieces[name], rings[name], count) for name in states]
@@ -130,10 +142,12 @@ def repeat_per_call(
         for name, tensor in call.outputs.items()
         if name not in states.values()
     }
-    for kernel in reuse_overlap([*views, *repeated.kernels, *writers, *results.values()], signals):
+    kernels = [*windows, *views, *repeated.kernels, *writers, *results.values()]
+    for kernel in reuse_overlap(kernels, signals) if shares_frames else kernels:
         builder.kernels[kernel.output] = kernel
     outputs = {name: kernel.output for name, kernel in results.items()}
-    return Calls(outputs, tuple(ring for state_rings in rings.values() for ring in state_rings))
+    all_rings = tuple(ring for state_rings in rings.values() for ring in state_rings)
+    return Calls(outputs, all_rings, frozenset(window.output for window in windows))
 
 
 def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:

@@ -111,6 +111,15 @@ class StreamPlan:
         delays = (self.timings[tensor].delay / rate(tensor) for tensor in self._streamed_outputs)
         return max(delays, default=Fraction(0))
 
+    def is_late(self, ring: StateRing) -> bool:
+        """Whether a step ends without having computed the state that follows it."""
+        return self.timings[ring.tensor].delay != -ring.history
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether each step computes all that follows from its own frames, as a per-call stream must."""
+        return self.latency == 0 and not any(map(self.is_late, self.rings))
+
     @property
     def startup_latency(self) -> Fraction:
         """The latency of the first results, which also wait for the frames that the rehearsals need."""

@@ -46,7 +46,7 @@ class Read:
         """Ranges that cover these frames. Where only some frames read, as in upsampling, each of those gets its own."""
         all_frames = {**self.ranges, self.time: (first, last)}
         if not any(self.time in condition.variables for condition in self.pattern):
-            return [all_frames]
+            return [{**self.ranges, self.time: span} for span in self._spans(first, last)]
         reading_frames: list[Ranges] = []
         for frame in range(first, last + 1):
             ranges = {**self.ranges, self.time: (frame, frame)}
@@ -54,6 +54,23 @@ class Read:
             if may_read:
                 reading_frames.append(narrow(ranges, self.pattern))
         return reading_frames or [all_frames]
+
+    def _spans(self, first: int, last: int) -> list[tuple[int, int]]:
+        """Cuts these frames wherever the index jumps back, as `t - 3 * (t // 4)` does from one window to the next.
+
+        Bounds across such a jump would be too wide, since they take the two terms to be independent.
+        """
+        falling = [
+            atom.inner // atom.divisor
+            for atom, factor in self.index.terms
+            if isinstance(atom, Quotient) and factor * atom.inner.rate(self.time) < 0
+            if atom.inner.variables == {self.time}
+        ]
+        ends = (quotient.bounds({self.time: (first, last)}) for quotient in falling)
+        if first == last or all(low == high for low, high in ends):
+            return [(first, last)]
+        middle = (first + last) // 2
+        return [*self._spans(first, middle), *self._spans(middle + 1, last)]
 
 
 def reads_of(kernel: Kernel) -> list[Read]:

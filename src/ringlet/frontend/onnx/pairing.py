@@ -14,6 +14,7 @@ from ringlet.frontend.onnx.reading import OnnxFile, names_read
 _DIRECTIONS = {"in", "input", "out", "output", "n", "t", "init", "initial", "final", "last"}
 _SUCCESSIONS = {"new", "next", "prev", "previous", "past", "present", "old", "updated"}
 _MEMORIES = re.compile(r"state|cache|hidden|cell|mem|buf|context|history|carry|^[hc]x?n?$")
+_MASKS = {"mask", "masks"}  # such an input is cut and joined just as a packed state is
 _RESHAPES = {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Cast"}
 _TAKE_APART, _PUT_TOGETHER = {"Slice", "Gather", "Split"}, {"Concat", "ScatterND"}
 _RECURRENT_PORTS = {5: 1, 6: 2}  # from an initial state's input to the final state's output
@@ -24,7 +25,7 @@ def _words(name: str) -> list[str]:
 
 
 def _names_match(source: str, update: str) -> bool:
-    before, after = _words(source), _words(update)
+    before, after = (_words(name.replace("past_key_values", "past")) for name in (source, update))
     if not any(_MEMORIES.search(word) or word in _SUCCESSIONS for word in before + after):
         return False
     first, second = (
@@ -78,8 +79,18 @@ class _Flow:
             isinstance(mine, str) or theirs.dim_value in (0, mine) for mine, theirs in zip(declared, sizes)
         )
 
+    def may_have_same_type(self, source: str, update: str) -> bool:
+        output = next(value for value in self.file.proto.graph.output if value.name == update)
+        dtype = self.file.declaration(source).dtype
+        if declared := output.type.tensor_type.elem_type:
+            return declared == onnx.helper.np_dtype_to_tensor_dtype(dtype)
+        inferred = self.file.declaration(update)
+        return inferred.shape is None or inferred.dtype == dtype
+
     def is_built_like_state(self, source: str, update: str) -> bool:
         """Whether the pair enters and leaves one recurrent layer, or is unpacked and packed again."""
+        if not _MASKS.isdisjoint(_words(source)):
+            return False
         uses = self.uses(source)
         for node, name in uses:
             for port, result in _RECURRENT_PORTS.items() if node.op_type in ("RNN", "GRU", "LSTM") else ():
@@ -108,6 +119,7 @@ def infer_states(file: OnnxFile, candidates: Sequence[str], needs_a_signal: bool
         for source in (source for source in candidates if source not in pairs):
             free = [name for name in file.outputs if name not in pairs.values() and name != source]
             found = [name for name in free if (name in reached[source] or test is _names_match) and test(source, name)]
+            found = [name for name in found if flow.may_have_same_type(source, name)]
             if len(found) > 1:
                 raise RingletError(
                     f"{file.label}: {source!r} looks like a state, and {', '.join(map(repr, found))} could "
