@@ -1,5 +1,6 @@
 """What `push` takes, how it copies, and what it holds on to."""
 
+import gc
 import pickle
 import sys
 import threading
@@ -71,15 +72,20 @@ def test_pushes_keep_no_objects():
                     continue
         program.stream().step()
 
-    use()
+    def bytes_kept_after(count):
+        for _ in range(count):
+            use()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    bytes_kept_after(1)
     references = sys.getrefcount(x), sys.getrefcount(x.dtype), sys.getrefcount(np.ndarray)
     tracemalloc.start()
-    for _ in range(300):
-        use()
-    kept, _ = tracemalloc.get_traced_memory()
+    settled = bytes_kept_after(300)
+    growth = bytes_kept_after(500) - settled
     tracemalloc.stop()
     assert (sys.getrefcount(x), sys.getrefcount(x.dtype), sys.getrefcount(np.ndarray)) == references
-    assert kept < 30_000
+    assert growth < 500 * 16  # the smallest object, once a round
 
 
 def test_other_threads_run_during_a_push():
