@@ -12,19 +12,8 @@ SOURCE = Path(ringlet.__file__).parent
 LAYERS = [
     *("version", "errors", "limits", "ordering", "files", "cache"),
     *("native", "runtime", "sparsr", "formats", "pretrained", "options"),
-    *(
-        "kernels",
-        "operators",
-        "model",
-        "plan",
-        "frontend",
-        "signal",
-        "stream",
-        "optimise",
-        "devices",
-        "program",
-        "compiler",
-    ),
+    *("kernels", "operators", "model", "plan", "frontend", "signal", "stream", "optimise"),
+    *("schedule", "codegen", "devices", "emit", "compiler"),
     *("api", "backend", "__init__", "conformance", "tools", "cluster", "oaax", "cli", "__main__"),
 ]
 

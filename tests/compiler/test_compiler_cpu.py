@@ -8,11 +8,11 @@ from networks import Network, assert_close, assert_same_bits, noise, plain_repor
 import ringlet
 from ringlet.api.job import Job
 from ringlet.api.origins import OnnxOrigin
-from ringlet.devices.code import Weights
+from ringlet.codegen.weights import Weights
 from ringlet.devices.cpu.generate import compiler_flags
+from ringlet.emit import build
 from ringlet.native import targets, toolchain
 from ringlet.options import checked_options
-from ringlet.program import build
 
 RUNNABLE = [name for name, target in targets.TARGETS.items() if targets.runs_here(target)]
 

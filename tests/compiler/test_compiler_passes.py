@@ -10,18 +10,18 @@ import pytest
 from networks import assert_close, noise, reference
 
 from ringlet.compiler.onnx_source import OnnxSource
-from ringlet.devices.cpu.assignment import Assignment
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.evaluate import evaluate
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.kernels.index import Variable, simplest_condition
 from ringlet.kernels.length import Length, Signal, larger_for_any_length
+from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.reductions import split_reductions
-from ringlet.optimise.share import share
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
+from ringlet.schedule.assignment import Assignment
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "stream"))
 from random_signal_networks import RandomNetwork
@@ -65,7 +65,7 @@ def test_lengths_equal_the_same_arithmetic_on_numbers(seed):
             assert (got[start:] >= 0).all() and (start == 0 or got[start - 1] < 0)
 
 
-PASSES = inline_views, trim, share, lambda graph: embed(graph, True), split_reductions, fuse
+PASSES = inline_views, trim, eliminate_common_kernels, lambda graph: embed(graph, True), split_reductions, fuse
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])

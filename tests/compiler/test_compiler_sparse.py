@@ -12,10 +12,10 @@ from ringlet.devices.cpu.sparse import SparseWriter
 @pytest.fixture
 def sparse_nests(monkeypatch, tmp_path):
     """Those written so, in a compile that no cache answers."""
-    nests, write = [], SparseWriter._before_loops
+    nests, write = [], SparseWriter.write_prologue
     monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(cache.folder() / "zig"))
     monkeypatch.setenv("RINGLET_CACHE", str(tmp_path))
-    monkeypatch.setattr(SparseWriter, "_before_loops", lambda self: (nests.append(self._nest), write(self)))
+    monkeypatch.setattr(SparseWriter, "write_prologue", lambda self: (nests.append(self.nest), write(self)))
     return nests
 
 

@@ -14,7 +14,7 @@ from api.stream_cases import REFLECTED, STATEFUL, TWO_RATES
 from networks import Network, noise, reference
 
 import ringlet
-from ringlet.program.file import FORMAT_VERSION
+from ringlet.emit.file import FORMAT_VERSION
 from ringlet.runtime import library
 
 FOLDER = Path(__file__).with_name("released")

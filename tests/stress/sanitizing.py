@@ -21,12 +21,12 @@ from c.c_hosts import new_path
 from ringlet.api.job import MAIN, Job
 from ringlet.api.model import origin_of
 from ringlet.api.saving import save_jobs
-from ringlet.devices.code import Memory, Weights, aligned
-from ringlet.devices.cpu.memory import plan_memory
+from ringlet.codegen.weights import Weights
+from ringlet.emit import build, procedures
 from ringlet.native import targets, toolchain
 from ringlet.options import checked_options
-from ringlet.program import build, procedures
 from ringlet.runtime import library
+from ringlet.schedule.memory import Memory, aligned, plan_memory
 
 GAP = 1024
 CHECKS = """address alignment array-bounds bool builtin integer-divide-by-zero nonnull-attribute null pointer-overflow
@@ -47,7 +47,7 @@ void {name}(ringlet_call *call) {{
 
 def spread_memory(*arguments):
     memory, placements, ends = plan_memory(*arguments), {}, [0]
-    for start, stop in itertools.pairwise([0, memory.input_bytes, memory.lasting_bytes, memory.memory_bytes]):
+    for start, stop in itertools.pairwise([0, memory.input_bytes, memory.persistent_bytes, memory.memory_bytes]):
         end = ends[-1] + GAP
         for tensor, old in memory.placements.items():
             if start <= old.offset < stop:
@@ -76,7 +76,7 @@ def _poisoning(base, size, spans):
 
 
 def guarded_code(edit, procedure, name, execution, target, weights, borrowed):
-    code = procedures.procedure_code(procedure, name, execution, target, weights, borrowed)
+    code = procedures.generate_procedure(procedure, name, execution, target, weights, borrowed)
     spans = [(each.offset, each.size) for each in code.memory.placements.values()]
     poison = [
         *_poisoning("call->memory", code.memory.memory_bytes, spans),
@@ -93,7 +93,7 @@ def sanitized_program(model, edit=str, **options):
     job, flags = Job(origin_of(model), checked_options(**options)), build.cpu.compiler_flags
     with (
         mock.patch.object(procedures, "plan_memory", spread_memory),
-        mock.patch.multiple(build, Weights=SpreadWeights, procedure_code=functools.partial(guarded_code, edit)),
+        mock.patch.multiple(build, Weights=SpreadWeights, generate_procedure=functools.partial(guarded_code, edit)),
         mock.patch.object(build.cpu, "compiler_flags", lambda target: [*flags(target), *FLAGS]),
     ):
         save_jobs(path := new_path(), {MAIN: (job, job.options.asks_for_stream)}, {})

@@ -9,7 +9,7 @@ from networks import assert_close, cut, stream_report
 from stress.release_files import FOLDER, layout_digest
 
 import ringlet
-from ringlet.program.file import FORMAT_VERSION
+from ringlet.emit.file import FORMAT_VERSION
 
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the files hold x86-64 code")
 every_format = pytest.mark.parametrize("folder", [FOLDER / f"format{each + 1}" for each in range(FORMAT_VERSION)])

@@ -23,7 +23,7 @@ from ringlet.runtime.types import Kind
 
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
-    from ringlet.program.entries import Entry
+    from ringlet.emit.entries import Entry
 
 MAIN = "main"
 
@@ -106,7 +106,7 @@ class Job:
                     for each, digest in binary.report["external_data"].items()
                 ):
                     return binary
-        from ringlet.program.build import build_program
+        from ringlet.emit.build import build_program
 
         compiled = entries()
         parts = build_program(compiled, chosen, {"external_data": self.interface.source.external_digests()})

@@ -13,7 +13,7 @@ from ringlet.native import targets
 
 def save_jobs(path: Path, functions: Mapping[str, tuple[Job, bool]], notes: Mapping[str, Any]) -> None:
     """Each function has its job, and whether it streams. All have one target. `notes` go into the report."""
-    from ringlet.program.build import build_program
+    from ringlet.emit.build import build_program
 
     entries = [entry for name, (job, is_streamed) in functions.items() for entry in job.entries(name, is_streamed)]
     first, _ = next(iter(functions.values()))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ringlet import cache, files
-from ringlet.devices.c_text import c_type
+from ringlet.codegen.c_text import c_type
 from ringlet.frontend.notation import Fragment
 from ringlet.frontend.notation.fragment import NOMINAL_SIZE
 from ringlet.frontend.notation.sizes import evaluate_size, unknowns

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ringlet.compiler.interface import Interface
+from ringlet.emit.entries import PlainEntry
 from ringlet.optimise.passes import optimise
-from ringlet.program.entries import PlainEntry
 
 
 def plain_entry(

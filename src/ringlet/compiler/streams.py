@@ -15,6 +15,7 @@ from ringlet.compiler.growth import open_axes, refuse_free_sizes, refuse_growth
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
+from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
@@ -23,7 +24,7 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal, fixed
 from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import optimise, simplify
-from ringlet.program.entries import StreamEntry
+from ringlet.runtime.report import SettingsReport
 from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.plan import StreamPlan, choose_hop
 
@@ -99,7 +100,12 @@ def _entry(
             StreamPlan(graph, signal, hop, lowered.rings)  # before fusion, a refusal names the very node at fault
             raise
     hops = {name: hop * unit for name, unit in units.items()}
-    settled = {"time": settings.time, "hop": hops, "window": settings.windows, "states": settings.states}
+    settled: SettingsReport = {
+        "time": settings.time,
+        "hop": hops,
+        "window": settings.windows,
+        "states": settings.states,
+    }
     origin = cache.key(digest, *interface.source.external_digests().values())
     return StreamEntry(
         function, plan, interface.options, settings.mode, origin, lowered.states, settled, lowered.warnings

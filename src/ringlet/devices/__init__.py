@@ -1,1 +1,1 @@
-"""Code generators. Only a device knows its hardware."""
+"""What is particular to each device, and the interface for plugins."""

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ringlet import cache
-from ringlet.devices.code import Placement, Weights
-from ringlet.devices.tasks import Task
+from ringlet.codegen.weights import Weights
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.procedure import Procedure
 from ringlet.native import toolchain
+from ringlet.schedule.memory import Placement
+from ringlet.schedule.tasks import Task
 
 ENTRY_POINTS = "ringlet.devices"
 

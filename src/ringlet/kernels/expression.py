@@ -23,7 +23,7 @@ from ringlet.kernels.index import (
     Variable,
     as_index,
     decide,
-    narrow,
+    narrow_ranges,
     simplest_condition,
 )
 from ringlet.kernels.length import Length, Size, is_nonnegative, nominal
@@ -375,7 +375,9 @@ def reduce_over(kind: str, extents: Sequence[Size], term: Callable[..., Any]) ->
 
 def branch_ranges(conditions: Sequence[Index], ranges: Ranges) -> tuple[Ranges, Ranges]:
     """The ranges of variables inside and outside a choice."""
-    return narrow(ranges, conditions), narrow(ranges, [-conditions[0] - 1]) if len(conditions) == 1 else ranges
+    return narrow_ranges(ranges, conditions), narrow_ranges(ranges, [-conditions[0] - 1]) if len(
+        conditions
+    ) == 1 else ranges
 
 
 @dataclass(frozen=True)

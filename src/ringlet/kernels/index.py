@@ -366,7 +366,7 @@ def digits(position: Index, strides: Sequence[int]) -> list[Index]:
     return [*found, position]
 
 
-def narrow(ranges: Ranges, conditions: Iterable[Index]) -> dict[Variable, tuple[Size, Size]]:
+def narrow_ranges(ranges: Ranges, conditions: Iterable[Index]) -> dict[Variable, tuple[Size, Size]]:
     """The ranges of variables wherever all the conditions hold."""
     narrowed = dict(ranges)
     for condition in conditions:

@@ -11,6 +11,7 @@ from ringlet.kernels.expression import (
     Call,
     Choice,
     Expression,
+    Load,
     Place,
     Reduce,
     Tensor,
@@ -49,6 +50,17 @@ class Nest:
     @property
     def call(self) -> Call | None:
         return next((leaf for leaf in leaves(self.body) if isinstance(leaf, Call)), None)
+
+    @property
+    def target(self) -> Load:
+        """The element that is written."""
+        return Load(self.output, self.indices, self.output.dtype)
+
+    @property
+    def routine_variables(self) -> frozenset[Variable]:
+        """Those that a routine runs over by itself."""
+        written_at_once = self.indices[len(self.indices) - self.call.rank :] if self.call else ()
+        return frozenset(variable for index in written_at_once for variable in index.variables)
 
     def substitute(self, mapping: Mapping[Variable, Index], variables: tuple[Variable, ...]) -> Nest:
         return replace(

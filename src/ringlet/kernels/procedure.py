@@ -14,18 +14,24 @@ from ringlet.kernels.nests import Nest, whole
 class Home(Enum):
     ARGUMENT = "argument"  # the caller's dense array
     INPUT = "input"  # a dense array in the context, which the caller fills
-    KEPT = "kept"  # lasts from step to step, in any layout
+    PERSISTENT = "persistent"  # lasts from step to step, in any layout
 
 
 @dataclass(frozen=True)
 class Storage:
-    """A kept tensor with history is a ring: along `axis` it holds old frames and then this step's."""
+    """A persistent tensor with history is a ring: along `axis` it holds old frames and then this step's."""
 
     home: Home
     axis: int | None = None
     history: int = 0
     frames: int = 0
     is_result: bool = False  # whether the host reads it after every call
+
+    @property
+    def ring_axis(self) -> int:
+        """The time axis of a tensor that is known to have one."""
+        assert self.axis is not None
+        return self.axis
 
     @property
     def cycle(self) -> int:
@@ -50,5 +56,5 @@ class Procedure:
 
 def plain_procedure(graph: Graph) -> Procedure:
     storage = dict.fromkeys([*graph.inputs.values(), *graph.outputs.values()], Storage(Home.ARGUMENT))
-    storage |= {count: Storage(Home.KEPT, is_result=True) for _, count in graph.counts.values()}
+    storage |= {count: Storage(Home.PERSISTENT, is_result=True) for _, count in graph.counts.values()}
     return Procedure(tuple(map(whole, graph.kernels)), storage)

@@ -15,10 +15,10 @@ from typing import Any
 
 from ringlet import files, pretrained
 from ringlet.api.job import MAIN
+from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.oaax import archives, manifest
-from ringlet.program.entries import StreamEntry
 from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel

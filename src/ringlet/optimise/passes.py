@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from ringlet.kernels.graph import Graph
 from ringlet.optimise.blocking import block_products
+from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.matrices import use_structure
-from ringlet.optimise.narrow import narrow_weights
 from ringlet.optimise.pairs import pair_products
 from ringlet.optimise.reductions import split_reductions
-from ringlet.optimise.share import share
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
+from ringlet.optimise.weight_precision import narrow_weights
 from ringlet.optimise.winograd import transform_convolutions
 from ringlet.options import Options
 
@@ -28,7 +28,7 @@ def optimise(graph: Graph, options: Options, hop: int | None = None) -> Graph:
     own_tensors = set(graph.readers)  # without the tables that passes add, which must stay exact
     if not options.execution.accelerators:  # some of which take a convolution whole
         graph = transform_convolutions(graph)
-    graph = share(simplify(use_structure(graph)))
+    graph = eliminate_common_kernels(simplify(use_structure(graph)))
     graph = embed(graph, into_outputs=hop is not None)
     if options.weights != "float32":
         graph = narrow_weights(graph, options.weights, own_tensors)

@@ -17,7 +17,7 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.functions import neutral_value
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Quotient, Remainder, Variable, narrow
+from ringlet.kernels.index import Index, Quotient, Remainder, Variable, narrow_ranges
 from ringlet.kernels.length import is_nonnegative
 
 _LARGEST_VIEW = 48  # nodes, for a view with choices inside a kernel that computes
@@ -85,7 +85,7 @@ def _drop_padding_taps(reduce: Reduce, place: Place, views: dict[Tensor, Kernel]
             seen = views[operand.tensor].at(operand.indices, place)
             if isinstance(seen, Choice) and isinstance(seen.outside, Literal) and seen.outside == neutral:
                 conditions += seen.conditions
-    ranges = narrow(place.ranges, conditions)
+    ranges = narrow_ranges(place.ranges, conditions)
     spans = {variable: ranges[variable] for variable in reduce.over if variable in ranges}
     spans = {variable: (low, high) for variable, (low, high) in spans.items() if is_nonnegative(high - low)}
     fewer = {each: Variable(high - low + 1) for each, (low, high) in spans.items()}

@@ -9,7 +9,7 @@ from fractions import Fraction
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Load, Position, Reduce, Tensor, conditions_in, placed, placed_loads
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Quotient, Ranges, Remainder, Variable, bounds_given, decide, narrow
+from ringlet.kernels.index import Index, Quotient, Ranges, Remainder, Variable, bounds_given, decide, narrow_ranges
 from ringlet.kernels.length import Length, slope
 
 _WAY_OUT = "Stream the model per call with `window`, or cut the graph before this node with `outputs`"
@@ -52,7 +52,7 @@ class Read:
             ranges = {**self.ranges, self.time: (frame, frame)}
             may_read = all(decide(condition, ranges) is not False for condition in self.pattern)
             if may_read:
-                reading_frames.append(narrow(ranges, self.pattern))
+                reading_frames.append(narrow_ranges(ranges, self.pattern))
         return reading_frames or [all_frames]
 
     def _spans(self, first: int, last: int) -> list[tuple[int, int]]:

@@ -46,7 +46,7 @@ class Step:
         storage: dict[Tensor, Storage] = {}
         results = set(graph.outputs.values())
         for tensor in (*graph.inputs.values(), *graph.producers):
-            home = Home.KEPT if tensor in graph.producers else Home.INPUT
+            home = Home.PERSISTENT if tensor in graph.producers else Home.INPUT
             axis = tensor.time_axis
             if axis is None:
                 stored = Storage(home)

@@ -11,12 +11,12 @@ import numpy as np
 from ringlet import files
 from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import OnnxOrigin
-from ringlet.devices.code import Weights
+from ringlet.codegen.weights import Weights
+from ringlet.emit.build import Generated, c_sources, generate
+from ringlet.emit.entries import StreamEntry
+from ringlet.emit.report import entry_report
 from ringlet.errors import RingletError
 from ringlet.native import targets
-from ringlet.program.build import Generated, c_sources, generate
-from ringlet.program.entries import StreamEntry
-from ringlet.program.report import entry_report
 from ringlet.runtime.binary import Signature
 from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
@@ -30,12 +30,12 @@ def explain(model: OpenModel) -> dict[str, Any]:
         return {"model": model.label, "mode": "python", "plan": _plan(job, {})}
     chosen = [] if job is None else targets.named(job.options.target)
     if job is None or targets.runs_here(chosen[0]):
-        signature, report, names = model.signature, model.report, model.code[0].report["targets"]
+        signature, report, names = model.signature, dict(model.report), model.code[0].report["targets"]
     else:
         ((entry, codes),) = _generated(model, job)
         lengths = entry.lengths if isinstance(entry, StreamEntry) else (0, 0, 0)
         signature = Signature(entry.function, entry.kind, tuple(entry.arguments), *lengths)
-        report, names = entry_report(entry, codes), [target.name for target in chosen]
+        report, names = dict(entry_report(entry, codes)), [target.name for target in chosen]
     arguments = [
         {
             "name": each.name,

@@ -15,9 +15,9 @@ from ringlet.devices.ascend.views import (
     joined,
     packed,
 )
-from ringlet.devices.code import aligned
 from ringlet.kernels.expression import FLOAT32
 from ringlet.kernels.index import Variable, point_count
+from ringlet.schedule.memory import aligned
 
 _MOST_AXES = 8
 _PIECE_PADDING = 32  # bytes that AscendCL wants after each piece of a pool

@@ -6,7 +6,7 @@ from ringlet.devices.ascend.source import SourceWriter
 from ringlet.devices.ascend.steps import steps_of
 from ringlet.devices.ascend.views import InexpressibleError
 from ringlet.devices.plugin import Device, DeviceCode, Unit
-from ringlet.devices.tasks import Task
+from ringlet.schedule.tasks import Task
 
 
 class Ascend(Device):

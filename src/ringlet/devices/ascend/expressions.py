@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ringlet.codegen.c_text import c_number
 from ringlet.devices.ascend.calls import Calls, separate
 from ringlet.devices.ascend.products import Product, convolution, matmul, windows_of
 from ringlet.devices.ascend.views import InexpressibleError, Operand, View, view_of
-from ringlet.devices.c_text import c_number
-from ringlet.devices.code import Placement
 from ringlet.kernels.expression import FLOAT32, Apply, Expression, Literal, Load, Reduce, Tensor, is_number
 from ringlet.kernels.index import Variable
+from ringlet.schedule.memory import Placement
 
 _UNARY = {"sigmoid": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
 _BINARY = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}

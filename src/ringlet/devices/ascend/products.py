@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ringlet.codegen.c_text import c_list
 from ringlet.devices.ascend.calls import Calls, separate
 from ringlet.devices.ascend.views import Axes, Operand, View
-from ringlet.devices.c_text import c_list
 from ringlet.kernels.expression import Load
 from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.length import fixed

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ringlet.codegen.addresses import offset_text
+from ringlet.codegen.c_text import c_array, c_fields, c_index, c_list, c_string
 from ringlet.devices.ascend.calls import Calls, OperatorCall
 from ringlet.devices.ascend.steps import Attempt, Branch, Repeat, Step, steps_of
 from ringlet.devices.ascend.views import Operand, Temporary
-from ringlet.devices.c_text import c_array, c_fields, c_index, c_list, c_string
-from ringlet.devices.cpu.generate import offset_text
 from ringlet.devices.plugin import Unit
 from ringlet.kernels.index import Index
 

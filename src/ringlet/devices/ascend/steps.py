@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from ringlet.devices.ascend.calls import Calls
 from ringlet.devices.ascend.expressions import Decomposer
 from ringlet.devices.ascend.views import InexpressibleError, awkward_variables, view_of
-from ringlet.devices.code import Placement
-from ringlet.devices.tasks import Task
-from ringlet.kernels.expression import Choice, Expression, Load, Tensor, Unchanged, can_fail, choose, conditions_in
+from ringlet.kernels.expression import Choice, Expression, Load, Tensor, Unchanged, can_fail, conditions_in
 from ringlet.kernels.index import Index, Variable, point_count
-from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
-from ringlet.optimise.schedule import Loop
+from ringlet.schedule.loops import Loop
+from ringlet.schedule.memory import Placement
+from ringlet.schedule.tasks import Task
 
 _MOST_SLICES = 64  # that the host cuts one nest into
 _WHEN = {When.ALWAYS: (), When.EDGE: ("call->edge",), When.STEADY: ("!call->edge",)}
@@ -50,22 +49,7 @@ def steps_of(task: Task, placements: Placements) -> list[Step]:
     """Whether this raises InexpressibleError does not depend on the placements, which may be left out."""
     if any(can_fail(nest.body) for nest in task.nests):
         raise InexpressibleError("an operator cannot fail a run")
-    items = _wrap_parts(task.nests[0]) if task.ring else task.items
-    return [step for item in items for step in _item_steps(item, placements)]
-
-
-def _wrap_parts(nest: Nest) -> Iterator[Nest]:
-    """The first few frames of a ring wrap in every step of its cycle but the first, and the others in all steps."""
-    assert isinstance(nest.body, Choice)
-    (condition,), inside, outside = nest.body.conditions, nest.body.inside, nest.body.outside
-    frame = next((variable for variable in nest.variables if variable in condition.variables), None)
-    early = -fixed(condition.bounds()[0])
-    if frame is None or early <= 0:
-        yield replace(nest, body=choose([condition], inside, outside))
-        return
-    first, rest = replace(nest, body=inside).cut(frame, early)
-    yield replace(first, body=choose([condition.substitute({frame: frame.index * 0})], first.body, outside))
-    yield rest
+    return [step for item in task.items for step in _item_steps(item, placements)]
 
 
 def _item_steps(item: Nest | Loop, placements: Placements, is_in_loop: bool = False) -> list[Step]:

@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ringlet.devices.code import Placement
 from ringlet.kernels.expression import FLOAT32, Load, Tensor
 from ringlet.kernels.index import Index, Lookup, Variable, as_index, atom_variables, combine, flatten, point_count
 from ringlet.kernels.length import fixed
+from ringlet.schedule.memory import Placement
 
 MOST_ELEMENTS = 1 << 28  # of one operand: an operator may write out a view that overlaps itself
 _ZERO = as_index(0)

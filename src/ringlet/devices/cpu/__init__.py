@@ -1,1 +1,1 @@
-"""The CPU's code generator: layouts, register tiles, packed weights and one arena."""
+"""The CPU: register tiles, layouts that suit them, packed weights and threads."""

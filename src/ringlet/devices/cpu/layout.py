@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ringlet.devices.code import Placement
-from ringlet.devices.cpu.assignment import Assignment
 from ringlet.devices.cpu.tiling import LINE_BYTES, Tile, best_tiles
 from ringlet.kernels.expression import Load, Tensor, placed_loads
 from ringlet.kernels.index import Index, Variable, point_count
@@ -17,34 +15,28 @@ from ringlet.kernels.length import Size, fixed, nominal
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.native.targets import Target
-from ringlet.optimise.schedule import Loop
+from ringlet.schedule.assignment import Assignment
+from ringlet.schedule.loops import Loop, counted_nests
+from ringlet.schedule.memory import Layout, Placement
 
 _LINE_COST = 1.5  # for touching one more cache line
 
 
 @dataclass(frozen=True)
-class Layouts:
-    inner_axes: dict[Tensor, int]  # of the tensors whose layout is ours to choose
+class Tiling:
+    layout: Layout
     tiles: dict[Nest, Tile]
 
 
-def counted_nests(items: Sequence[Nest | Loop], runs: int = 1) -> Iterator[tuple[Nest, int]]:
-    """Each nest, with how often it runs."""
-    for item in items:
-        yield from (
-            counted_nests(item.items, runs * fixed(item.variable.extent)) if isinstance(item, Loop) else [(item, runs)]
-        )
-
-
-def choose_layouts(
+def choose_tiling(
     procedure: Procedure,
     items: Sequence[Nest | Loop],
     target: Target,
     is_dense: bool,
     borrowed: Mapping[Tensor, Placement],
-) -> Layouts:
+) -> Tiling:
     problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
-    dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.KEPT}
+    dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.PERSISTENT}
     for nest in (nest for nest in procedure.nests if nest.call):
         dense |= {nest.output, *(load.tensor for load in nest.body.loads)}
     for nest, runs in counted_nests(items):
@@ -67,10 +59,9 @@ def choose_layouts(
             ]
             problem.add_pair(nest, tensor, np.array(costs) * weight)
     chosen = problem.solve()
-    return Layouts(
-        {tensor: axes[chosen[tensor]] for tensor, axes in options.items() if len(axes) > 1},
-        {nest: found[chosen[nest]] for nest, found in tiles.items()},
-    )
+    inner_axes = {tensor: axes[chosen[tensor]] for tensor, axes in options.items() if len(axes) > 1}
+    layout = Layout(inner_axes, vector_bytes=4 * max(target.lanes, 8))
+    return Tiling(layout, {nest: found[chosen[nest]] for nest, found in tiles.items()})
 
 
 def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float:

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ringlet.devices.cpu.kernel import KernelWriter, Point, tiled_reductions
+from ringlet.codegen.expressions import unconditional_reductions
+from ringlet.devices.cpu.kernel import NestWriter, Point
 from ringlet.kernels.expression import FLOAT32, Apply, Expression, Load, Reduce, Tensor, leaves, literal
 from ringlet.kernels.index import point_count
 from ringlet.kernels.nests import Nest
@@ -34,7 +35,7 @@ def _factors(nest: Nest, product: Reduce) -> list[Expression]:
 
 
 def is_sparse(nest: Nest, rectified: Collection[Tensor]) -> bool:
-    if len(products := tiled_reductions(nest)) != 1 or (product := products[0]).kind != "dot":
+    if len(products := unconditional_reductions(nest.body)) != 1 or (product := products[0]).kind != "dot":
         return False
     vector, weights = _factors(nest, product)
     results, terms = point_count(nest.variables), point_count(product.over)
@@ -50,21 +51,21 @@ def is_sparse(nest: Nest, rectified: Collection[Tensor]) -> bool:
     )
 
 
-class SparseWriter(KernelWriter):
+class SparseWriter(NestWriter):
     """For a nest that `is_sparse`."""
 
-    def _before_loops(self) -> None:
-        (product,) = tiled_reductions(self._nest)
-        self._line(f"u16 terms[{point_count(product.over)}];")
-        self._line("intptr_t term = 0, term_count = 0;")
-        with self._nested(product.over):
-            value = self._value(_factors(self._nest, product)[0], Point())
-            self._line("terms[term_count] = (u16)term++;")
-            self._line(f"term_count += {value.text} != 0;")
+    def write_prologue(self) -> None:
+        (product,) = unconditional_reductions(self.nest.body)
+        self.code.line(f"u16 terms[{point_count(product.over)}];")
+        self.code.line("intptr_t term = 0, term_count = 0;")
+        with self.loops.nested(product.over):
+            value = self.value(_factors(self.nest, product)[0], Point())
+            self.code.line("terms[term_count] = (u16)term++;")
+            self.code.line(f"term_count += {value.text} != 0;")
 
     @contextmanager
-    def _terms(self, node: Reduce, work: int) -> Iterator[None]:
-        with self._block("for (term = 0; term < term_count; term++)"):
-            self._enter_all(node.over, "terms[term]")
+    def terms(self, reduce: Reduce, work: int) -> Iterator[None]:
+        head = "for (term = 0; term < term_count; term++)"
+        with self.code.nested(head), self.loops.unflattened(reduce.over, "terms[term]"):
             yield
-            del self._loops[-len(node.over) :]
+            self.fetch_ahead(reduce)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ringlet.devices.cpu.layout import Layouts, counted_nests
-from ringlet.devices.tasks import Order, Task
+from ringlet.devices.cpu.layout import Tiling
 from ringlet.kernels.nests import Nest, When
+from ringlet.schedule.loops import counted_nests
+from ringlet.schedule.tasks import Dependencies, Task
 
 _SMALLEST_PROCEDURE = 500_000  # several times what it takes to wake a thread
 _SMALLEST_PART = 15_000
@@ -15,21 +16,21 @@ _BYTES_PER_CYCLE = 20  # of weights that do not fit in a core's own cache
 _PARTS_PER_THREAD = 4  # so that a thread which is held up does not hold up the others
 
 
-def _cost(task: Task, layouts: Layouts) -> float:
+def _cost(task: Task, tiling: Tiling) -> float:
     if task.ring or task.when is When.EDGE:
         return 0
     weights = {load.tensor for nest in task.nests for load in nest.body.loads if load.tensor.value is not None}
     arithmetic = sum(
-        max(layouts.tiles[nest].cost, nest.output.elements * bool(nest.call)) * runs
+        max(tiling.tiles[nest].cost, nest.output.elements * bool(nest.call)) * runs
         for nest, runs in counted_nests(task.items)
     )
     return max(arithmetic, sum(tensor.elements * tensor.dtype.itemsize for tensor in weights) / _BYTES_PER_CYCLE)
 
 
-def share_out(tasks: Sequence[Task], order: Order, layouts: Layouts, threads: int) -> list[int] | None:
+def share_out(tasks: Sequence[Task], dependencies: Dependencies, tiling: Tiling, threads: int) -> list[int] | None:
     """None if one thread would do about as well."""
-    costs, parts, finishes = [_cost(task, layouts) for task in tasks], [], list[float]()
-    for task, cost, earlier in zip(tasks, costs, order.predecessors):
+    costs, parts, finishes = [_cost(task, tiling) for task in tasks], [], list[float]()
+    for task, cost, earlier in zip(tasks, costs, dependencies.predecessors):
         is_divisible = all(isinstance(item, Nest) and not item.call for item in task.items) and not task.ring
         count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads) if is_divisible else 1
         parts.append(max(count // threads * threads or count, 1))

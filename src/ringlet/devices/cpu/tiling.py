@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ringlet.devices.cpu.arithmetic import ELEMENTARY, is_elementary
+from ringlet.codegen.arithmetic import ELEMENTARY, is_elementary
 from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
 from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.length import fixed
@@ -47,6 +47,17 @@ class Tile:
             return [min(vector * self.lanes, fixed(variable.extent) - self.lanes) for vector in range(self.vectors)]
         return list(range(self.rows if variable is self.across else self.vectors if variable is self.stacked else 1))
 
+    def shifts(self, vector: int, row: int, lane: int) -> dict[Variable, int]:
+        """How far one element lies from the start of the tile."""
+        shifts = {}
+        if self.over_vectors:
+            shifts[self.over_vectors] = self.offsets(self.over_vectors)[vector]
+        if self.along:
+            shifts[self.along] = shifts.get(self.along, 0) + lane
+        if self.across:
+            shifts[self.across] = row
+        return shifts
+
     def width(self, variable: Variable) -> int:
         return self.offsets(variable)[-1] + (self.lanes if variable is self.along else 1)
 
@@ -58,6 +69,14 @@ class Tile:
         """How many values of an expression one tile needs."""
         variables = expression.variables
         return (self.vectors if self.over_vectors in variables else 1) * (self.rows if self.across in variables else 1)
+
+    def __str__(self) -> str:
+        parts = [f"{self.vectors} x {self.lanes} lanes of {self.along.extent}" if self.along else "scalar"]
+        if self.stacked:
+            parts.append(f"stacked over {self.stacked.extent}")
+        if self.across:
+            parts.append(f"{self.rows} rows of {self.across.extent}")
+        return ", ".join(parts)
 
 
 def _instructions(node: Expression) -> float:

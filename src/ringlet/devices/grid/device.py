@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ringlet.devices.c_text import c_array, c_index, c_list, c_type
-from ringlet.devices.cpu import generate as cpu
-from ringlet.devices.grid.kernel import GROUP_SIZE, GridWriter, is_supported, plan_for
+from ringlet.codegen.c_text import c_array, c_index, c_list
+from ringlet.codegen.headers import headers
+from ringlet.devices.grid.kernel import GROUP_SIZE, GridWriter, group_count, is_supported
 from ringlet.devices.plugin import Device, DeviceCode, Unit
-from ringlet.devices.tasks import Task
 from ringlet.kernels.expression import can_fail
 from ringlet.kernels.index import Variable
 from ringlet.kernels.nests import Nest, When
 from ringlet.native import toolchain
-from ringlet.optimise.schedule import Loop, nests_in
+from ringlet.schedule.loops import Loop, nests_in
+from ringlet.schedule.tasks import Task
 
 _PARAMETERS = "GLOBAL char *memory, GLOBAL const char *weights, i64 step, i64 phase, i64 length, i32 edge"
 _WHEN = {When.ALWAYS: [], When.EDGE: ["edge"], When.STEADY: ["!edge"]}
@@ -42,12 +42,10 @@ class GridDevice(Device):
     def generate(self, unit: Unit) -> DeviceCode:
         items = [(number, item) for number, task in unit.tasks.items() for item in task.items]
         fault = f"#define FAULT (*(GLOBAL i32 *)(memory + {unit.fault_offset}))"
-        parts = [f"#define GROUP_SIZE {GROUP_SIZE}", fault, _headers()["kernels.h"], cpu.headers()["integers.h"]]
+        parts = [f"#define GROUP_SIZE {GROUP_SIZE}", fault, _headers()["kernels.h"], headers()["integers.h"]]
         source = "\n".join(parts + [_kernel(unit, f"kernel{number}", item) for number, (_, item) in enumerate(items)])
         image = np.frombuffer(self.image(source), np.uint8)
-        launches = [
-            c_list([task, plan_for(item, False).groups if isinstance(item, Nest) else 1]) for task, item in items
-        ]
+        launches = [c_list([task, group_count(item) if isinstance(item, Nest) else 1]) for task, item in items]
         table = c_list([unit.weights.add(image), len(image), len(items), c_array("grid_kernel", launches)])
         return DeviceCode(
             f'#include "grid.h"\n\nconst grid_code {unit.name} = {table};\n', {unit.name + self.suffix: source}
@@ -56,8 +54,6 @@ class GridDevice(Device):
 
 def _kernel(unit: Unit, name: str, item: Nest | Loop) -> str:
     lines = ["ringlet_call own = {step, phase, length, 0}, *call = &own;", *_statements(unit, item, [])]
-    if isinstance(item, Nest) and plan_for(item, False).shared:
-        lines.insert(0, "SHARED i64 partial[GROUP_SIZE];")
     if any(can_fail(nest.body) for nest in nests_in([item])):
         lines.append("if (call->fault) FAULT = call->fault;")
     return "\n    ".join([f"KERNEL void {name}({_PARAMETERS}) {{", *lines]) + "\n}\n"
@@ -71,20 +67,8 @@ def _statements(unit: Unit, item: Nest | Loop, outer: Sequence[Variable]) -> Ite
             yield from (f"    {line}" for line in (*_statements(unit, inner, [*outer, item.variable]), "BARRIER();"))
         yield "}"
         return
-    plan = plan_for(item, bool(outer))
-    writer = GridWriter(item, plan.tile, unit.placements, unit.weights, outer, unit.procedure)
-    writer.plan = plan
-    function = writer.function(is_split=True)
     tests = [f"{c_index(each, lambda variable: f'loop{outer.index(variable)}')} >= 0" for each in item.guards]
     tests += _WHEN[item.when] if outer else []  # the pool skips a whole task by itself
     yield f"if ({' && '.join(tests)}) {{" if tests else "{"
-    for number, (source, dtype) in enumerate(function.pointers.items()):
-        kind = f"GLOBAL {'const ' * (number > 0)}{c_type(dtype)} *"
-        address = (
-            f"weights + {source}"
-            if isinstance(source, int)
-            else "memory + " + cpu.offset_text(source, unit.placements[source], unit.procedure)
-        )
-        yield f"    {kind}p{number} = ({kind})({address});"
-    yield from function.body.splitlines()
+    yield from GridWriter(unit, item, outer).code.lines
     yield "}"

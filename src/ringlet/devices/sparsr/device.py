@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 
 from ringlet import cache
-from ringlet.devices.c_text import c_array, c_list, c_string
+from ringlet.codegen.c_text import c_array, c_list, c_string
 from ringlet.devices.plugin import Device, DeviceCode, Unit
 from ringlet.devices.sparsr.kernel import ROWS, fits, kernel_source
 from ringlet.devices.sparsr.patterns import recognise
 from ringlet.devices.sparsr.staging import StagingWriter
-from ringlet.devices.tasks import Task
 from ringlet.kernels.nests import Nest
+from ringlet.schedule.tasks import Task
 from ringlet.sparsr import build_kernel, sdk
 
 _BATCH_WORDS = 4 + ROWS  # of a sparsr_batch

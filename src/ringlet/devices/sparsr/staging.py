@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ringlet.devices.c_text import c_array, c_fields, c_index, c_list, c_number, c_type
-from ringlet.devices.cpu.arithmetic import Value, apply_text
-from ringlet.devices.cpu.generate import offset_text
+from ringlet.codegen.addresses import offset_text
+from ringlet.codegen.arithmetic import Value, apply_text
+from ringlet.codegen.c_text import c_array, c_fields, c_index, c_list, c_number, c_type
 from ringlet.devices.plugin import Unit
 from ringlet.devices.sparsr.kernel import ROW_BYTES
 from ringlet.devices.sparsr.patterns import Pattern, ones_from_zeros

@@ -10,7 +10,7 @@ from ringlet.kernels.index import Variable
 from ringlet.kernels.length import Size
 
 
-def share(graph: Graph) -> Graph:
+def eliminate_common_kernels(graph: Graph) -> Graph:
     """Reductions are left alone: their variables make them differ, and exporters rarely repeat them."""
     variables: dict[tuple[Size, ...], list[Variable]] = {}
     first: dict[Hashable, Tensor] = {}

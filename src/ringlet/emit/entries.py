@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ringlet import cache
@@ -14,10 +14,11 @@ from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import fixed
 from ringlet.kernels.procedure import Home, Procedure, plain_procedure
-from ringlet.optimise.schedule import UnorderedError, schedule
 from ringlet.options import Options
+from ringlet.runtime.report import SettingsReport
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Kind, Role
+from ringlet.schedule.loops import UnorderedError, schedule
 from ringlet.stream.calls import StateRing
 from ringlet.stream.group import grouped
 from ringlet.stream.plan import StreamPlan
@@ -25,7 +26,7 @@ from ringlet.stream.step import Step
 
 _BATCH_BYTES = 128 << 10  # the largest tensor of a batch, so that a kernel's data stays in the second-level cache
 _MOST_BATCH_STEPS = 48
-_STATE_REVISION = 1  # raise it when a kept tensor can hold something else under the same name, shape and timing
+_STATE_REVISION = 1  # raise it when a remembered tensor can hold something else under the same name, shape and timing
 
 
 def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
@@ -66,8 +67,8 @@ class StreamEntry:
     options: Options
     mode: str
     origin: str  # a digest of the model and of the options that change what it computes
-    states: Mapping[str, Tensor] = field(default_factory=dict)  # as the rings know them
-    settings: Mapping[str, object] = field(default_factory=dict)  # the options as they were settled, for the report
+    states: Mapping[str, Tensor]  # as the rings know them
+    settings: SettingsReport
     warnings: tuple[str, ...] = ()
     kind = Kind.STREAMING
 
@@ -149,23 +150,25 @@ class StreamEntry:
         return found | {"group": grouped(found["single"], size)} if size > 1 else found
 
     @cached_property
-    def kept(self) -> list[Tensor]:
+    def remembered(self) -> list[Tensor]:
         """What a saved stream holds: the rings, and the tensors without a time axis that last."""
         step = self.steps[0]
         found = [(tensor, step.procedure.storage.get(own)) for tensor, own in step.tensors.items()]
         return [
             tensor
             for tensor, place in found
-            if place and place.home is Home.KEPT and (place.history or place.axis is None)
+            if place and place.home is Home.PERSISTENT and (place.history or place.axis is None)
         ]
 
     @property
     def identity(self) -> str:
         """Half names the model and its options, and half what this compiler makes the stream remember."""
-        timings = [each and (each.frames, each.delay, each.history) for each in map(self.plan.timings.get, self.kept)]
-        kept = [(each.name, each.dtype.str, list(map(str, each.shape))) for each in self.kept]
+        timings = [
+            each and (each.frames, each.delay, each.history) for each in map(self.plan.timings.get, self.remembered)
+        ]
+        tensors = [(each.name, each.dtype.str, list(map(str, each.shape))) for each in self.remembered]
         arguments = [(each.name, int(each.role), each.dtype.str, each.shape, each.time_axis) for each in self.arguments]
-        layout = _STATE_REVISION, arguments, kept, timings, self.plan.warm_up, self.plan.rehearsals
+        layout = _STATE_REVISION, arguments, tensors, timings, self.plan.warm_up, self.plan.rehearsals
         return self.origin[:20] + cache.key(repr(layout))[:20]
 
 

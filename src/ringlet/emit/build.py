@@ -5,44 +5,50 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ringlet.codegen.headers import headers
+from ringlet.codegen.weights import Weights
 from ringlet.devices import plugin
-from ringlet.devices.code import Code, Weights
 from ringlet.devices.cpu import generate as cpu
+from ringlet.emit.entries import Entry
+from ringlet.emit.file import Parts, program_parts
+from ringlet.emit.module import module_source
+from ringlet.emit.procedures import GeneratedProcedure, generate_procedure
+from ringlet.emit.report import entry_report
+from ringlet.emit.routines import link_flags
 from ringlet.native import toolchain
 from ringlet.native.targets import Target
 from ringlet.options import Execution
-from ringlet.program.description import description_source
-from ringlet.program.entries import Entry
-from ringlet.program.file import Parts, program_parts
-from ringlet.program.procedures import procedure_code
-from ringlet.program.report import entry_report
-from ringlet.program.routines import link_flags
 from ringlet.runtime import library
 
-Generated = list[tuple[Entry, Mapping[str, Code]]]
+Generated = list[tuple[Entry, Mapping[str, GeneratedProcedure]]]
 
 
 def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Generated:
-    return [(entry, _entry_code(entry, f"entry{number}", target, weights)) for number, entry in enumerate(entries)]
+    return [(entry, _generate_entry(entry, f"entry{number}", target, weights)) for number, entry in enumerate(entries)]
 
 
-def _entry_code(entry: Entry, name: str, target: Target, weights: Weights) -> dict[str, Code]:
-    codes: dict[str, Code] = {}
+def _generate_entry(entry: Entry, name: str, target: Target, weights: Weights) -> dict[str, GeneratedProcedure]:
+    procedures: dict[str, GeneratedProcedure] = {}
     for kind, procedure in entry.procedures.items():
         execution, borrowed = entry.options.execution, {}
         if procedure.member:  # a group runs on the calling thread, in the memory that the single step laid out
-            placements = codes["single"].memory.placements
+            placements = procedures["single"].memory.placements
             pairs = zip(procedure.storage, entry.procedures["single"].storage)
             execution, borrowed = Execution(), {wide: placements[own].repeated(own.dtype) for wide, own in pairs}
-        codes[kind] = procedure_code(procedure, f"{name}_{kind}", execution, target, weights, borrowed)
-    return codes
+        procedures[kind] = generate_procedure(procedure, f"{name}_{kind}", execution, target, weights, borrowed)
+    return procedures
 
 
 def c_sources(generated: Generated) -> dict[str, str]:
     """Everything that the C compiler is given, by file name."""
-    units = {name: text for _, codes in generated for code in codes.values() for name, text in code.sources.items()}
-    headers = {name: library.sources()[name] for name in ("ringlet.h", "device.h", "module.h")} | cpu.headers()
-    return units | {"description.c": description_source(generated)} | headers
+    units = {
+        name: text
+        for _, procedures in generated
+        for procedure in procedures.values()
+        for name, text in procedure.sources.items()
+    }
+    included = {name: library.sources()[name] for name in ("ringlet.h", "device.h", "module.h")} | headers()
+    return units | {"description.c": module_source(generated)} | included
 
 
 def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Mapping[str, Any]) -> Parts:
@@ -59,7 +65,7 @@ def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Ma
             for flag in plugin.find(name).link_flags
         ]
         libraries[target] = toolchain.shared_library(c_sources(generated), target, flags)
-        for entry, codes in generated:
-            functions[entry.function].setdefault(entry.kind.name, entry_report(entry, codes))
+        for entry, procedures in generated:
+            functions[entry.function].setdefault(entry.kind.name, entry_report(entry, procedures))
     report = {**notes, "targets": [target.name for target in targets], "functions": functions}
     return program_parts(libraries, weights.parts, report)

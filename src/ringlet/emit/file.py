@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ringlet.devices.code import aligned
 from ringlet.native.targets import Target
 from ringlet.runtime.types import PROGRAM_MAGIC
+from ringlet.schedule.memory import aligned
 
 FORMAT_VERSION = 1
 _CODE, _WEIGHTS, _REPORT = 1, 2, 3

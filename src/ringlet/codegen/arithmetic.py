@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from ringlet.devices.c_text import c_type
+from ringlet.codegen.c_text import c_type
 from ringlet.kernels.expression import FLOAT32, Apply, Expression
 from ringlet.kernels.functions import COMPARISONS, DIVISIONS
 

@@ -69,18 +69,9 @@ INLINE void last_writers(const i64 *targets, i64 *writers, intptr_t count, intpt
     for (intptr_t number = 0; number < count; number++) writers[targets[number]] = number;
 }
 
-/* A ring is `history + cycle * frames` frames long, in `rows` rows. Each step writes its frames after those of the
- * step before, so history is always right behind them and is never moved. Frames that land in the last `history` of the
- * ring are also copied to its start, where the first step of the next cycle looks for them. */
-INLINE void wrap_ring(char *ring, intptr_t position, intptr_t history, intptr_t frames, intptr_t cycle,
-                      intptr_t frame_bytes, intptr_t rows, intptr_t row_bytes) {
-    intptr_t period = cycle * frames, first = history + position * frames;
-    for (intptr_t row = 0; row < rows; row++, ring += row_bytes) {
-        if (first >= period)
-            memcpy(ring + (first - period) * frame_bytes, ring + first * frame_bytes, (size_t)(frames * frame_bytes));
-        else
-            memcpy(ring, ring + period * frame_bytes, (size_t)(history % frames * frame_bytes));
-    }
+/* Copies the same run of bytes in each of some rows to a place before it. */
+INLINE void copy_back(char *source, intptr_t distance, size_t bytes, intptr_t rows, intptr_t row_bytes) {
+    for (intptr_t row = 0; row < rows; row++, source += row_bytes) memcpy(source - distance, source, bytes);
 }
 
 #include "selection.h"

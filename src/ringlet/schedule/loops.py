@@ -50,6 +50,15 @@ def nests_in(items: Sequence[Nest | Loop]) -> Iterator[Nest]:
         yield from nests_in(item.items) if isinstance(item, Loop) else [item]
 
 
+def counted_nests(items: Sequence[Nest | Loop], runs: int = 1) -> Iterator[tuple[Nest, int]]:
+    """Each nest, with how often it runs."""
+    for item in items:
+        if isinstance(item, Loop):
+            yield from counted_nests(item.items, runs * fixed(item.variable.extent))
+        else:
+            yield item, runs
+
+
 def _gap(read: Index, ranges: Ranges, written: Index, loops: frozenset[Variable]) -> tuple[int, int]:
     """Bounds on `read - written` within one iteration of the loops. The two sides' other variables are unrelated."""
     shared = Index(tuple(term for term in written.terms if term[0] in loops), 0)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ringlet import cache
+from ringlet.emit.entries import Entry
 from ringlet.errors import RingletError, blaming
 from ringlet.kernels.expression import Routine
 from ringlet.native import toolchain
 from ringlet.native.targets import Target
-from ringlet.program.entries import Entry
 
 _OBJECT_FLAGS = ("-c", "-O2", "-g0", "-fPIC", "-fvisibility=hidden")
 

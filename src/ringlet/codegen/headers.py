@@ -1,0 +1,14 @@
+"""The handwritten C that generated code includes."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+
+from ringlet.native import toolchain
+
+
+@functools.cache
+def headers() -> dict[str, str]:
+    """Their texts, by file name."""
+    return toolchain.sources_in(Path(__file__).with_name("c"))

@@ -1,0 +1,1 @@
+"""Puts generated code, its tables and its weights together as a program file."""

@@ -1,0 +1,222 @@
+"""Writes the tables of a program's entries, by which the runtime finds its way around generated code.
+
+module.h is their only definition. Fields and constants are named here, so the C compiler checks every one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ringlet.codegen.c_text import c_array, c_fields, c_list, c_size, c_string
+from ringlet.emit.entries import Entry, PlainEntry, StreamEntry
+from ringlet.emit.procedures import GeneratedProcedure
+from ringlet.kernels.arrays import replaced
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.length import Size, fixed
+from ringlet.runtime.tensors import Argument
+from ringlet.runtime.types import Role
+from ringlet.stream.step import Step
+
+
+def _type(dtype: np.dtype) -> str:
+    return f"RINGLET_{dtype.name.upper()}"
+
+
+def _argument(argument: Argument) -> str:
+    return c_fields(
+        name=c_string(argument.name),
+        role=f"RINGLET_{argument.role.name}",
+        type=_type(argument.dtype),
+        rank=len(argument.shape),
+        time_axis=-1 if argument.time_axis is None else argument.time_axis,
+        varying_axis=-1 if argument.varying_axis is None else argument.varying_axis,
+        shape=c_list(argument.shape),
+    )
+
+
+def _view(tensor: Tensor, shape: Sequence[Size], strides: Sequence[int], offset: int, cycle: int, advance: int) -> str:
+    """The strides are in elements, and the offset and the advance in bytes."""
+    return c_fields(
+        offset=offset,
+        cycle=cycle,
+        advance=advance,
+        type=_type(tensor.dtype),
+        rank=len(shape),
+        shape=c_array("int64_t", shape),
+        strides=c_array("int64_t", (stride * tensor.dtype.itemsize for stride in strides)),
+    )
+
+
+def _buffer(step: Step, code: GeneratedProcedure, tensor: Tensor, is_history: bool) -> str:
+    """A streamed tensor's history or its new frames."""
+    own = step.tensors[tensor]
+    storage = step.procedure.storage[own]
+    placement = code.memory.placements[own]
+    if storage.axis is None:
+        return _view(own, own.shape, placement.strides, placement.offset, storage.cycle, 0)
+    first, count = (0, storage.history) if is_history else (storage.history, storage.frames)
+    frame_bytes = placement.strides[storage.axis] * own.dtype.itemsize
+    shape = replaced(own.shape, storage.axis, count)
+    offset = placement.offset + first * frame_bytes
+    return _view(own, shape, placement.strides, offset, storage.cycle, storage.frames * frame_bytes)
+
+
+def _state_buffer(entry: StreamEntry, step: Step, code: GeneratedProcedure, name: str) -> str:
+    """A view of a state that is one ring whose axes are the state's own."""
+    state = entry.states[name]
+    ring, *others = (ring for ring in entry.rings if ring.state is state)
+    own = step.tensors[ring.tensor]
+    storage = step.procedure.storage[own]
+    placement = code.memory.placements[own]
+    ring_axes = zip(ring.strides, (ring.history, *own.shape[1:]))  # each with its stride in the dense state
+    stored_strides = dict(zip(ring_axes, placement.strides))
+    strides: list[int] = []
+    dense_stride = 1
+    for size in reversed(state.shape):
+        stride = 0 if size == 1 else stored_strides.get((dense_stride, size))
+        if others or stride is None:
+            return c_fields(rank=-1)
+        strides.insert(0, stride)
+        dense_stride *= fixed(size)
+    frame_bytes = placement.strides[0] * own.dtype.itemsize
+    offset = placement.offset + (storage.history - ring.history) * frame_bytes
+    return _view(own, state.shape, strides, offset, storage.cycle, storage.frames * frame_bytes)
+
+
+def _procedure(code: GeneratedProcedure, steps: int = 1, **fields: str) -> str:
+    sizes = {
+        "input_bytes": code.memory.input_bytes,
+        "persistent_bytes": code.memory.persistent_bytes,
+        "memory_bytes": code.memory.memory_bytes,
+    }
+    running = {
+        "run": code.name if code.runs_on_cpu else "NULL",
+        "graph": f"&{code.name}_graph" if code.has_graph else "NULL",
+    }
+    tasks = {"tasks": f"{code.name}_tasks", "task_count": len(code.tasks)}
+    return c_fields(**running | fields, **tasks, steps=steps, **sizes)
+
+
+def _plain_procedure(entry: PlainEntry, code: GeneratedProcedure) -> str:
+    offsets = {name: code.memory.placements[count].offset for name, (_, count) in entry.graph.counts.items()}
+    counts = [c_fields(offset=offsets.get(each.name, 0)) for each in entry.arguments] if offsets else []
+    return _procedure(code, arguments=c_array("ringlet_buffer", counts))
+
+
+def _step_procedure(entry: StreamEntry, step: Step, code: GeneratedProcedure) -> str:
+    arguments = [
+        _state_buffer(entry, step, code, name) if role is Role.STATE else _buffer(step, code, tensor, is_history=False)
+        for name, role, tensor in entry.tensors
+    ]
+    remembered = [_buffer(step, code, tensor, is_history=True) for tensor in entry.remembered]
+    return _procedure(
+        code,
+        step.batch,
+        arguments=c_array("ringlet_buffer", arguments),
+        remembered=c_array("ringlet_buffer", remembered),
+    )
+
+
+def _length_functions(entry: StreamEntry, name: str) -> str:
+    lengths = [
+        f"    if (argument == {index}) return {c_size(tensor.shape[tensor.time_axis], 'length')};"
+        for index, (_, role, tensor) in enumerate(entry.tensors)
+        if role is Role.OUTPUT and tensor.time_axis is not None
+    ]
+    steps = [
+        f"    last = __builtin_elementwise_max(last, (i64)({c_size(each, 'length')}));"
+        for each in dict.fromkeys(entry.plan.last_steps)
+    ]
+    return "\n".join(
+        [
+            *(f"static i64 {name}_output_length(i64 argument, i64 length) {{", *lengths, "    return 0;", "}"),
+            *(f"static i64 {name}_last_step(i64 length) {{", "    i64 last = -1;", *steps, "    return last;", "}"),
+        ]
+    )
+
+
+def _group_fields(entry: StreamEntry, code: GeneratedProcedure | None) -> dict[str, object]:
+    """The graph says only how many threads may share a group's streams between them."""
+    graph = f"&(const ringlet_graph){c_fields(threads=entry.options.execution.threads)}"
+    if code is None:
+        return {"group": c_fields(graph=graph)}
+    # A tile costs the same however few of its places are taken, which at best is a quarter of stepping as many alone.
+    smallest = max(2, code.widest_members // 4)
+    size = entry.options.execution.group
+    return {"group": _procedure(code, graph=graph), "group_size": size, "smallest_group": smallest}
+
+
+def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) -> dict[str, object]:
+    plan = entry.plan
+    positions = {tensor: number for number, (_, role, tensor) in enumerate(entry.tensors) if role is Role.STATE}
+    pieces = [
+        c_fields(
+            argument=positions[ring.state],
+            remembered=entry.remembered.index(ring.tensor),
+            history=ring.history,
+            frames=plan.timings[ring.tensor].frames,
+            offset=ring.offset,
+            strides=c_array("int64_t", ring.strides),
+        )
+        for ring in entry.rings
+    ]
+    return {
+        **{
+            name: _step_procedure(entry, step, code)
+            for (name, code), step in zip(codes.items(), entry.steps)
+            if name != "group"
+        },
+        **_group_fields(entry, codes.get("group")),
+        "hop": plan.hop,
+        "minimum_length": entry.minimum_length,
+        "warm_up_steps": plan.warm_up,
+        "warm_up_needs_controls": int(plan.warm_up_needs_controls),
+        "settled_step": entry.steps[0].settled,
+        "delays": c_array(
+            "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
+        ),
+        "remembered_count": len(entry.remembered),
+        "piece_count": len(pieces),
+        "rehearsal_count": len(plan.rehearsals),
+        "pieces": c_array("ringlet_piece", pieces),
+        "rehearsals": c_array("int64_t", plan.rehearsals),
+        "output_length": f"{codes['single'].name}_output_length",
+        "last_step": f"{codes['single'].name}_last_step",
+        "identity": c_list(entry.identity.encode()),
+    }
+
+
+def _signature(entry: Entry) -> str:
+    latency, startup_latency, min_length = entry.lengths if isinstance(entry, StreamEntry) else (0, 0, 0)
+    return c_fields(
+        function=c_string(entry.function),
+        kind=f"RINGLET_{entry.kind.name}",
+        argument_count=len(entry.arguments),
+        arguments=c_array("ringlet_argument", map(_argument, entry.arguments)),
+        latency=latency,
+        startup_latency=startup_latency,
+        min_length=min_length,
+    )
+
+
+def module_source(entries: Sequence[tuple[Entry, Mapping[str, GeneratedProcedure]]]) -> str:
+    parts, described = ['#include "support.h"'], []
+    for entry, codes in entries:
+        parts += [
+            f"void {code.name}(ringlet_call *call);\nextern const ringlet_task {code.name}_tasks[];\n"
+            f"extern const ringlet_graph {code.name}_graph;"
+            for code in codes.values()
+        ]
+        signature = _signature(entry)
+        if isinstance(entry, StreamEntry):
+            parts.append(_length_functions(entry, codes["single"].name))
+            described.append(c_fields(signature=signature, **_stream_fields(entry, codes)))
+        else:
+            described.append(c_fields(signature=signature, single=_plain_procedure(entry, codes["single"])))
+    module = c_fields(
+        entry_count=len(described), entries=c_array("ringlet_entry", (f"\n    {row}" for row in described))
+    )
+    parts.append(f'__attribute__((visibility("default"))) const ringlet_module ringlet_generated_module = {module};')
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,124 @@
+"""Takes one procedure through scheduling and code generation, for all the devices that share it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ringlet.codegen.block import braced
+from ringlet.codegen.task_tables import Attachment, Sharing, task_tables
+from ringlet.codegen.weights import Weights
+from ringlet.devices import plugin
+from ringlet.devices.cpu.generate import CpuWriter
+from ringlet.devices.cpu.layout import Tiling, choose_tiling
+from ringlet.devices.cpu.threads import share_out
+from ringlet.devices.placing import has_cpu_code, places_for
+from ringlet.errors import blaming
+from ringlet.kernels.expression import Tensor, can_fail
+from ringlet.kernels.graph import multiply_adds
+from ringlet.kernels.nests import When
+from ringlet.kernels.printer import Printer
+from ringlet.kernels.procedure import Procedure
+from ringlet.native.targets import Target
+from ringlet.options import Execution
+from ringlet.runtime.report import TaskReport
+from ringlet.schedule.loops import counted_nests
+from ringlet.schedule.memory import Memory, Placement, plan_memory
+from ringlet.schedule.tasks import Dependencies, Task, tasks_of
+
+
+@dataclass(frozen=True)
+class GeneratedProcedure:
+    """The sources define `void NAME(ringlet_call *)`, `NAME_tasks` and perhaps `NAME_graph`, as module.h has them."""
+
+    name: str
+    sources: dict[str, str]
+    tasks: tuple[TaskReport, ...]
+    memory: Memory
+    runs_on_cpu: bool
+    has_graph: bool
+    widest_members: int  # that one tile of a group takes
+    printer: Printer  # has the names that the tasks' statements use
+
+
+def generate_procedure(
+    procedure: Procedure,
+    name: str,
+    execution: Execution,
+    target: Target,
+    weights: Weights,
+    borrowed: Mapping[Tensor, Placement],
+) -> GeneratedProcedure:
+    """`borrowed` are the tensors that lie in the memory of a group's members."""
+    tasks = tasks_of(procedure)
+    accelerators = list(map(plugin.find, execution.accelerators))
+    places = [places_for(task, accelerators, execution) for task in tasks]
+
+    items = [item for task in tasks if not task.ring for item in task.items]
+    is_dense = any(device.wants_dense for device in accelerators)
+    tiling = choose_tiling(procedure, items, target, is_dense, borrowed)
+
+    dependencies = Dependencies(tasks)
+    thread_parts = share_out(tasks, dependencies, tiling, execution.threads) if execution.threads > 1 else None
+    is_shared = bool(thread_parts or accelerators)
+    parts = thread_parts or [1] * len(tasks)
+    memory = plan_memory(procedure, tasks, tiling.layout, dependencies if is_shared else None, borrowed)
+
+    cpu = CpuWriter(procedure, tiling, memory, weights)
+    functions = {
+        number: cpu.add(number, task, is_split=parts[number] > 1)
+        for number, task in enumerate(tasks)
+        if has_cpu_code(task)
+    }
+    text = cpu.source()
+    runs_on_cpu = len(functions) == len(tasks)
+    if runs_on_cpu:
+        calls = [f"{function}(call, 0, 1);" for function in functions.values()]
+        text.append("\n".join(braced(f"void {name}(ringlet_call *call)", calls)))
+
+    sources: dict[str, str] = {}
+    attachments = []
+    may_fail = False
+    for position, device in enumerate(accelerators):
+        accepted = {number: task for number, task in enumerate(tasks) if device.name in places[number]}
+        unit = plugin.Unit(
+            f"{name}_device{position}", procedure, accepted, memory.placements, weights, memory.argument_bytes
+        )
+        sources |= _device_sources(device, unit)
+        attachments.append(Attachment(device.name, device.table, unit.name))
+        may_fail |= any(can_fail(nest.body) for task in accepted.values() for nest in task.nests)
+    sharing = Sharing(execution, dependencies, places, parts, attachments, may_fail) if is_shared else None
+    text += task_tables(name, procedure, tasks, functions, memory, sharing)
+    sources[f"{name}.c"] = "\n\n".join(text) + "\n"
+
+    printer = Printer()
+    reports = tuple(
+        _report(task, tiling, printer, cpu.weight_bytes(task), places[number], parts[number])
+        for number, task in enumerate(tasks)
+    )
+    widest = max(tile.width(procedure.member) for tile in tiling.tiles.values()) if procedure.member else 0
+    return GeneratedProcedure(name, sources, reports, memory, runs_on_cpu, is_shared, widest, printer)
+
+
+def _device_sources(device: plugin.Device, unit: plugin.Unit) -> dict[str, str]:
+    with blaming(f"device {device.name!r}"):
+        code = device.generate(unit)
+    return {**device.sources(), **code.listings, f"{unit.name}.c": code.source}
+
+
+def _report(
+    task: Task, tiling: Tiling, printer: Printer, weight_bytes: int, places: Sequence[str], parts: int
+) -> TaskReport:
+    nests = (
+        [] if task.ring else [(nest, runs) for nest, runs in counted_nests(task.items) if nest.when is not When.EDGE]
+    )
+    return {
+        "origin": f"{task.origin}, at the ends of the signal" if task.when is When.EDGE else task.origin,
+        "statements": [
+            f"{printer.statement(nest.output, nest.indices, nest.body)}  # {tiling.tiles[nest]}" for nest, _ in nests
+        ],
+        "multiply_adds": sum(multiply_adds(nest.variables, nest.body) * runs for nest, runs in nests),
+        "weight_bytes": weight_bytes,
+        "places": list(places),
+        "parts": parts,
+    }

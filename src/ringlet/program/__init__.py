@@ -1,1 +1,0 @@
-"""Puts generated code, its description and its weights into one program file."""

@@ -1,0 +1,67 @@
+"""What a program file says about itself, for `explain`, `bench`, `check` and clusters. The file holds it as JSON."""
+
+from __future__ import annotations
+
+from typing import NotRequired, TypedDict
+
+
+class TaskReport(TypedDict):
+    origin: str
+    statements: list[str]  # in index notation
+    multiply_adds: int
+    weight_bytes: int
+    places: list[str]  # the devices that may run it
+    parts: int  # that CPU threads share it in
+
+
+class TensorReport(TypedDict):
+    """A tensor with a time axis. `stream.timing` explains the numbers."""
+
+    name: str
+    shape: str
+    rate: str  # a fraction: its frames for each frame of the first streamed input
+    frames: int
+    delay: int
+    history: int
+    state: str | None  # the model's state that it is a part of
+
+
+class CutsReport(TypedDict, total=False):
+    """The fields of `stream.cuts.Cuts`, or the reason why a signal cannot be cut."""
+
+    overlap: int
+    multiple: int
+    shortest: int
+    delays: dict[str, int]
+    refusal: str
+
+
+class SettingsReport(TypedDict):
+    """The streaming options as they were settled, each by input."""
+
+    time: dict[str, int]
+    hop: dict[str, int]
+    window: dict[str, int]
+    states: dict[str, str]
+
+
+class EntryReport(TypedDict):
+    """Work counts for one call or one step."""
+
+    threads: int
+    devices: list[str]
+    weights: str
+    tasks: list[TaskReport]
+    multiply_adds: int
+    weight_bytes: int
+    state_bytes: int
+    arena_bytes: int
+    # The rest concerns streams.
+    mode: NotRequired[str]
+    settings: NotRequired[SettingsReport]
+    warnings: NotRequired[list[str]]
+    tensors: NotRequired[list[TensorReport]]
+    receptive_field: NotRequired[int | None]
+    cuts: NotRequired[CutsReport]
+    group: NotRequired[int]
+    batch_steps: NotRequired[int]
