@@ -1,22 +1,27 @@
-"""Compares a program with the reference of its model."""
+"""Compares a program with its reference."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-import ringlet
+import numpy as np
+
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.tools import internals, signals
-from ringlet.tools.bisecting import first_difference
+from ringlet.tools.assumptions import assumptions, contradictions
+from ringlet.tools.bisecting import blame
 from ringlet.tools.comparing import Comparison, compare_all, compare_bits
-from ringlet.tools.model import OpenModel, Source
-from ringlet.tools.reference import ENGINES, Reference, ReferenceFailedError, default_engine
-from ringlet.tools.signals import Arrays
+from ringlet.tools.reference.expectation import Arrays, Expectation, ReferenceFailedError, Trial
+from ringlet.tools.reference.layouts import fitted
+from ringlet.tools.reference.onnx_reference import OnnxReference
+from ringlet.tools.reference.recorded import Recorded
+from ringlet.tools.subjects import Subject
+from ringlet.tools.unstreamed import Unstreamed
 
 _FEWEST_STEPS = 100
+_STEPS_BETWEEN_CHANGES = 3
 _NARROW_TOLERANCES = {"float16": 1e-2, "int8": 1e-1}
 
 
@@ -29,7 +34,7 @@ class Case:
 
     @property
     def failures(self) -> list[Comparison]:
-        return [each for each in self.outputs if each.problem]
+        return [comparison for comparison in self.outputs if comparison.problem]
 
 
 @dataclass(frozen=True)
@@ -43,152 +48,175 @@ class Verdict:
     cause: str | None = None
     weights: str = "float32"
     error: float = 0  # the largest against the reference
+    independent: bool = True  # whether the reference is anything but Ringlet itself
+    assumed: list[str] = field(default_factory=list)  # inferred options that the reference was called with too
+    warnings: list[str] = field(default_factory=list)  # why results that match may still not be what was meant
 
 
-def _require_comparable(model: OpenModel, engine: str | None) -> None:
-    """A computational model has no reference but itself."""
-    if engine is not None:
-        raise RingletError("a computational model is compared with one `run` of itself; leave out --reference")
-    if not model.streams:
-        raise RingletError(f"{model.label} is checked by comparing its stream with one `run`; give --time or --stream")
+_Run = tuple[Case, Trial | str]  # with its inputs if it is against the reference, and else with what a failure means
 
 
 class Checker:
-    """`constants` are those that a loaded program was compiled with. With no engine, the source settles it."""
+    """Inputs that are not given are noise."""
 
-    def __init__(
-        self,
-        model: OpenModel,
-        source: Source,
-        constants: Mapping[str, Any],
-        engine: str | None,
-        tolerance: float | None,
-    ) -> None:
-        self._is_onnx = not isinstance(source, ringlet.Model)
-        if not self._is_onnx:
-            _require_comparable(model, engine)
-        engine = engine or (default_engine() if self._is_onnx else "run")
-        self._model, self._source, self._engine, self._constants = model, source, engine, constants
-        self._weights = internals.weights_of(model.program)
+    def __init__(self, subject: Subject, given: Arrays, tolerance: float | None, notify: Notify) -> None:
+        self._subject, self._model, self._notify = subject, subject.model, notify
+        self._reference = subject.reference(given, notify)
+        self._given = self._reference.inputs if isinstance(self._reference, Recorded) else given
+        self._is_own_file = isinstance(self._reference, OnnxReference)
+        self._weights = internals.weights_of(self._model.program)
         self._tolerance = _NARROW_TOLERANCES.get(self._weights) if tolerance is None else tolerance
-        self._settings = model.report["settings"] if model.streams else None
-        self._options = self._settled_options(constants)
-        self._interface = internals.interface_for(source, self._options | {"weights": "float32"})
-        self._reference = Reference(engine, self._interface, model.output_names, self._settings)
+        states = [name for name in given if name in self._model.states]
+        if states and not isinstance(self._reference, OnnxReference | Recorded):
+            raise RingletError(f"{self._reference.name} starts every state from zeros, so leave out {states[0]!r}")
 
-    def _settled_options(self, constants: Mapping[str, Any]) -> dict[str, Any]:
-        """The options that compile the source to the same program, whichever outputs are then asked for."""
-        model = self._model
-        # The states of a computational model belong to its networks, and are not among its variables.
-        inputs = {name: each for name, each in model.inputs.items() if self._is_onnx or name not in model.states}
-        options = {**model.options, "inputs": list(inputs), "outputs": model.output_names, "weights": self._weights}
-        options["constants"] = {**options.get("constants", {}), **constants}
-        if internals.job_of(model.program) is None:
-            options["shapes"] = {
-                name: [None if axis == each.time_axis else size for axis, size in enumerate(each.shape)]
-                for name, each in inputs.items()
-            }
-        if self._settings:
-            options |= self._settings | {"window": self._settings["window"] or None, "mode": model.mode}
-            for name, window in self._settings["window"].items():
-                if (shape := options.get("shapes", {}).get(name)) is not None:
-                    fixed = [window if axis == self._settings["time"][name] else n for axis, n in enumerate(shape)]
-                    options["shapes"] = {**options["shapes"], name: fixed}
-        return options
+    def check(self, steps: int | None, seed: int) -> Verdict:
+        subject, model, reference = self._subject, self._model, self._reference
+        verdict = Verdict(model.label, model.mode, reference.name, False, [], weights=self._weights)
+        verdict = replace(verdict, independent=not isinstance(reference, Unstreamed))
+        verdict = replace(verdict, warnings=model.report.get("warnings", []) if model.streams else [])
+        if self._is_own_file and subject.file is not None and not subject.is_loaded:
+            for contradiction in contradictions(subject.file, subject.question, model.options):
+                return replace(verdict, cause=contradiction)
+            verdict = replace(verdict, assumed=list(assumptions(subject.file, subject.question, model.options)))
+        runs = list(self._streamed(steps, seed) if model.streams else self._called(seed))
+        comparisons = [comparison for case, _ in runs for comparison in case.outputs]
+        error = max((comparison.error or 0 for comparison in comparisons), default=0)
+        verdict = replace(verdict, cases=[case for case, _ in runs], error=error)
+        for case, trial in runs:
+            if case.failures and isinstance(trial, str):
+                return replace(verdict, cause=trial)
+            if case.failures and isinstance(trial, Trial):
+                node, cause = self._explain(case.failures[0], trial, error, steps, seed)
+                return replace(verdict, node=node, cause=cause)
+        self._notify_of_gaps(comparisons)
+        if not any(comparison.compared for comparison in comparisons):
+            return replace(verdict, cause="there was no finite value to compare; give real inputs")
+        return replace(verdict, passed=True)
 
-    def check(self, given: Arrays, steps: int | None, seed: int, notify: Notify) -> Verdict:
-        """Inputs that are not given are noise."""
-        if not self._is_onnx and (states := [name for name in given if name in self._model.states]):
-            raise RingletError(f"one `run` starts every state from zeros, so leave out {states[0]!r}")
-        runs = list(self._streamed(given, steps, seed) if self._model.streams else self._called(given, seed))
-        cases = [case for case, _ in runs]
-        error = max((each.error or 0 for case in cases for each in case.outputs), default=0)
-        model, engine = self._model, ENGINES[self._engine]
-        verdict = Verdict(model.label, model.mode, engine, False, cases, weights=self._weights, error=error)
-        if not any(case.failures for case in cases):
-            for name in self._model.output_names:
-                if not any(each.compared for case in cases for each in case.outputs if each.output == name):
-                    notify(f"output {name!r} has no finite value on these inputs; give others to check it")
-            if not any(each.compared for case in cases for each in case.outputs):
-                return replace(verdict, cause="there was no finite value to compare; give real inputs")
-            return replace(verdict, passed=True)
-        case, arrays = next(run for run in runs if run[0].failures)
-        if arrays is None:
-            return replace(verdict, cause="the result depends on how the signal is cut into chunks")
-        if self._weights in _NARROW_TOLERANCES:
-            exact = self._with_exact_weights().check(given, steps, seed, notify)
-            cost = f"{self._weights} weights cost an error of {error:.1e}; use wider ones, or allow it with --tolerance"
-            return replace(verdict, node=exact.node, cause=exact.cause or cost)
-        if not self._is_onnx:
-            return replace(verdict, cause=f"output {case.failures[0].output!r} differs; narrow it down with --output")
-        notify(f"output {case.failures[0].output!r} differs; looking for the first node that does")
-        node, cause = self._blame(case.failures[0], arrays)
-        return replace(verdict, node=node, cause=cause)
+    def _notify_of_gaps(self, comparisons: Sequence[Comparison]) -> None:
+        reference = self._reference
+        for name in self._model.output_names:
+            if not any(comparison.compared for comparison in comparisons if comparison.output == name):
+                self._notify(f"output {name!r} has no finite value on these inputs; give others to check it")
+        if isinstance(reference, Recorded) and reference.unchecked:
+            self._notify(f"{reference.name} has no result for {', '.join(map(repr, reference.unchecked))}")
+        if isinstance(reference, Recorded) and reference.unused:
+            self._notify(f"not used from {reference.name}: {', '.join(map(repr, reference.unused))}")
 
-    def _with_exact_weights(self) -> Checker:
-        options: dict[str, Any] = self._options | {"weights": "float32"}
-        model = replace(self._model, program=ringlet.compile(self._source, **options), options=options)
-        return Checker(model, self._source, self._constants, self._engine if self._is_onnx else None, None)
+    def _called(self, seed: int) -> Iterator[_Run]:
+        trial = Trial(signals.filled_with_noise(self._model, self._given, 0, seed))
+        yield Case("one call", None, self._compared(trial)), trial
 
-    def _called(self, given: Arrays, seed: int) -> Iterator[tuple[Case, Arrays | None]]:
-        arrays = signals.filled_with_noise(self._model, given, 0, seed)
-        got = signals.results_of(self._model, arrays)
-        yield Case("one call", None, compare_all(got, self._reference(arrays), self._tolerance)), arrays
-
-    def _streamed(self, given: Arrays, steps: int | None, seed: int) -> Iterator[tuple[Case, Arrays | None]]:
-        """Each case, with its inputs if it is against the reference."""
-        model, step = self._model, signals.ticks_per_step(self._model)
+    def _streamed(self, steps: int | None, seed: int) -> Iterator[_Run]:
+        model, given, step = self._model, self._given, signals.ticks_per_step(self._model)
         unit, signature = model.hop // step, model.signature
         reach = (model.report["receptive_field"] or 0) + signature.startup_latency + signature.min_length
         ticks = signals.length_in_ticks(model, given) or step * (steps or _FEWEST_STEPS + 2 * reach // model.hop)
         arrays = signals.filled_with_noise(model, given, ticks, seed)
-        whole = signals.results_of(model, arrays)
-        yield Case("whole signal", ticks * unit, compare_all(whole, self._reference(arrays), self._tolerance)), arrays
+        for name, axis in self._subject.question.time.items():
+            arrays[name] = given[name] if name in given else signals.with_levels(arrays[name], axis)
+        trial = Trial(arrays)
+        yield Case("whole signal", ticks * unit, self._compared(trial)), trial
         shortest = max(-(-signature.min_length // unit), 1)
-        for name, length in ("partial last hop", (ticks - 1) // step * step - step // 2), ("shortest signal", shortest):
+        lengths = {"partial last hop": (ticks - 1) // step * step - step // 2, "shortest signal": shortest}
+        for name, length in lengths.items() if not isinstance(self._reference, Recorded) else ():
             if shortest <= length < ticks and (length % step or name == "shortest signal"):
-                part = signals.between(model, arrays, 0, length)
-                yield self._shortened(name, length * unit, part), part
-        ragged = signals.results_of(model, arrays, signals.ragged_cuts(model, ticks, seed))
+                part = Trial(signals.between(model, arrays, 0, length))
+                yield self._optional_case(name, length * unit, part), part
+        whole, ragged = (
+            signals.results_of(model, trial, cuts) for cuts in ([], signals.ragged_cuts(model, ticks, seed))
+        )
         bits = [compare_bits(name, ragged[name], whole[name]) for name in whole]
-        yield Case("ragged chunks, same bits", ticks * unit, bits), None
+        yield (
+            Case("ragged chunks, same bits", ticks * unit, bits),
+            "the result depends on how the signal is cut into chunks",
+        )
+        if model.mode == "per-call":
+            if (late := self._late_outputs(trial, ticks // step)).failures:
+                yield late, "a per-call stream must answer each hop at once"
+            if self._is_own_file and (varied := self._varied(arrays, ticks // step, seed)):
+                yield self._optional_case("other states and controls", ticks * unit, varied), varied
 
-    def _shortened(self, name: str, frames: int, arrays: Arrays) -> Case:
+    def _late_outputs(self, trial: Trial, steps: int) -> Case:
+        """Counts the entries that whole hops give before the flush, whatever latency the program claims."""
+        model, late = self._model, []
+        arrays = signals.between(model, trial.arrays, 0, steps * signals.ticks_per_step(model))
+        for name, entries in signals.pieces_of(model, Trial(arrays), [])[0].items() if steps else ():
+            if len(entries) != steps:
+                late.append(Comparison(name, list(entries.shape), None, 0, f"{steps} hops gave {len(entries)} entries"))
+        return Case("no latency", steps * model.hop, late)
+
+    def _varied(self, arrays: Arrays, steps: int, seed: int) -> Trial | None:
+        """The same signals, with noise for the first states and controls that change. Integers may index, so stay."""
+        model, question, random = self._model, self._subject.question, np.random.default_rng(seed + 1)
+        floats = {
+            name: target
+            for name, target in model.inputs.items()
+            if np.dtype(target.dtype).kind == "f" and name not in self._given and name not in question.time
+        }
+        states = {
+            name: np.abs(signals.noise(random, [size or 0 for size in target.shape], np.dtype(target.dtype)))
+            for name, target in floats.items()
+            if name in question.states
+        }
+        controls = [name for name in floats if name in question.inputs]
+        changes = {
+            step: {name: signals.noise(random, arrays[name].shape, arrays[name].dtype) for name in controls}
+            for step in range(1, steps, _STEPS_BETWEEN_CHANGES)
+        }
+        return Trial(arrays | states, changes) if states or controls else None
+
+    def _optional_case(self, name: str, frames: int, trial: Trial) -> Case:
         try:
-            expected = self._reference(arrays)
+            expectation = self._reference.expect(trial)
         except ReferenceFailedError:
-            return Case(name, frames, [], "the reference does not accept this length")
-        return Case(name, frames, compare_all(signals.results_of(self._model, arrays), expected, self._tolerance))
+            return Case(name, frames, [], "the reference does not accept these inputs")
+        return Case(name, frames, self._compared(trial, expectation))
 
-    def _differs(self, tensors: Sequence[str], arrays: Arrays) -> bool | None:
-        options: dict[str, Any] = self._options | {"outputs": list(tensors)}
+    def _compared(self, trial: Trial, expectation: Expectation | None = None) -> list[Comparison]:
+        expectation = expectation or self._reference.expect(trial)
+        got = signals.results_of(self._model, trial)
+        if not self._is_own_file:
+            expectation = expectation.mapped(lambda values: fitted(values, got, self._model.mode == "per-call"))
+        if self._weights in _NARROW_TOLERANCES:  # their cost is spread over all frames, and is not float32's rounding
+            return compare_all(got, Expectation(expectation.values), self._tolerance, {})
+        axes = {name: self._frame_axis(name, result) for name, result in got.items()}
+        return compare_all(got, expectation, self._tolerance, axes)
+
+    def _frame_axis(self, name: str, result: np.ndarray) -> int | None:
+        """In one call, that is the longest axis that the file leaves open."""
+        if self._model.streams:
+            return self._model.outputs(None)[name].axis
+        declared = (self._subject.file and self._subject.file.shape(name)) or ()
+        open_axes = [axis for axis, size in enumerate(declared[: result.ndim]) if size is None]
+        return max(open_axes, key=lambda axis: result.shape[axis], default=None)
+
+    def _explain(
+        self, failure: Comparison, trial: Trial, error: float, steps: int | None, seed: int
+    ) -> tuple[str | None, str]:
+        """The first node that differs, if one can be found, and the cause."""
+        subject, model = self._subject, self._model
+        has_source = self._is_own_file or isinstance(self._reference, Unstreamed) or not subject.is_loaded
+        if self._weights in _NARROW_TOLERANCES:
+            cost = f"{self._weights} weights cost an error of {error:.1e}; use wider ones, or allow it with --tolerance"
+            if not has_source:
+                return None, f"output {failure.output!r} differs, or {cost}"
+            exact = Checker(subject.recompiled(weights="float32"), self._given, None, self._notify).check(steps, seed)
+            return exact.node, exact.cause or cost
+        if isinstance(self._reference, Unstreamed):
+            return None, f"output {failure.output!r} differs; narrow it down with --output"
+        if not self._is_own_file:
+            return None, f"output {failure.output!r} differs; if the two round their weights apart, give --tolerance"
+        self._notify(f"output {failure.output!r} differs; looking for the first node that does")
+        if subject.is_loaded and not self._differs(model.output_names, trial):
+            return None, f"{model.label} was not compiled from this model with these constants, or is out of date"
+        interface = internals.interface_for(subject.against.source, subject.options())
+        return blame(model, interface, failure, trial, self._differs)
+
+    def _differs(self, tensors: Sequence[str], trial: Trial) -> bool | None:
         try:
-            model = replace(self._model, program=ringlet.compile(self._source, **options), options=options)
-            got = signals.results_of(model, arrays)
-            expected = Reference(self._engine, self._interface, list(got), self._settings)(arrays)
+            checker = Checker(self._subject.recompiled(tensors), self._given, self._tolerance, self._notify)
+            return any(comparison.problem for comparison in checker._compared(trial))
         except RingletError:  # not every inner tensor can be the output of a stream
             return None
-        return any(each.problem for each in compare_all(got, expected, self._tolerance))
-
-    def _blame(self, failure: Comparison, arrays: Arrays) -> tuple[str | None, str]:
-        model, interface = self._model, self._interface
-        if internals.job_of(model.program) is None and not self._differs(model.output_names, arrays):
-            return None, f"{model.label} was not compiled from this model with these constants, or is out of date"
-        culprit, is_finished = None, True
-        if model.mode == "per-call" and self._settings and self._settings["states"]:
-            # A wrong state spoils every node of the next call, so the calls before the first wrong output come first.
-            step, updates = signals.ticks_per_step(model), list(self._settings["states"].values())
-            earlier = signals.between(model, arrays, 0, failure.first_entry * step)
-            arrays = signals.between(model, arrays, 0, (failure.first_entry + 1) * step)
-            if failure.first_entry:
-                culprit, is_finished = first_difference(
-                    interface, updates, lambda tensors: self._differs(tensors, earlier), are_wrong=False
-                )
-        if culprit is None:
-            culprit, is_finished = first_difference(
-                interface, [failure.output], lambda tensors: self._differs(tensors, arrays), are_wrong=True
-            )
-        if culprit is None:
-            return None, f"output {failure.output!r} differs, though no node computes it"
-        found = "the first node that differs is" if is_finished else "the difference starts at or before"
-        return culprit.name, f"{found} {culprit.name}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
@@ -56,6 +56,11 @@ def loaded_binary(program: Program) -> Binary:
 def interface_for(model: Any, options: Mapping[str, Any]) -> Interface:
     """A model as `ringlet.compile` would see it with these options, without compiling anything."""
     return Job(origin_of(model), checked_options(**options)).interface
+
+
+def names_in(model: Any) -> Collection[str]:
+    """Those of all its tensors or variables."""
+    return origin_of(model).source_for(()).names
 
 
 def context_of(stream: Stream) -> Context:

@@ -1,4 +1,4 @@
-"""Seeded noise for a model's inputs, and ways to feed whole arrays to it."""
+"""Seeded signals for a model's inputs, and ways to feed whole arrays to it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ringlet.tools.model import OpenModel
+from ringlet.tools.reference.calls import cut
+from ringlet.tools.reference.expectation import Arrays, Trial
 
-Arrays = dict[str, np.ndarray]
 _NOISE_DEVIATION = 0.3
+_LEVELS = (1, 1, 1, 1e-3, 1e-3, 0, 0, 1)  # of equal parts of a signal: loud, quiet, silent, and an onset
 
 
 def noise(random: np.random.Generator, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
@@ -48,8 +50,13 @@ def filled_with_noise(model: OpenModel, given: Mapping[str, np.ndarray], ticks: 
     return arrays
 
 
-def cut(array: np.ndarray, axis: int, start: int, stop: int | None) -> np.ndarray:
-    return array[(slice(None),) * axis + (slice(start, stop),)]
+def with_levels(signal: np.ndarray, axis: int) -> np.ndarray:
+    """Floats get quiet and silent parts, where an error that comes from louder frames stands out."""
+    if signal.dtype.kind != "f":
+        return signal
+    frames = signal.shape[axis]
+    levels = np.take(_LEVELS, np.arange(frames) * len(_LEVELS) // frames).astype(signal.dtype)
+    return signal * levels.reshape(-1, *[1] * (signal.ndim - 1 - axis))
 
 
 def between(model: OpenModel, arrays: Mapping[str, np.ndarray], start: int, stop: int | None) -> Arrays:
@@ -70,16 +77,27 @@ def ragged_cuts(model: OpenModel, ticks: int, seed: int) -> list[int]:
     return cuts
 
 
-def results_of(model: OpenModel, arrays: Mapping[str, np.ndarray], cuts: Sequence[int] = ()) -> Arrays:
+def results_of(model: OpenModel, trial: Trial, cuts: Sequence[int] = ()) -> Arrays:
     """One call, or a stream that is pushed the chunks between the cuts, flushed and joined."""
     if not model.streams:
-        results = model.program.run(arrays)
+        results = model.program.run(trial.arrays)
         return {name: results[name] for name in model.output_names}
-    pushed = {name: array for name, array in arrays.items() if name not in model.states}
-    with model.program.stream({name: arrays[name] for name in model.states if name in arrays}) as stream:
-        pieces = [stream.push(between(model, pushed, start, stop)) for start, stop in zip([0, *cuts], [*cuts, None])]
-        pieces.append(stream.flush())
+    pieces = pieces_of(model, trial, cuts)
     return {
-        name: pieces[-1][name] if output.axis is None else np.concatenate([each[name] for each in pieces], output.axis)
+        name: pieces[-1][name]
+        if output.axis is None
+        else np.concatenate([piece[name] for piece in pieces], output.axis)
         for name, output in model.outputs(None).items()
     }
+
+
+def pieces_of(model: OpenModel, trial: Trial, cuts: Sequence[int]) -> list[Arrays]:
+    """What each push gives, and the flush. The signal is also cut wherever a control changes."""
+    pushed = {name: array for name, array in trial.arrays.items() if name not in model.states}
+    changes = {step * ticks_per_step(model): controls for step, controls in trial.changes.items()}
+    starts, pieces = sorted([0, *cuts, *changes]), []
+    with model.program.stream({name: trial.arrays[name] for name in model.states if name in trial.arrays}) as stream:
+        for start, stop in zip(starts, [*starts[1:], None]):
+            pushed |= changes.get(start, {})
+            pieces.append(stream.push(between(model, pushed, start, stop)))
+        return [*pieces, stream.flush()]

@@ -1,0 +1,31 @@
+"""A model that has no independent reference is compared with itself, compiled apart from its stream."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ringlet.errors import RingletError
+from ringlet.tools import internals
+from ringlet.tools.model import Source
+from ringlet.tools.reference.calls import Convention, drive
+from ringlet.tools.reference.expectation import Arrays, Expectation, ReferenceFailedError, Trial
+
+_STREAMING_OPTIONS = ("time", "hop", "window", "mode", "group")
+
+
+class Unstreamed:
+    name = "`run`"
+
+    def __init__(self, source: Source, options: Mapping[str, Any], convention: Convention) -> None:
+        plain = {name: value for name, value in options.items() if name not in _STREAMING_OPTIONS}
+        self._program, self._convention = internals.unbuilt(source, **plain), convention
+
+    def expect(self, trial: Trial) -> Expectation:
+        return Expectation(drive(self._call, self._convention, trial))
+
+    def _call(self, feeds: Arrays) -> Arrays:
+        try:
+            return self._program.run(feeds)
+        except RingletError as refusal:
+            raise ReferenceFailedError(f"the stream cannot be compared with one `run`: {refusal}") from None
