@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from ringlet import files
 from ringlet.compiler.source import Lowered
-from ringlet.frontend.onnx import lowering, pairing
+from ringlet.frontend import pairing
+from ringlet.frontend.onnx import lowering
+from ringlet.frontend.onnx.flow import flow_of
 from ringlet.frontend.onnx.reading import OnnxFile
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
@@ -22,7 +24,7 @@ class OnnxSource(OnnxFile):
         return Lowered(lowering.lower(self, builder, given, wanted))
 
     def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:
-        return pairing.infer_states(self, candidates, needs_a_signal)
+        return pairing.infer_states(flow_of(self), candidates, needs_a_signal)
 
     def external_digests(self) -> dict[str, str]:
         folder = os.path.realpath(self.folder or ".")

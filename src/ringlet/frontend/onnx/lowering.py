@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable, Iterator, Mapping, MutableMappi
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import onnx
 
 from ringlet.errors import RingletError, blaming
@@ -18,16 +17,15 @@ from ringlet.frontend.onnx.node import OPERATORS, Node, Value
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
 from ringlet.frontend.onnx.validity import check_node
+from ringlet.frontend.work import MALFORMED, Work
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_FOLDED_GROWTH, MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
+from ringlet.limits import MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
 from ringlet.model.operation import Operation
 from ringlet.operators.checks import require
 from ringlet.plan.planner import Plan, plan
 
-# What lowering raises when a node's attributes or shapes break the standard in a way that no check names.
-_MALFORMED = (ValueError, IndexError, KeyError, TypeError, ZeroDivisionError, OverflowError, AttributeError)
 _TOO_DEEP = f"graphs and functions are nested more than {MAXIMUM_NESTING} deep, which is the limit"
 
 
@@ -40,35 +38,6 @@ def _functions(file: OnnxFile) -> dict[str, onnx.FunctionProto]:
 
 
 @dataclass
-class _Work:
-    """What lowering one model has taken so far."""
-
-    nodes: int = 0
-    iterations: int = 0
-    folded_bytes: int = 0
-
-    def count_node(self, inputs: Sequence[Value], results: Sequence[Value], file_bytes: int) -> None:
-        old, new = (
-            [each.value for each in side if isinstance(each, Tensor) and each.value is not None]
-            for side in (inputs, results)
-        )
-        self.nodes += 1
-        self.folded_bytes += sum(
-            each.nbytes
-            for each in new
-            if 0 not in each.strides and not any(np.may_share_memory(each, other) for other in old)
-        )
-        require(
-            self.nodes <= MAXIMUM_NODES, f"the model unrolls to more than {MAXIMUM_NODES} nodes, which is the limit"
-        )
-        limit = MAXIMUM_FOLDED_BYTES + MAXIMUM_FOLDED_GROWTH * file_bytes
-        require(
-            self.folded_bytes <= limit,
-            f"the model computes more than {limit} bytes of constants, which is the limit for its size",
-        )
-
-
-@dataclass
 class _Scope:
     """The values that the nodes of one graph or function can see."""
 
@@ -78,7 +47,7 @@ class _Scope:
     values: MutableMapping[str, Any]  # an initializer stays a TensorProto until it is read
     references: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)  # the calling node's attributes
     depth: int = 0
-    work: _Work = field(default_factory=_Work)
+    work: Work = field(default_factory=Work)
 
     def count_iteration(self) -> None:
         self.work.iterations += 1
@@ -104,7 +73,7 @@ class _Scope:
                     results = self._node(node, builder)
                     if any(node.output[len(results) :]):
                         raise RingletError(f"only its first {len(results)} outputs are supported")
-            except _MALFORMED as failure:
+            except MALFORMED as failure:
                 raise RingletError(
                     f"{operation.name}: its attributes do not fit its inputs ({failure}); check the input shapes"
                 ) from failure
