@@ -239,3 +239,18 @@ def test_one_model_gives_several_named_functions(tmp_path):
 def test_refusals_name_the_operation(operations, message):
     with pytest.raises(ringlet.RingletError, match=message):
         ringlet.compile(model_of(*operations)).run({"x": noise(4)})
+
+
+def test_logarithms_are_exact_at_powers_and_argmax_takes_the_first_or_nan():
+    text = """fragment f(x: f32[T, 4], w: f64[N]) -> (two: f32[T, 4], ten: f64[N], best: i32[T]) {
+        two[t, k] = log2(x[t, k])
+        ten[n] = log10(w[n])
+        best[t] = argmax(k < 4, x[t, k])
+    }"""
+    x = np.float32([[2**29, 2**-31, 2**31, 2**31], [0, 1, np.nan, np.inf], [0, 0, 0, 0]])
+    model = model_of((ringlet.fragment(text), ["x", "w"], ["two", "ten", "best"]))
+    results = ringlet.compile(model).run({"x": x, "w": [1e3, 1e15, 1e-3]})
+    np.testing.assert_array_equal(results["two"][:2], [[29, -31, 31, 31], [-np.inf, 0, np.nan, np.inf]])
+    assert (results["ten"].tolist(), results["best"].tolist()) == ([3, 15, -3], [2, 2, 0])
+    streaming = ringlet.compile(model, ["x"], ["best"], time={"x": 0}, constants={"w": [1.0]})
+    assert streaming.stream().push({"x": x})["best"].tolist() == [2, 2, 0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.signal
 from networks import assert_close, assert_same_bits, noise, streamed
 
@@ -103,6 +104,13 @@ def test_resample(rates):
         (lambda: signal.istft(8, 9), "gaps"),
         (lambda: signal.mel(8000, 64, 8, high=5000), "within"),
         (lambda: signal.fir([]), "`taps`"),
+        (lambda: signal.iir([[1, 0, 0, 0, 0, 0]]), "`sections`"),
+        (lambda: signal.hysteresis(0.2, 0.5), "at most"),
+        (lambda: signal.to_pcm("float32"), "`dtype`"),
+        (lambda: signal.transpose([0, 0]), "once"),
+        (lambda: ringlet.compile(chain(signal.reshape([-1, 4])), time={"x": 0}), "use `frame`"),
+        (lambda: ringlet.compile(chain(signal.fft(8)), time={"x": 0}), "frames first"),
+        (lambda: ringlet.compile(chain(signal.mfcc(9)), shapes={"x": [8, 3]}), "as many bands"),
         (lambda: signal.resample(44100.5, 8000), "whole"),
         (lambda: ringlet.compile(chain(signal.stft(64, 8))).run({"x": noise(10)}), "'stft'.*too short"),
         (lambda: ringlet.compile(chain(signal.istft(64, 8))).run({"x": noise(30, 4, 2)}), "33, frames, 2"),
@@ -111,3 +119,78 @@ def test_resample(rates):
 def test_refusals(make, message):
     with pytest.raises(ringlet.RingletError, match=message):
         make()
+
+
+@pytest.mark.parametrize("size, hop, lead", [(8, 3, 0), (8, 4, 4), (3, 5, 1)])
+def test_frames_their_transform_and_their_sum(size, hop, lead):
+    window = scipy.signal.get_window("hamming", size)
+
+    def frames(x):
+        return np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (lead, 0)]), size, 1)[:, ::hop] * window
+
+    def bins(x):
+        return np.fft.rfft(frames(x), 9)[..., None].view(np.float64)
+
+    def summed(x):
+        total = np.zeros((2, x.shape[1] + lead + size))
+        for number, each in enumerate(frames(x).transpose(1, 0, 2)):
+            total[:, number * hop :][:, :size] += each * window
+        return total[:, lead : number * hop + size]
+
+    framing = size, hop, "hamming"
+    if hop == 3:
+        check(chain(signal.frame(*framing, lead=lead), signal.fft(9)), bins, 1, [size, 50])
+    there = signal.frame(*framing, lead=lead), signal.fft(size)
+    check(chain(*there, signal.ifft(size), signal.overlap_add(*framing, lead=lead)), summed, 1, [size, 50])
+
+
+def test_a_low_iir_filter_keeps_its_accuracy_from_an_onset():
+    sections = scipy.signal.butter(4, 10, "highpass", fs=48000, output="sos")
+    x = np.pad(1 + noise(2, 20000) / 100, [(0, 0), (50, 0)])
+    program = ringlet.compile(chain(signal.iir(2 * sections)), shapes={"x": [2, None]}, time={"x": 1}, hop=16)
+    y = streamed(program.stream(), {"x": x}, {"x": 1}, [0, 7, 60, 20050], {"y": 1})["y"]
+    np.testing.assert_allclose(y, scipy.signal.sosfilt(sections, x.astype(np.float64)), atol=2e-7)
+    assert not y[:, :50].any() and program.latency == 0
+    assert_same_bits(ringlet.compile(chain(signal.iir(sections))).run({"x": x}), {"y": y})
+
+
+def test_decibels_and_cepstral_coefficients():
+    def expect(x):
+        powers = abs(spectrum(x, scipy.signal.get_window("hann", 16), 8, None)) ** 2
+        cepstrum = scipy.fft.dct(10 * np.log10(np.maximum(powers, 0.5)), axis=1, norm="ortho")[:, :5]
+        return cepstrum * (1 + 11 * np.sin(np.pi * np.arange(1, 6) / 22))[:, None]
+
+    blocks = (
+        signal.stft(16, 8, center=False),
+        signal.magnitude(2),
+        signal.decibels(floor=0.5),
+        signal.mfcc(5, lifter=22),
+    )
+    check(chain(*blocks), expect, 2, [100])
+
+
+def test_a_gate_opens_at_one_threshold_and_shuts_below_the_other():
+    x = {"x": np.float32([0.5, 0.75, 0.5, 0.25, np.nan, 0.2, 0.5, np.nan, 1])}
+    expected = {"y": np.array([0, 1, 1, 1, 1, 0, 0, 0, 1], bool)}
+    model = chain(signal.hysteresis(0.75, 0.25))
+    assert_same_bits(
+        streamed(ringlet.compile(model, time={"x": 0}).stream(), x, {"x": 0}, [0, 2, 9], {"y": 0}), expected
+    )
+    assert_same_bits(ringlet.compile(model).run(x), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32])
+def test_pcm_rounds_clips_and_comes_back(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    scale, middle = (high - low + 1) // 2, (high + low + 1) // 2
+    model = chain(signal.to_pcm(dtype), signal.from_pcm(dtype))
+    x = np.float32([-np.inf, -1, -0.6 / scale, 0.5 / scale, 1.5 / scale, np.nan, 1, 1e30])
+    results = ringlet.compile(model, ["x"], ["step1", "y"], time={"x": 0}).run({"x": x})
+    samples = np.array([low, low, middle - 1, middle, middle + 2, middle, high, high])
+    assert_same_bits(results, {"step1": samples.astype(dtype), "y": np.float32((samples - middle) / scale)})
+
+
+def test_channels_and_axes():
+    blocks = signal.transpose([1, 0]), signal.reshape([1, -1, 2, 1]), signal.downmix(-2), signal.reshape([-1])
+    check(chain(*blocks), lambda x: x.mean(0), 0, [1, 30])
+    check(chain(signal.transpose([-1, 0]), signal.reshape([-1])), lambda x: x.T.ravel(), 0, [9])

@@ -72,5 +72,8 @@ CASES = {
     + X,
     "y[t] = x[t] + 0.5 * select(t > 0, y[t - 1], 0)": np.convolve(X, 0.5**I)[:7],
     "s[t]: f32 = x[t] + select(t > 0, s[t - 1], 0) for t < N\ny[i] = s[N - 1 - i]": X.cumsum()[::-1],
+    "y[i] = log2(abs(x[i])) + log10(i + 1)": np.log2(abs(X)) + np.log10(I + 1),
+    "y[i] = argmax(k < N, x[k] * x[i])": np.outer(X, X).argmax(1),
+    "y[i] = x[argmax(k < N, -abs(x[k] - i))]": X[abs(X - I[:, None]).argmin(1)],
     "y[i] = x[i] + sum(k < 0, x[k + 99]) + sum(k < 1, x[k])": X + X[0],
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import Expression, Tensor, reduce_over
+from ringlet.kernels.expression import FLOAT64, Expression, Tensor, cast, choose, reduce_over
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import largest
 
@@ -34,6 +34,29 @@ def resample(builder: Builder, signal: Tensor, up: int, down: int) -> Tensor:
     half = _LOBES * max(up, down)
     taps = np.sinc(np.arange(-half, half + 1) / max(up, down)) * np.kaiser(2 * half + 1, _KAISER_BETA)
     return polyphase(builder, signal, taps * up / taps.sum(), up, down, half)
+
+
+def biquads(builder: Builder, signal: Tensor, sections: np.ndarray) -> Tensor:
+    """Sections [b0, b1, b2, 1, a1, a2] in a row. Poles near the unit circle need float64, so it works in that."""
+    filtered = arrays.elementwise(builder, lambda sample: cast(sample, FLOAT64), signal)
+    for section in sections:
+        filtered = _biquad(builder, filtered, section)
+    return arrays.elementwise(builder, lambda sample: cast(sample, signal.dtype), filtered)
+
+
+def _biquad(builder: Builder, signal: Tensor, section: np.ndarray) -> Tensor:
+    b0, b1, b2, _, a1, a2 = section.tolist()
+    result = builder.declare(signal.shape, signal.dtype)
+
+    def element(*at: Index) -> Expression:
+        def earlier(tensor: Tensor, delay: int) -> Expression:
+            return choose([at[-1] - delay], tensor[(*at[:-1], at[-1] - delay)], 0)
+
+        forward = signal[at] * b0 + earlier(signal, 1) * b1 + earlier(signal, 2) * b2
+        return forward - earlier(result, 2) * a2 - earlier(result, 1) * a1
+
+    builder.fill(result, element)
+    return result
 
 
 def _to_mel(hertz: np.ndarray, scale: str) -> np.ndarray:

@@ -119,20 +119,31 @@ def inverse_stft(builder: Builder, spectrum: Tensor, framing: Framing, length: S
         length = (count - 1) * framing.hop + size - 2 * framing.margin
     shaped = builder.compute(frames.shape[:-1], lambda *at: frames[(*at, 0)] * window[at[-1]])
     squares = builder.compute((count, size), lambda _, sample: window[sample] * window[sample])
-    total = _overlap_add(builder, shaped, framing, length)
-    weights = _overlap_add(builder, squares, framing, length)
+    total = overlap_add(builder, shaped, framing.hop, framing.margin, length)
+    weights = overlap_add(builder, squares, framing.hop, framing.margin, length)
     return arrays.elementwise(
         builder, lambda x, weight: apply("where", apply("less", weight, _SILENT), x, x / weight), total, weights
     )
 
 
-def _overlap_add(builder: Builder, frames: Tensor, framing: Framing, length: Size) -> Tensor:
-    hop, overlaps = framing.hop, -(-framing.size // framing.hop)
-    after = max(largest((length - 1 + framing.margin) // hop + 1 - frames.shape[-2]), 0)
-    padded = arrays.pad(builder, frames, [(overlaps - 1, after), (0, overlaps * hop - framing.size)], 0)
+def whole_frames(builder: Builder, signal: Tensor, framing: Framing) -> Tensor:
+    """From [..., samples] to [..., frames, size], windowed."""
+    size, hop, window = framing.size, framing.hop, constant(framing.window, signal.dtype)
+    count = (signal.shape[-1] - size) // hop + 1
+    return builder.compute(
+        (*signal.shape[:-1], count, size), lambda *at: signal[(*at[:-2], at[-2] * hop + at[-1])] * window[at[-1]]
+    )
+
+
+def overlap_add(builder: Builder, frames: Tensor, hop: int, start: int, length: Size) -> Tensor:
+    """From [..., frames, size] to `length` samples of their sum, from the sample `start` on."""
+    size = fixed(frames.shape[-1])
+    overlaps = -(-size // hop)
+    after = max(largest((length - 1 + start) // hop + 1 - frames.shape[-2]), 0)
+    padded = arrays.pad(builder, frames, [(overlaps - 1, after), (0, overlaps * hop - size)], 0)
 
     def element(*at: Index) -> Expression:
-        block, offset = (at[-1] + framing.margin) // hop, (at[-1] + framing.margin) % hop
+        block, offset = (at[-1] + start) // hop, (at[-1] + start) % hop
         return reduce_over(
             "sum", [overlaps], lambda k: padded[(*at[:-1], block + k, offset + (overlaps - 1 - k) * hop)]
         )

@@ -22,6 +22,7 @@ Scope: TypeAlias = ChainMap[str, Term | Declaration]
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan, "true": True, "false": False}
 _REDUCTIONS = {"sum": "iuf", "product": "iuf", "max": "biuf", "min": "biuf"}
+_BASES = {"log2": 2.0, "log10": 10.0}
 _MIRRORED = {">": "<", ">=": "<="}
 
 
@@ -135,11 +136,15 @@ def _call(node: Node, scope: Scope) -> Term:
         name += "imum"
     if name in _REDUCTIONS:
         return _reduction(node, scope)
-    counts = {"select": 3, "lookup": 2} | dict.fromkeys(TYPES, 1) | {each: own[0] for each, own in CALLABLE.items()}
+    if name == "argmax":
+        return _argmax(node, scope)
+    counts = {"select": 3, "lookup": 2} | dict.fromkeys([*TYPES, *_BASES], 1)
+    counts |= {each: own[0] for each, own in CALLABLE.items()}
     if name not in counts:
         if isinstance(scope.get(name), Declaration):
             raise Mistake(offset, f"{name!r} is not a function; write indices in square brackets")
-        raise unknown("function", node, [*counts, *_REDUCTIONS], f"there are {', '.join(sorted(CALLABLE))}")
+        listed = ", ".join(sorted([*CALLABLE, *_BASES]))
+        raise unknown("function", node, [*counts, *_REDUCTIONS, "argmax"], f"there are {listed}")
     if len(node.children) != counts[name]:
         raise Mistake(offset, f"{name} takes {counts[name]} argument(s), not {len(node.children)}")
     arguments = tuple(typed(child, scope) for child in node.children)
@@ -149,11 +154,50 @@ def _call(node: Node, scope: Scope) -> Term:
         check_size(arguments[1])
         return Term("lookup", None, (_integer(arguments[0]), arguments[1]), INT64, offset, True)
     if name == "select":
-        test = unified(arguments[:1], "the test of select", arguments[0].offset, "b")
-        branches = unified(arguments[1:], "select", offset)
-        is_flexible = all(each.is_flexible for each in arguments[1:])
-        return Term("select", None, test + branches, branches[0].dtype, offset, is_flexible)
+        return _select(arguments[0], arguments[1], arguments[2], offset)
+    if name in _BASES:
+        return _logarithm(name, arguments[0], offset)
     return applied(name, CALLABLE[name][1], arguments, name, offset)
+
+
+def _select(test: Term, yes: Term, no: Term, offset: int) -> Term:
+    tests = unified([test], "the test of select", test.offset, "b")
+    branches = unified([yes, no], "select", offset)
+    return Term("select", None, tests + branches, branches[0].dtype, offset, yes.is_flexible and no.is_flexible)
+
+
+def _logarithm(name: str, argument: Term, offset: int) -> Term:
+    """It is exact at whole powers of the base: a narrow type rounds to those from f64, and f64 looks for them."""
+    (value,) = unified([argument], name, offset, "f")
+    wide = value if value.dtype == FLOAT64 else _cast(value, FLOAT64, offset)
+    natural = applied("log", "f", [wide], name, offset)
+    result = _operator("/", [natural, number(math.log(_BASES[name]), offset)], offset)
+    if value.dtype != FLOAT64:
+        return _cast(result, value.dtype, offset)
+    nearest = applied("round", "f", [result], name, offset)
+    power = _operator("**", [number(_BASES[name], offset), nearest], offset)
+    return _select(_operator("==", [power, value], offset), nearest, result, offset)
+
+
+def _argmax(node: Node, scope: Scope) -> Term:
+    """The least index whose value is the greatest, or NaN."""
+    offset = node.offset
+    if len(node.children) != 2:
+        raise Mistake(offset, "argmax takes one range and then a value, as in argmax(k < K, x[k])")
+    name, extent = range_parts(node.children[0], scope)
+
+    def over_the_range() -> tuple[Range, Term]:
+        inner = scope.new_child()
+        return introduce_index(inner, name, extent), typed(node.children[1], inner)
+
+    other_span, other = over_the_range()
+    greatest = Term("reduce", ("max", (other_span,)), (other,), other.dtype, offset, other.is_flexible)
+    span, value = over_the_range()
+    is_greatest, is_nan = _operator("==", [value, greatest], offset), _operator("!=", [value, value], offset)
+    index = Term("index", span, (), INT64, offset, True)
+    candidate = _select(_operator("or", [is_greatest, is_nan], offset), index, extent, offset)
+    first = Term("reduce", ("min", (span,)), (candidate,), candidate.dtype, offset, True)
+    return Term("lookup", None, (first, extent), INT64, offset, True)  # which refuses an empty range
 
 
 def _cast(value: Term, dtype: np.dtype, offset: int) -> Term:
