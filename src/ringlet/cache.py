@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,7 +20,9 @@ from ringlet import files
 from ringlet.errors import RingletError
 
 DEFAULT_LIMIT_MEGABYTES = 2048
-_RECENT_SECONDS = 600  # an entry used this lately may be about to be opened, so it is never evicted
+_RECENT_SECONDS = 60
+_ENTRIES, _MODELS, TOOLCHAIN = "entries", "models", "zig"
+_TOOLS = (TOOLCHAIN, "sparsr")  # folders that others fill, and that can be removed only whole
 
 
 def folder() -> Path:
@@ -28,9 +31,9 @@ def folder() -> Path:
         named = os.environ.get("RINGLET_CACHE")
         chosen = Path(named).absolute() if named else Path(platformdirs.user_cache_dir("ringlet"))
         if chosen.is_absolute():  # without a home, the user's folder starts with a literal "~"
-            for each in (chosen, chosen / "entries"):
+            for each in (chosen, chosen / _ENTRIES):
                 each.mkdir(parents=True, exist_ok=True, mode=0o700)
-            if all(os.access(each, os.W_OK | os.X_OK) for each in (chosen, chosen / "entries")):
+            if all(os.access(each, os.W_OK | os.X_OK) for each in (chosen, chosen / _ENTRIES)):
                 return chosen
     return _temporary_folder()
 
@@ -67,7 +70,12 @@ def key(*parts: bytes | str) -> str:
 
 
 def entry_path(name: str) -> Path:
-    return folder() / "entries" / name
+    return folder() / _ENTRIES / name
+
+
+def models_folder() -> Path:
+    """Fetched models are outside the limit and never evicted, since the network may be gone when they are needed."""
+    return folder() / _MODELS
 
 
 def find(name: str) -> Path | None:
@@ -81,11 +89,12 @@ def find(name: str) -> Path | None:
 
 
 def store(name: str, *parts: bytes | memoryview) -> Path:
+    """Raises `files.WriteError` if there is no room, on the disk or within the limit."""
     path = entry_path(name)
+    _make_room(sum(memoryview(part).nbytes for part in parts))
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
     files.write_bytes(path, *parts)
-    _evict(limit_bytes())
     return path
 
 
@@ -106,23 +115,53 @@ def checked(name: str, make: Callable[[], bytes]) -> Path:
 def entries() -> list[tuple[Path, os.stat_result]]:
     """Every entry, the least recently used first."""
     found = []
-    for path in (folder() / "entries").glob("*"):
+    for path in (folder() / _ENTRIES).glob("*"):
         with suppress(OSError):
             found.append((path, path.stat()))
     return sorted(found, key=lambda entry: entry[1].st_mtime)
 
 
+def bytes_under(path: Path) -> int:
+    """Links are not followed."""
+    try:
+        status = path.lstat()
+        return sum(map(bytes_under, path.iterdir())) if stat.S_ISDIR(status.st_mode) else status.st_size
+    except OSError:
+        return 0
+
+
+def tool_bytes() -> int:
+    root = folder()
+    return sum(bytes_under(root / name) for name in _TOOLS)
+
+
 def clear() -> None:
-    for name in ("entries", "sparsr", "zig"):
+    _remove(_ENTRIES, _MODELS, *_TOOLS)
+
+
+def _remove(*names: str) -> None:
+    for name in names:
         shutil.rmtree(folder() / name, ignore_errors=True)
 
 
-def _evict(limit: int) -> None:
+def _make_room(size: int) -> None:
+    """The tools may take half of the limit, and the entries what they leave."""
+    limit, taken = limit_bytes(), tool_bytes()
+    if taken > limit // 2:
+        _remove(*_TOOLS)
+        taken = tool_bytes()
+    if taken + size > limit:
+        raise files.WriteError(f"{size} bytes do not fit in the cache; raise RINGLET_CACHE_MEGABYTES")
     present = entries()
-    excess = sum(status.st_size for _, status in present) - limit
+    excess = taken + size + sum(status.st_size for _, status in present) - limit
     for path, status in present:
-        if excess <= 0 or status.st_mtime > time.time() - _RECENT_SECONDS:
-            return
-        excess -= status.st_size
-        with suppress(OSError):
-            path.unlink()
+        if excess > 0 and not _may_be_in_use(path, status):
+            excess -= status.st_size
+            with suppress(OSError):
+                path.unlink()
+
+
+def _may_be_in_use(path: Path, status: os.stat_result) -> bool:
+    """A program is read as soon as it is found. A library may wait for the linker, and a hidden file for its writer."""
+    is_program = path.suffix == ".ringlet" and not path.name.startswith(".")
+    return not is_program and status.st_mtime > time.time() - _RECENT_SECONDS

@@ -58,19 +58,38 @@ def test_two_compiles_at_once(empty_cache, tmp_path):
     assert not [path for path, _ in cache.entries() if path.name.startswith(".")]
 
 
-def test_old_entries_are_evicted_and_recent_ones_never(empty_cache, monkeypatch):
+@pytest.fixture
+def small_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGLET_CACHE", str(tmp_path))
     monkeypatch.setenv("RINGLET_CACHE_MEGABYTES", "1")
-    for name in ["oldest", "used", "old"]:
-        cache.store(name, bytes(300_000))
+    (tmp_path / "zig").mkdir()
+    return tmp_path
+
+
+def test_the_least_recently_used_entries_make_room(small_cache):
     for age, name in enumerate(["oldest", "used", "old"]):
-        os.utime(cache.entry_path(name), (age, age))
+        os.utime(cache.store(name, bytes(300_000)), (age, age))
     cache.find("used")
     cache.store("new", bytes(300_000))
     assert {path.name for path, _ in cache.entries()} == {"old", "used", "new"}
-    cache.store("large", bytes(2 << 20))
-    assert {path.name for path, _ in cache.entries()} == {"used", "new", "large"}
     cache.clear()
     assert not cache.entries()
+
+
+def test_a_burst_of_programs_stays_within_the_limit_with_the_compilers_files(small_cache):
+    (small_cache / "zig" / "library").write_bytes(bytes(500_000))
+    for number in range(9):
+        assert cache.store(f"{number}.ringlet", bytes(200_000)).exists()
+        assert 700_000 <= cache.bytes_under(small_cache) <= 1 << 20
+    (small_cache / "zig" / "more").write_bytes(bytes(500_000))
+    cache.store("last.ringlet", bytes(200_000))
+    assert cache.bytes_under(small_cache) == 600_000
+
+
+def test_what_does_not_fit_evicts_nothing(small_cache):
+    kept = cache.store("kept.ringlet", bytes(1000))
+    assert cache.checked("large", lambda: bytes(2 << 20)).stat().st_size == 2 << 20
+    assert kept.exists() and cache.bytes_under(small_cache) < 2000
 
 
 @pytest.mark.parametrize("home", ["read-only", "a file", "none"])

@@ -45,8 +45,13 @@ def cache(
     if as_json:
         terminal.say_json(usage)
         return
-    used, limit, toolchain = (terminal.size_text(usage[name]) for name in ("bytes", "limit_bytes", "toolchain_bytes"))
-    terminal.say(usage["folder"], f"{usage['entries']} entries, {used} of {limit}; {toolchain} more for the C compiler")
+    names = "bytes", "toolchain_bytes", "limit_bytes", "model_bytes"
+    used, toolchain, limit, models = (terminal.size_text(usage[name]) for name in names)
+    terminal.say(
+        usage["folder"],
+        f"{usage['entries']} entries, {used}, and {toolchain} for the C compiler; the limit is {limit}",
+        f"{models} of fetched models, which are never evicted",
+    )
 
 
 def devices(as_json: AsJson = False) -> None:

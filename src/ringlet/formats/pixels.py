@@ -67,7 +67,7 @@ def _shallow(path: Path, image: Image.Image, channels: int, notify: Notify) -> I
 
 def _deep(path: Path, pixels: np.ndarray, channels: int, notify: Notify) -> list[Image.Image]:
     """The last band of `pixels` is the opacity."""
-    colours = pixels[..., :-1].astype(np.float32) / DEEP_LEVELS
+    colours: np.ndarray = pixels[..., :-1].astype(np.float32) / DEEP_LEVELS
     opacity = pixels[..., -1:].astype(np.float32) / 0xFFFF
     if opacity.min() < 1:
         notify(f"{path}: filling transparent pixels with white")

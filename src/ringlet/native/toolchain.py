@@ -33,7 +33,7 @@ def zig(arguments: Sequence[str], folder: Path | None = None) -> None:
     package = importlib.util.find_spec("ziglang")
     if package is None or package.origin is None:
         raise RingletError("the C compiler is missing; install it with `pip install ziglang`")
-    command, shared = [str(Path(package.origin).with_name("zig")), *arguments], cache.folder() / "zig"
+    command, shared = [str(Path(package.origin).with_name("zig")), *arguments], cache.folder() / cache.TOOLCHAIN
     result = _run(command, folder, shared)
     if result.returncode and not _SOURCE_FAULT.search(result.stderr):
         result = _run(command, folder, None)  # it never checks the files that it keeps, and their disk may be full

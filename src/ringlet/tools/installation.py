@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +25,14 @@ def write_sdk(folder: Path, target: str) -> list[Path]:
 
 
 def cache_usage() -> dict[str, Any]:
-    entries, toolchain_bytes = cache.entries(), 0
-    for parent, _, names in os.walk(cache.folder() / "zig"):
-        for name in names:
-            with suppress(OSError):
-                toolchain_bytes += os.lstat(os.path.join(parent, name)).st_size
+    entries = cache.entries()
     return {
         "folder": str(cache.folder()),
         "entries": len(entries),
         "bytes": sum(status.st_size for _, status in entries),
         "limit_bytes": cache.limit_bytes(),
-        "toolchain_bytes": toolchain_bytes,
+        "toolchain_bytes": cache.tool_bytes(),
+        "model_bytes": cache.bytes_under(cache.models_folder()),
     }
 
 

@@ -35,7 +35,7 @@ def scan_ogg(data: FileBytes, start: int) -> Scan:
     end = last.end
     streams = 1
     is_past_beginnings = False
-    faults = []
+    faults: list[str] = []
     while page := _next_page(data, end):
         is_first_stream = page.serial == last.serial
         if not page.flags & _BEGINS_STREAM:
