@@ -15,6 +15,10 @@ class NoPlanError(RingletError):
     """The wanted variables cannot be computed from the given ones."""
 
 
+class CallsPythonError(RingletError):
+    """A stream or a file was asked for, and every plan calls Python."""
+
+
 class DecisiveInputsError(RingletError):
     """The values of some inputs decide a shape or a branch, so code can be generated only for given values."""
 

@@ -124,3 +124,19 @@ def test_threads_and_devices_reach_the_compiler(ringlet, monkeypatch):
         "3 ['cpu', 'opencl']"
         in ringlet("bench models.py:smooth --threads 3 --device cpu --device opencl", status=1).err
     )
+
+
+DEMEAN = """
+import ringlet
+model = alias = ringlet.Model()
+model.add(lambda x: x - x.mean(axis=0), ["x"], ["y"], name="demean")
+"""
+
+
+@pytest.mark.parametrize("options", ["--shape x=?,2", "--shape x=3,2", "--shape x=?,2 --time x=0"])
+def test_a_python_operation_keeps_the_rows_and_names_of_a_table(ringlet, options):
+    Path("plan.py").write_text(DEMEAN)
+    Path("in.csv").write_text("east,north\n1,10\n2,20\n6,60\n")
+    ringlet(f"run plan.py in.csv --rate 2 -o out.csv {options}")
+    rows = ['"time","y[east]","y[north]"', "0.0,-2.0,-20.0", "0.5,-1.0,-10.0", "1.0,3.0,30.0"]
+    assert Path("out.csv").read_text().splitlines() == rows

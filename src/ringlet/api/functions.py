@@ -9,6 +9,7 @@ import numpy as np
 
 from ringlet.api.job import MAIN, Job
 from ringlet.errors import DecisiveInputsError, RingletError
+from ringlet.native import targets
 from ringlet.options import arrays_digest
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
 from ringlet.runtime.stream import Stream
@@ -41,6 +42,9 @@ class LoadedFunction:
         signature = binary.find(name, Kind.PLAIN)
         self.plain = signature and PlainFunction(binary, signature)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoadedFunction, (self.binary, self._name)
+
     def run(self, inputs: Mapping[str, Any]) -> Arrays:
         return self.plain(inputs) if self.plain else _run_as_stream(*self.streaming(), inputs)
 
@@ -53,23 +57,39 @@ class LoadedFunction:
 class CompiledFunction:
     """Keeps a specialisation for each set of shapes, and of the values of those inputs that decide a shape."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, is_streamed: bool = False) -> None:
+        """`is_streamed` makes it a stream even if its options do not ask for one."""
+        self.job, self._is_streamed = job, is_streamed or job.options.asks_for_stream
         self._stream: Binary | None = None
+        self._declared: Binary | None = None
         self._by_shapes: dict[tuple[Any, ...], PlainFunction] = {}
         self._by_values: dict[tuple[Any, ...], PlainFunction] = {}
         self._decisive: set[str] = set()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The code stays behind. The receiver finds it in the cache, or compiles it for its own processor."""
+        return CompiledFunction, (self.job, self.is_streamed)
+
     @property
     def is_streamed(self) -> bool:
-        return self.job.options.asks_for_stream or self._stream is not None
+        return self._is_streamed or self._stream is not None
+
+    @property
+    def finished_file(self) -> Binary | None:
+        """The code that is there already, if it is all that a saved file holds. A per-call stream lacks its call."""
+        if self._stream is None:
+            return self._declared
+        is_sequence = self._stream.report["functions"][MAIN][Kind.STREAMING.name]["mode"] == "sequence"
+        return self._stream if is_sequence else None
 
     def prepare(self) -> None:
         """Compiles what the options ask for, so that a model which cannot be compiled is refused at once."""
-        if self.is_streamed:
+        if not any(map(targets.runs_here, targets.named(self.job.options.target))):
+            self.job.check(self.is_streamed)
+        elif self.is_streamed:
             self.streaming()
         elif binary := self.job.declared_binary():
-            function = PlainFunction(binary, binary.signatures[0])
+            self._declared, function = binary, PlainFunction(binary, binary.signatures[0])
             self._by_shapes[tuple((name, each.shape) for name, (_, each) in function.inputs.items())] = function
 
     def streaming(self) -> tuple[Binary, Signature]:
@@ -97,7 +117,7 @@ class CompiledFunction:
         }
         for name, array in arrays.items():
             interface.check_given_shape(name, array.shape)
-        if self._stream and _is_whole_signal(self._stream, arrays):
+        if self.is_streamed and _is_whole_signal(self.streaming()[0], arrays):
             return _run_as_stream(*self.streaming(), arrays)
         function = self.specialised(arrays)
         return function({name: arrays[name] for name in function.inputs})

@@ -2,77 +2,149 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NoReturn
+import contextvars
+import graphlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
-import numpy as np
-
-from ringlet.api.functions import CompiledFunction
+from ringlet.api.functions import Arrays, CompiledFunction
 from ringlet.api.job import Job
 from ringlet.api.origins import ModelOrigin
-from ringlet.errors import RingletError, blaming
-from ringlet.model.code import CALLS_PYTHON, PythonCode, code_for, numbers
+from ringlet.errors import CallsPythonError, NoPlanError, blaming
+from ringlet.model.code import CALLS_PYTHON, calls_python, code_for, numbers
 from ringlet.model.operation import Operation
+from ringlet.plan.planner import with_single_producers
+from ringlet.runtime.binary import Binary, Signature
 from ringlet.runtime.tensors import check_names, require_names
 
-
-def _calls_python(job: Job, operation: Operation) -> bool:
-    return isinstance(code_for(operation, job.options.execution.accelerators), PythonCode)
+_NO_STREAM: dict[str, Any] = dict.fromkeys(("time", "hop", "window", "states", "mode"))
 
 
-def calls_python(job: Job) -> bool:
+def function_for(job: Job) -> CompiledFunction | InterpretedFunction:
+    """A stream is planned without Python wherever it can be. Nothing is compiled yet."""
     if not isinstance(job.origin, ModelOrigin):
-        return False
-    return any(map(functools.partial(_calls_python, job), job.interface.plan(job.interface.outputs).operations))
+        return CompiledFunction(job)
+    operations = job.interface.plan(job.interface.outputs).operations
+    if not any(calls_python(each, job.options.execution.accelerators) for each in operations):
+        return CompiledFunction(job)
+    interpreted = InterpretedFunction(job)
+    return (job.options.asks_for_stream and interpreted.without_python) or interpreted
+
+
+def planned_operations(job: Job) -> list[Operation]:
+    interface = job.interface
+    operations = interface.plan(interface.outputs).operations
+    return with_single_producers(operations, [*interface.offered, *job.options.constants])
+
+
+def part_job(
+    job: Job, operations: Sequence[Operation], inputs: Sequence[str], outputs: Sequence[str], constants: dict[str, Any]
+) -> Job:
+    """One call of some of a plan's operations, with the options of the whole."""
+    ends: dict[str, Any] = {"inputs": tuple(inputs), "outputs": tuple(outputs), "shapes": {}, "constants": constants}
+    execution = replace(job.options.execution, group=1)
+    return Job(ModelOrigin(operations), replace(job.options, **ends, **_NO_STREAM, execution=execution))
+
+
+@dataclass(frozen=True, eq=False)
+class _Stage:
+    """One Python operation, or native ones that are compiled together."""
+
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    run: Callable[[Arrays], Arrays]
 
 
 class InterpretedFunction:
     def __init__(self, job: Job) -> None:
-        self.job, interface, is_in_python = job, job.interface, functools.partial(_calls_python, job)
-        operations = interface.plan(interface.outputs).operations
-        self.first_in_python = next(filter(is_in_python, operations))
-        last_reads = {name: number for number, operation in enumerate(operations) for name in operation.inputs}
-        last_reads |= dict.fromkeys(interface.outputs, len(operations))
-        self._stages: list[Operation | CompiledFunction] = []
-        known, done = {*interface.offered, *job.options.constants}, 0
-        for is_python, run in itertools.groupby(operations, is_in_python):
-            group = list(run)
-            done += len(group)
-            made = [name for operation in group for name in operation.outputs if name not in known]
-            wanted = tuple(dict.fromkeys(name for name in made if last_reads.get(name, -1) >= done))
-            self._stages += group if is_python else [self._native(group, known, wanted)]
-            known.update(made)
-        if job.options.asks_for_stream:
-            self.streaming()
+        self.job, self._accelerators = job, job.options.execution.accelerators
+        operations = planned_operations(job)
+        in_python = [each for each in operations if calls_python(each, self._accelerators)]
+        self.first_in_python = in_python[0]
+        stages = [*map(self._python_stage, in_python), *self._native_stages(operations)]
+        producers = {name: stage for stage in stages for name in stage.outputs}
+        self._waits_for = {stage: [producers[name] for name in stage.inputs if name in producers] for stage in stages}
 
-    def _native(self, group: list[Operation], known: set[str], wanted: tuple[str, ...]) -> CompiledFunction:
-        options = self.job.options
-        read = dict.fromkeys(name for operation in group for name in operation.inputs if name in known)
-        constants = {name: value for name, value in options.constants.items() if name in read}
-        inputs = tuple(name for name in read if name not in constants)
-        return CompiledFunction(
-            Job(ModelOrigin(group), replace(options, inputs=inputs, outputs=wanted, shapes={}, constants=constants))
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InterpretedFunction, (self.job,)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def _python_stage(self, operation: Operation) -> _Stage:
+        code: Any = code_for(operation, self._accelerators)
+
+        def run(values: Arrays) -> Arrays:
+            with blaming(f"operation {operation.name!r}"):
+                returned = code.call([values[name] for name in operation.inputs], operation.outputs)
+            return dict(zip(operation.outputs, returned))
+
+        return _Stage(operation.inputs, operation.outputs, run)
+
+    def _native_stages(self, operations: Sequence[Operation]) -> list[_Stage]:
+        """Native operations share a stage if their inputs have passed through equally many Python ones."""
+        depths: dict[str, int] = {}
+        groups: dict[int, list[Operation]] = defaultdict(list)
+        for operation in operations:
+            depth = max((depths.get(name, 0) for name in operation.inputs), default=0)
+            is_python = calls_python(operation, self._accelerators)
+            depths |= dict.fromkeys(operation.outputs, depth + is_python)
+            if not is_python:
+                groups[depth].append(operation)
+        return [self._native_stage(group, operations) for group in groups.values()]
+
+    def _native_stage(self, group: Sequence[Operation], operations: Sequence[Operation]) -> _Stage:
+        made = dict.fromkeys(name for operation in group for name in operation.outputs)
+        read = dict.fromkeys(name for operation in group for name in operation.inputs if name not in made)
+        needed = set(self.job.interface.outputs).union(*(each.inputs for each in set(operations).difference(group)))
+        constants = {name: value for name, value in self.job.options.constants.items() if name in read}
+        inputs, outputs = [name for name in read if name not in constants], [name for name in made if name in needed]
+        return _Stage(inputs, outputs, CompiledFunction(part_job(self.job, group, inputs, outputs, constants)).run)
+
+    def run(self, inputs: Mapping[str, Any]) -> Arrays:
         interface = self.job.interface
         check_names(inputs, interface.offered, "input")
         require_names(inputs, interface.inputs)
         values = {name: numbers(name, value) for name, value in (self.job.options.constants | dict(inputs)).items()}
-        for stage in self._stages:
-            if isinstance(stage, CompiledFunction):
-                results = stage.run({name: values[name] for name in stage.job.options.inputs or ()})
-            else:
-                with blaming(f"operation {stage.name!r}"):
-                    code: Any = code_for(stage, self.job.options.execution.accelerators)
-                    returned = code.call([values[name] for name in stage.inputs], stage.outputs)
-                results = dict(zip(stage.outputs, returned))
-            for name, value in results.items():
-                values.setdefault(name, value)
+        order = graphlib.TopologicalSorter(self._waits_for)
+        if self.job.options.execution.threads > 1:
+            self._run_side_by_side(order, values)
+        else:
+            for stage in order.static_order():
+                values |= stage.run({name: values[name] for name in stage.inputs})
         return {name: values[name] for name in interface.outputs}
 
-    def streaming(self) -> NoReturn:
-        raise RingletError(f"operation {self.first_in_python.name!r} {CALLS_PYTHON}")
+    def _run_side_by_side(self, order: graphlib.TopologicalSorter[_Stage], values: Arrays) -> None:
+        executor = futures.ThreadPoolExecutor(self.job.options.execution.threads, "ringlet")
+        running: dict[futures.Future[Arrays], _Stage] = {}
+        order.prepare()
+        try:
+            while order.is_active():
+                for stage in order.get_ready():
+                    arguments = {name: values[name] for name in stage.inputs}
+                    running[executor.submit(contextvars.copy_context().run, stage.run, arguments)] = stage
+                for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                    values |= future.result()
+                    order.done(running.pop(future))
+        finally:
+            executor.shutdown(cancel_futures=True)
+
+    @cached_property
+    def without_python(self) -> CompiledFunction | None:
+        """The cheapest plan that can be streamed and saved, if there is one."""
+        assert isinstance(self.job.origin, ModelOrigin)
+        job = Job(ModelOrigin(self.job.origin.operations, allows_python=False), self.job.options)
+        try:
+            job.interface.plan(job.interface.outputs)
+        except NoPlanError:
+            return None
+        return CompiledFunction(job)
+
+    def native(self) -> CompiledFunction:
+        if self.without_python is None:
+            raise CallsPythonError(f"operation {self.first_in_python.name!r} {CALLS_PYTHON}")
+        return self.without_python
+
+    def streaming(self) -> tuple[Binary, Signature]:
+        return self.native().streaming()

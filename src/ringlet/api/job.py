@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,8 +42,11 @@ class Job:
     def __init__(self, origin: OnnxOrigin | ModelOrigin, options: Options, built_for: Sequence[Target] = ()) -> None:
         """`built_for` takes the place of the target that the options name."""
         self.options, self.origin, self._targets = options, origin, tuple(built_for) or targets.named(options.target)
-        self._digest = cache.key(self.origin.digest, options.digest)
+        self._digest, self._built_for = cache.key(self.origin.digest, options.digest), built_for
         self._warned: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self.origin, self.options, self._built_for)
 
     @cached_property
     def interface(self) -> Interface:

@@ -32,6 +32,9 @@ class OnnxOrigin:
         self._data = files.read_bytes(Path(model)) if self._is_file else model.SerializeToString()
         self.digest = cache.key(self._data)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "source"}
+
     @cached_property
     def source(self) -> OnnxSource:
         from ringlet.compiler.onnx_source import OnnxSource
@@ -47,8 +50,8 @@ class ModelOrigin:
 
     folder = Path()
 
-    def __init__(self, operations: Sequence[Operation]) -> None:
-        self.operations = list(operations)
+    def __init__(self, operations: Sequence[Operation], allows_python: bool = True) -> None:
+        self.operations, self._allows_python = list(operations), allows_python
 
     @cached_property
     def digest(self) -> str:
@@ -63,4 +66,4 @@ class ModelOrigin:
     def source_for(self, accelerators: Sequence[str]) -> ModelSource:
         from ringlet.compiler.model_source import ModelSource
 
-        return ModelSource(self.operations, accelerators)
+        return ModelSource(self.operations, accelerators, self._allows_python)

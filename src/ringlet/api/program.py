@@ -11,12 +11,11 @@ import numpy as np
 
 from ringlet import files
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
-from ringlet.api.interpreted import InterpretedFunction, calls_python
+from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
-from ringlet.api.model import origin_of
+from ringlet.api.model import locate_model, origin_of
 from ringlet.api.saving import save_jobs
 from ringlet.errors import RingletError
-from ringlet.native import targets
 from ringlet.options import checked_options
 from ringlet.runtime.binary import Binary
 from ringlet.runtime.group import push_together, step_together
@@ -85,10 +84,18 @@ class Program:
                 )
             files.write_bytes(Path(path), first.binary.contents())
             return
-        if isinstance(first, InterpretedFunction):
-            first.streaming()  # refuses, for the same reason
-        compiled = {name: each for name, each in self._functions.items() if isinstance(each, CompiledFunction)}
-        save_jobs(Path(path), {name: (each.job, each.is_streamed) for name, each in compiled.items()}, {})
+        compiled = {name: _native(function) for name, function in self._functions.items()}
+        if list(compiled) == [MAIN] and (binary := compiled[MAIN].finished_file):
+            files.write_bytes(Path(path), binary.contents())
+        else:
+            save_jobs(Path(path), {name: (each.job, each.is_streamed) for name, each in compiled.items()}, {})
+
+
+def _native(function: Function) -> CompiledFunction:
+    if isinstance(function, InterpretedFunction):
+        return function.native()
+    assert isinstance(function, CompiledFunction)
+    return function
 
 
 def compile(
@@ -110,20 +117,17 @@ def compile(
     policy: str = "earliest-finish",
     target: str = "native",
 ) -> Program:
-    """Compiles an ONNX file, an `onnx.ModelProto` or a `ringlet.Model`. docs/python.md describes the options."""
+    """Compiles a model's file or name, an `onnx.ModelProto` or a `ringlet.Model`. docs/python.md has the options."""
+    ends = {"inputs": inputs, "outputs": outputs, "shapes": shapes, "constants": constants}
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
-    options = checked_options(
-        target, inputs=inputs, outputs=outputs, shapes=shapes, constants=constants, **streaming, **running
-    )
-    job = Job(origin_of(model), options)
-    if calls_python(job):
-        return Program({MAIN: InterpretedFunction(job)})
-    function = CompiledFunction(job)
-    if any(map(targets.runs_here, targets.named(target))):
+    located = locate_model(model)
+    options = checked_options(target, **located.options_with({**ends, **streaming, **running}))
+    function = function_for(Job(origin_of(located.source), options))
+    if isinstance(function, CompiledFunction):
         function.prepare()
-    else:
-        function.job.check(function.is_streamed)
+    elif options.asks_for_stream:
+        function.native()  # refuses
     return Program({MAIN: function})
 
 
@@ -138,6 +142,7 @@ def load(path: str | os.PathLike[str]) -> Program:
 def bundle(programs: Mapping[str, Program]) -> Program:
     """One program with a named function for each of these. In its file, equal weights are stored once."""
     functions = {name: program._only() for name, program in programs.items()}
+    functions |= {name: each.native() for name, each in functions.items() if isinstance(each, InterpretedFunction)}
     compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]
     if not functions or len(compiled) < len(functions) or len({each.job.options.target for each in compiled}) > 1:
         raise RingletError(

@@ -108,7 +108,7 @@ def _shared_out(request: "Request", against: str) -> "tuple[Request, Against]":
     elif constants:
         names = internals.names_in(locate(request.model, terminal.notify).source)
         options["constants"] = {name: value for name, value in constants.items() if name in names}
-    usual = location.pretrained.options.get("constants", {}) if location.pretrained else {}
+    usual = location.located.options.get("constants", {})
     return replace(request, options=options), Against(location.source, usual | constants, shapes)
 
 

@@ -1,8 +1,8 @@
 """`ringlet run`."""
 
-import collections
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +12,8 @@ from ringlet.cli import terminal
 from ringlet.cli.arguments import SAMPLE_FORMATS, FileOptions, ModelName, ModelOptions, one_of, option, with_groups
 
 if TYPE_CHECKING:
-    from ringlet.cluster.recording import Outcome, Recording
-    from ringlet.formats import ReadOptions
-    from ringlet.tools.model import OpenModel
-    from ringlet.tools.running import Engine
+    from ringlet.cluster.recording import Outcome
+    from ringlet.tools.assignments import Assignment
 
 _DESTINATION_HELP = "An .npz, .npy, .wav, .csv or .jsonl file, - for raw samples, or DIR/ for STEM.npz files."
 _JOBS_HELP = "Recordings, or pieces of one, to run at once on this machine. Default for several: one per core."
@@ -57,90 +55,53 @@ def run(
     from ringlet.cli.loading import opened
     from ringlet.cluster.batch import Batch
     from ringlet.cluster.connection import connected
-    from ringlet.cluster.recording import Recording
     from ringlet.cluster.spreading import engine_for, workers_for
     from ringlet.tools import destinations
-    from ringlet.tools.sources import match_inputs, require_inputs
+    from ringlet.tools.assignments import assignments_for, with_destinations
+    from ringlet.tools.running import take_through
     from ringlet.tools.tracing import traced
 
     subject = opened(request, inputs)
-    matches = match_inputs(subject, inputs)
-    require_inputs(subject, matches[0][1])
-    labels = [file or next(sources[name] for name in subject.inputs if name in sources) for file, sources in matches]
+    assignments = [
+        replace(each, title=terminal.printable(f"{subject.label}: {each.label}"), sample_format=sample_format)
+        for each in assignments_for(subject, inputs)
+    ]
     for flag, place in ("-o", destination), ("--plot", plot):
-        if len(matches) > 1 and place is not None and not destinations.is_folder(place):
+        if len(assignments) > 1 and place is not None and not destinations.is_folder(place):
             raise typer.BadParameter("several recordings need a folder; end its name with /", param_hint=flag)
-    results = [] if destination is None else destinations.paths_for(destination, labels, ".npz")
-    plots = [] if plot is None else destinations.paths_for(plot, labels, ".png")
-    read = [str(subject.path), *(file for _, sources in matches for file in sources.values())]
-    destinations.refuse_overwriting([*results, *plots, *[str(trace)] * bool(trace)], read)
+    assignments = with_destinations(subject, assignments, destination, plot, [str(trace)] if trace else [])
 
-    recordings = (
-        Recording(
-            label,
-            sources,
-            results[index] if results else None,
-            plots[index] if plots else None,
-            terminal.printable(f"{subject.label}: {label}"),
-        )
-        for index, (label, (_, sources)) in enumerate(zip(labels, matches))
-    )
     failures = 0
     with traced(trace), ExitStack() as stack:
-        if len(matches) == 1:
+        if len(assignments) == 1:
+            (only,) = assignments
             engine = stack.enter_context(engine_for(subject, cluster, jobs, terminal.notify))
-            _run_one(subject, engine, next(recordings), reading, sample_format, is_named=results != [destination])
+            with terminal.progress(only.label) as advance:
+                take_through(subject, only, reading, terminal.notify, terminal.say_all, advance, engine)
+            if only.result != destination:
+                terminal.notify(f"wrote {only.result} from {only.label}")
         else:
             batch = stack.enter_context(Batch(subject, reading))
             client = None if cluster is None else stack.enter_context(connected(cluster, subject, jobs))
             workers = stack.enter_context(workers_for(subject, client, jobs))
-            failures = _report(batch.outcomes(recordings, workers), len(matches))
+            failures = _report(batch.outcomes(assignments, workers), len(assignments))
     if failures:
         raise typer.Exit(1)
 
 
-def _run_one(
-    model: "OpenModel",
-    engine: "Engine",
-    recording: "Recording",
-    reading: "ReadOptions",
-    sample_format: str | None,
-    is_named: bool,
-) -> None:
-    """`is_named` says that Ringlet chose the result's name."""
-    from ringlet.formats import write_results
-    from ringlet.tools.running import Run
-    from ringlet.tools.summaries import summary_lines
-
-    running = Run(model, recording.sources, reading, terminal.notify, engine)
-    if recording.plot:
-        running.draw_to(Path(recording.plot), recording.title)
-    with terminal.progress(recording.label) as advance:
-        pieces = running.pieces(advance, as_shown=not recording.result)
-        if recording.result:
-            write_results(recording.result, pieces, running.outputs, terminal.notify, sample_format)
-            if is_named:
-                terminal.notify(f"wrote {recording.result} from {recording.label}")
-        else:
-            terminal.say_all(summary_lines(model, pieces, running.outputs))
-        if running.plot:
-            collections.deque(pieces, maxlen=0)  # a closed pipe must not cut the plot short
-            running.plot.save()
-
-
-def _report(outcomes: Iterable[tuple["Recording", "Outcome"]], count: int) -> int:
+def _report(outcomes: Iterable[tuple["Assignment", "Outcome"]], count: int) -> int:
     """Gives the number of failures."""
     failures = skipped = 0
     with terminal.progress(f"{count} recordings") as advance:
-        for done, (recording, outcome) in enumerate(outcomes, 1):
-            label, failure = recording.label, outcome.failure
+        for done, (assignment, outcome) in enumerate(outcomes, 1):
+            label, failure = assignment.label, outcome.failure
             for notice in outcome.notices:
                 terminal.notify(notice)
             terminal.say_all(f"{label}: {line}" for line in outcome.summary)
             if failure:
                 terminal.report_failure(failure if label in failure else f"{label}: {failure}")
-            elif recording.result and not outcome.is_skipped:
-                terminal.notify(f"wrote {recording.result} from {label} ({done} of {count})")
+            elif assignment.result and not outcome.is_skipped:
+                terminal.notify(f"wrote {assignment.result} from {label} ({done} of {count})")
             failures, skipped = failures + bool(failure), skipped + outcome.is_skipped
             advance(done, count)
     if skipped:

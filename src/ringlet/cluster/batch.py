@@ -11,11 +11,12 @@ from typing import Any, Self
 
 from ringlet import files
 from ringlet.cluster import resuming
-from ringlet.cluster.recording import Order, Outcome, Recording, mark_of, run_recording
+from ringlet.cluster.recording import Order, Outcome, mark_of, run_recording
 from ringlet.cluster.staging import staging_folder
 from ringlet.cluster.workers import AHEAD, TaskKillsWorkersError, Workers
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions
+from ringlet.tools.assignments import Assignment
 from ringlet.tools.model import OpenModel
 
 
@@ -33,56 +34,58 @@ class Batch:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def outcomes(self, recordings: Iterable[Recording], workers: Workers) -> Iterator[tuple[Recording, Outcome]]:
+    def outcomes(self, assignments: Iterable[Assignment], workers: Workers) -> Iterator[tuple[Assignment, Outcome]]:
         """Results come as they are finished, and summaries in order."""
         suspects = []
-        for recording, outcome in self._attempts(recordings, workers):
+        for assignment, outcome in self._attempts(assignments, workers):
             if outcome.has_killed_workers:
-                suspects.append(recording)
+                suspects.append(assignment)
             else:
-                yield recording, outcome
-        for recording in suspects:  # Dask blames all the tasks that waited on a worker, so each gets a try alone
-            yield from self._attempts([recording], workers)
+                yield assignment, outcome
+        for assignment in suspects:  # Dask blames all the tasks that waited on a worker, so each gets a try alone
+            yield from self._attempts([assignment], workers)
 
-    def _attempts(self, recordings: Iterable[Recording], workers: Workers) -> Iterator[tuple[Recording, Outcome]]:
+    def _attempts(self, assignments: Iterable[Assignment], workers: Workers) -> Iterator[tuple[Assignment, Outcome]]:
         pending: dict[Any, Order] = {}
-        for recording in recordings:
-            result, plot = recording.result, recording.plot
-            if self._job and result and resuming.is_finished(self._job, recording.sources, result, plot):
-                yield recording, Outcome(is_skipped=True)
+        for assignment in assignments:
+            result, plot = assignment.result, assignment.plot
+            if self._job and result and resuming.is_finished(self._job, assignment.sources, result, plot):
+                yield assignment, Outcome(is_skipped=True)
                 continue
-            yield from self._submit(self._order(recording, workers), workers, pending)
+            yield from self._submit(self._order(assignment, workers), workers, pending)
             while len(pending) >= AHEAD * workers.count:
                 yield from self._collect(workers, pending)
         while pending:
             yield from self._collect(workers, pending)
 
-    def _order(self, recording: Recording, workers: Workers) -> Order:
-        staging = {name: self._staging(Path(name).parent) for name in recording.destinations}
+    def _order(self, assignment: Assignment, workers: Workers) -> Order:
+        staging = {name: self._staging(Path(name).parent) for name in assignment.destinations}
         marks = {}
         if workers.is_remote:
-            sources = {name: str(Path(file).absolute()) for name, file in recording.sources.items()}
-            recording, marks = replace(recording, sources=sources), {file: mark_of(file) for file in sources.values()}
-        return Order(recording, self._reading, self._job, staging, marks)
+            sources = {name: str(Path(file).absolute()) for name, file in assignment.sources.items()}
+            assignment, marks = replace(assignment, sources=sources), {file: mark_of(file) for file in sources.values()}
+        return Order(assignment, self._reading, self._job, staging, marks)
 
     def _staging(self, parent: Path) -> Path:
         if parent not in self._folders:
             self._folders[parent] = self._stack.enter_context(staging_folder(parent))
         return self._folders[parent]
 
-    def _submit(self, order: Order, workers: Workers, pending: dict[Any, Order]) -> Iterator[tuple[Recording, Outcome]]:
-        sources, contents = order.recording.sources.values(), None
+    def _submit(
+        self, order: Order, workers: Workers, pending: dict[Any, Order]
+    ) -> Iterator[tuple[Assignment, Outcome]]:
+        sources, contents = order.assignment.sources.values(), None
         try:
             if self._sends_contents:
                 contents = {file: files.read_bytes(Path(file)) for file in sources}
         except RingletError as failure:
-            yield order.recording, Outcome(failure=str(failure))
+            yield order.assignment, Outcome(failure=str(failure))
         else:
             pending[workers.submit(run_recording, replace(order, contents=contents))] = order
 
-    def _collect(self, workers: Workers, pending: dict[Any, Order]) -> Iterator[tuple[Recording, Outcome]]:
+    def _collect(self, workers: Workers, pending: dict[Any, Order]) -> Iterator[tuple[Assignment, Outcome]]:
         oldest = next(iter(pending))
-        future = workers.first_done(list(pending)) if pending[oldest].recording.result else oldest
+        future = workers.first_done(list(pending)) if pending[oldest].assignment.result else oldest
         try:
             outcome = workers.result(future)
         except TaskKillsWorkersError as failure:
@@ -94,7 +97,7 @@ class Batch:
             yield from self._submit(order, workers, pending)
             pending |= later
         else:
-            yield order.recording, _committed(order, outcome)
+            yield order.assignment, _committed(order, outcome)
 
 
 def _committed(order: Order, outcome: Outcome) -> Outcome:

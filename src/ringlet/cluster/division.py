@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ringlet.api.functions import LoadedFunction
-from ringlet.api.job import Job
+from ringlet.api.interpreted import part_job, planned_operations
 from ringlet.api.origins import ModelOrigin
 from ringlet.api.program import Program
 from ringlet.cluster.grouping import Groups, estimate_work, group_for_sending
@@ -24,7 +22,6 @@ from ringlet.runtime.types import Role
 from ringlet.tools import internals
 
 Needs = dict[Need, str]  # each with who has it
-_NO_STREAM: dict[str, Any] = dict.fromkeys(("time", "hop", "window", "states", "mode"))
 
 
 class Division:
@@ -46,7 +43,7 @@ class Division:
             is_free = CPU in self._execution.devices
             self._add_whole({} if is_free else {self.accelerators: "the model"}, streams)
             return
-        operations = _with_one_producer_each(job)
+        operations = planned_operations(job)
         groups = self._groups(operations, inputs)
         if streams or (len(groups) == 1 and not self._may_call_python(operations[0])):
             self._add_whole(self._needs(operations, streams), streams)
@@ -135,13 +132,7 @@ class Division:
         ]
         inputs, outputs = ({own[name]: name for name in side} for side in (read, wanted))
         constants = {own[name]: options.constants[name] for name in fixed}
-        changes: dict[str, Any] = {
-            "inputs": tuple(inputs),
-            "outputs": tuple(outputs),
-            "shapes": {},
-            "constants": constants,
-        } | _NO_STREAM
-        job = Job(ModelOrigin(operations), replace(options, **changes, execution=replace(self._execution, group=1)))
+        job = part_job(self._job, operations, list(inputs), list(outputs), constants)
         unit = CompiledUnit(job, frozenset(own[name] for name in read if name in exact))
         codes = tuple(group[0].code.values()) if is_python else ()  # Python has no digest
         key = job.origin.digest, job.options.digest, unit.exact_types, codes
@@ -162,20 +153,3 @@ def _need(operation: Operation, execution: Execution, streams: bool) -> Need:
     if CPU in execution.devices:
         return ()
     return own if own or isinstance(code, PythonCode) else execution.accelerators
-
-
-def _with_one_producer_each(job: Job) -> list[Operation]:
-    """The planned operations. A variable keeps its first value, so later ones go to names that nothing reads."""
-    known, operations = {*job.interface.offered, *job.options.constants}, []
-    taken = {*known, *job.interface.source.names}
-    for operation in job.interface.plan(job.interface.outputs).operations:
-        outputs = []
-        for name in operation.outputs:
-            if name in known:
-                while name in taken:
-                    name += "'"
-                taken.add(name)
-            outputs.append(name)
-        known.update(outputs)
-        operations.append(replace(operation, outputs=tuple(outputs)))
-    return operations

@@ -15,16 +15,16 @@ from ringlet.api.functions import CompiledFunction
 from ringlet.api.program import Program
 from ringlet.cluster.batch import Batch
 from ringlet.cluster.cutting import joined, refusal_to_cut
-from ringlet.cluster.recording import Recording
 from ringlet.cluster.spreading import Spread, workers_for
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions
 from ringlet.runtime.tensors import check_names, require_names
 from ringlet.runtime.types import Kind, Role
-from ringlet.tools import destinations, internals
+from ringlet.tools import internals
+from ringlet.tools.assignments import assignments_for, with_destinations
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request
-from ringlet.tools.sources import match_inputs, require_inputs, stream_if_audio, with_forms_of_files
+from ringlet.tools.sources import stream_if_audio, with_forms_of_files
 
 _LOG = logging.getLogger("ringlet")
 
@@ -44,7 +44,8 @@ def stream(
 
     With no client the pieces go to this machine's cores. A recurrent model is refused.
     """
-    model = replace(_opened(program), streams=True)
+    model = _opened(program)
+    model = replace(model, program=internals.without_python(program), streams=True)
     if refusal := refusal_to_cut(model):
         raise RingletError(f"{refusal}; use `program.stream`, or spread separate recordings with `run_files`")
     names = list(model.signature.with_role(Role.INPUT, Role.CONTROL))
@@ -80,24 +81,19 @@ def run_files(
         return {}
     model = with_forms_of_files(replace(model, rate=rate or model.rate), arguments)
     model = stream_if_audio(model, Request(model.label), arguments, _LOG.info)
-    matches = match_inputs(model, arguments)
-    require_inputs(model, matches[0][1])
-    read = [file for _, sources in matches for file in sources.values()]
-    if "-" in read:
+    assignments = assignments_for(model, arguments)
+    if any("-" in assignment.sources.values() for assignment in assignments):
         raise RingletError("run_files does not read standard input; give files")
-    labels = [file or next(iter(sources.values())) for file, sources in matches]
-    paths = destinations.paths_for(place, labels, ".npz")
-    destinations.refuse_overwriting(paths, read)
-    recordings = (Recording(label, sources, path) for label, (_, sources), path in zip(labels, matches, paths))
-    results: dict[str, Path | RingletError] = {label: Path(path) for label, path in zip(labels, paths)}
+    assignments = with_destinations(model, assignments, place, None)
+    results: dict[str, Path | RingletError] = {each.label: Path(str(each.result)) for each in assignments}
     with Batch(model, ReadOptions()) as batch, workers_for(model, client) as workers:
-        for done, (recording, outcome) in enumerate(batch.outcomes(recordings, workers), 1):
+        for done, (assignment, outcome) in enumerate(batch.outcomes(assignments, workers), 1):
             for notice in outcome.notices:
                 _LOG.warning("%s", notice)
             if outcome.failure:
-                results[recording.label] = RingletError(outcome.failure)
+                results[assignment.label] = RingletError(outcome.failure)
             if progress:
-                progress(done, len(labels))
+                progress(done, len(assignments))
     return results
 
 

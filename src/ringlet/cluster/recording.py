@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import os
 import secrets
 import tempfile
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,32 +12,15 @@ from pathlib import Path
 from ringlet.cluster import resuming
 from ringlet.cluster.workers import check_stopped
 from ringlet.errors import RingletError
-from ringlet.formats import ReadOptions, write_results
+from ringlet.formats import ReadOptions
+from ringlet.tools.assignments import Assignment
 from ringlet.tools.model import OpenModel
-from ringlet.tools.running import Run
-from ringlet.tools.sources import Sources
-from ringlet.tools.summaries import summary_lines
-
-_DRAWING = threading.Lock()  # matplotlib is not safe for threads
-
-
-@dataclass(frozen=True)
-class Recording:
-    label: str
-    sources: Sources
-    result: str | None = None  # an .npz file; without one, the results are summarised
-    plot: str | None = None
-    title: str = ""  # of the plot
-
-    @property
-    def destinations(self) -> list[str]:
-        """The result is last, since it marks the recording as finished."""
-        return [each for each in (self.plot, self.result) if each]
+from ringlet.tools.running import take_through
 
 
 @dataclass(frozen=True)
 class Order:
-    recording: Recording
+    assignment: Assignment
     reading: ReadOptions
     job: str | None  # what `resuming.job_digest` gave
     staging: Mapping[str, Path]  # the folder to write in, by destination
@@ -82,10 +63,10 @@ def _run_on_copies(model: OpenModel, order: Order, contents: Mapping[str, bytes]
         copies = {file: f"{folder}/{number}.input{Path(file).suffix}" for number, file in enumerate(contents)}
         for file, data in contents.items():
             Path(copies[file]).write_bytes(data)
-        recording = replace(
-            order.recording, sources={name: copies[file] for name, file in order.recording.sources.items()}
+        assignment = replace(
+            order.assignment, sources={name: copies[file] for name, file in order.assignment.sources.items()}
         )
-        outcome = _run(model, replace(order, recording=recording, staging=dict.fromkeys(order.staging, Path(folder))))
+        outcome = _run(model, replace(order, assignment=assignment, staging=dict.fromkeys(order.staging, Path(folder))))
         outcome.written = {name: path.read_bytes() for name, path in outcome.written.items() if isinstance(path, Path)}
     for file, copy in copies.items():
         outcome.notices = [each.replace(copy, file) for each in outcome.notices]
@@ -95,25 +76,16 @@ def _run_on_copies(model: OpenModel, order: Order, contents: Mapping[str, bytes]
 
 def _run(model: OpenModel, order: Order) -> Outcome:
     """Each attempt writes under names of its own, so it does no harm if a task runs twice."""
-    recording, outcome = order.recording, Outcome()
+    assignment, outcome = order.assignment, Outcome()
     staged = {name: folder / f"{secrets.token_hex(8)}{Path(name).suffix}" for name, folder in order.staging.items()}
     try:
-        run = Run(model, recording.sources, order.reading, outcome.notices.append)
-        if recording.plot:
-            run.draw_to(staged[recording.plot], recording.title)
-        pieces = run.pieces(check_stopped, as_shown=not recording.result)
-        if recording.result:
-            # Taken first, so that a file which changes while it is read counts as changed.
-            stamp = order.job and resuming.stamp_for(order.job, recording.sources, recording.plot)
-            write_results(staged[recording.result], pieces, run.outputs, outcome.notices.append)
-            if stamp:
-                resuming.write_stamp(staged[recording.result], stamp)
-        else:
-            outcome.summary += summary_lines(model, pieces, run.outputs)
-        if run.plot:
-            collections.deque(pieces, maxlen=0)
-            with _DRAWING:
-                run.plot.save()
+        own = {name: str(path) for name, path in staged.items()}
+        writing = replace(assignment, result=own.get(assignment.result or ""), plot=own.get(assignment.plot or ""))
+        # Taken first, so that a file which changes while it is read counts as changed.
+        stamp = order.job and assignment.result and resuming.stamp_for(order.job, assignment.sources, assignment.plot)
+        take_through(model, writing, order.reading, outcome.notices.append, outcome.summary.extend, check_stopped)
+        if stamp and writing.result:
+            resuming.write_stamp(Path(writing.result), stamp)
         outcome.written.update(staged)
     except (RingletError, OSError) as failure:
         outcome.failure = str(failure)

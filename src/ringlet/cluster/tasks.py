@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import numpy as np
 from distributed import Reschedule
 
-from ringlet import pretrained
 from ringlet.api.functions import Arrays, Function, LoadedFunction
 from ringlet.api.job import MAIN
 from ringlet.api.program import Program
@@ -20,6 +19,7 @@ from ringlet.cluster.shelf import Shelf, is_abandoned, shelf_for
 from ringlet.cluster.workers import IS_STOPPED
 from ringlet.errors import DecisiveInputsError, RingletError, blaming
 from ringlet.model.code import PythonCode
+from ringlet.pretrained.catalogue import NAMED
 from ringlet.runtime.binary import Binary
 from ringlet.tools.model import OpenModel
 
@@ -95,7 +95,7 @@ def _model(shelf: Shelf, described: Description) -> OpenModel:
     function: Function = (
         shelf.ask(Question(0, "stream_code", (shelf.machine,)), _opened) if streams else _Steps(shelf, described)
     )
-    known = pretrained.MODELS.get(described.pretrained or "")
+    known = NAMED.get(described.pretrained or "")
     model = OpenModel(described.label, place, place, Program({MAIN: function}), {}, streams, described.rate, known)
     vars(model).update(inputs=described.inputs, output_names=described.outputs)  # which it would have to work out
     return model

@@ -11,8 +11,8 @@ from ringlet.errors import NoPlanError, RingletError, blaming
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import FLOAT32, Tensor
-from ringlet.model.code import CALLS_PYTHON, NativeCode, code_for
-from ringlet.model.operation import Declaration, Operation
+from ringlet.model.code import CALLS_PYTHON, NativeCode, calls_python, code_for
+from ringlet.model.operation import Declaration, Operation, loose_ends
 from ringlet.plan.planner import Plan, plan
 from ringlet.stream.calls import StateRing
 
@@ -37,17 +37,19 @@ def _refuse_updates_in_place(operations: Sequence[Operation], chosen: Plan, want
 class ModelSource:
     label = "the model"
 
-    def __init__(self, operations: Sequence[Operation], accelerators: Sequence[str] = ()) -> None:
+    def __init__(
+        self, operations: Sequence[Operation], accelerators: Sequence[str] = (), allows_python: bool = True
+    ) -> None:
         self.operations = list(operations)
-        self.codes = {each: code for each in operations if (code := code_for(each, accelerators))}
+        usable = [each for each in operations if allows_python or not calls_python(each, accelerators)]
+        self.codes = {each: code for each in usable if (code := code_for(each, accelerators))}
         self._readers: dict[str, list[tuple[Operation, int]]] = defaultdict(list)
         for operation in operations:
             for position, name in enumerate(operation.inputs):
                 self._readers[name].append((operation, position))
         produced = dict.fromkeys(name for operation in operations for name in operation.outputs)
         self.names = {*produced, *self._readers}
-        self.inputs = [name for name in self._readers if name not in produced]
-        self.outputs = [name for name in produced if name not in self._readers]
+        self.inputs, self.outputs = loose_ends(operations)
         self._plans: dict[tuple[frozenset[str], tuple[str, ...]], Plan] = {}
         self._planned: set[Operation] = set()
 

@@ -36,6 +36,10 @@ def code_for(operation: Operation, devices: Sequence[str]) -> Code | None:
     return next((operation.code[name] for name in (*devices, "cpu") if name in operation.code), None)
 
 
+def calls_python(operation: Operation, devices: Sequence[str]) -> bool:
+    return isinstance(code_for(operation, devices), PythonCode)
+
+
 class NativeCode(Code):
     """Code that becomes kernels."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,3 +25,12 @@ class Operation:
     outputs: tuple[str, ...]
     cost: float
     code: Any  # what computes it; the planner never looks inside
+    part_of: Operation | None = None  # where a whole model was added as one operation, that operation
+
+
+def loose_ends(operations: Iterable[Operation]) -> tuple[list[str], list[str]]:
+    """The variables that nothing computes, and those that nothing reads. A model in another counts as a whole."""
+    added = dict.fromkeys(operation.part_of or operation for operation in operations)
+    read = dict.fromkeys(name for operation in added for name in operation.inputs)
+    computed = dict.fromkeys(name for operation in added for name in operation.outputs)
+    return [name for name in read if name not in computed], [name for name in computed if name not in read]

@@ -6,7 +6,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ringlet.errors import NoPlanError
 from ringlet.model.operation import Operation
@@ -34,6 +34,28 @@ def plan(operations: Sequence[Operation], given: Iterable[str], wanted: Sequence
         chosen, is_proven = choose_operations([operations[number] for number in sorted(run.order)], known, wanted)
         steps = _Run(chosen, known).needed_for(wanted)
     return Plan(steps, math.fsum(step.cost for step in steps), is_proven)
+
+
+def runnable(operations: Sequence[Operation], given: Iterable[str]) -> list[Operation]:
+    """Those whose inputs are given or can be computed, in their own order."""
+    return [operations[number] for number in sorted(_Run(operations, set(given)).order)]
+
+
+def with_single_producers(operations: Sequence[Operation], given: Iterable[str]) -> list[Operation]:
+    """A plan's operations, free to run in any order: a variable's later values go to names that nothing reads."""
+    known, renamed = set(given), []
+    taken = known.union(*(operation.outputs for operation in operations))
+    for operation in operations:
+        outputs = []
+        for name in operation.outputs:
+            if name in known:
+                while name in taken:
+                    name += "'"
+                taken.add(name)
+            outputs.append(name)
+        known.update(outputs)
+        renamed.append(replace(operation, outputs=tuple(outputs)))
+    return renamed
 
 
 class _Run:

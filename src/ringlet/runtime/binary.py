@@ -54,6 +54,9 @@ class Binary:
                 Signature(ffi.string(found.function).decode(), Kind(found.kind), arguments, *lengths)
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Binary, (self.contents(),)
+
     def _argument(self, found: Any) -> Argument:
         name, shape = self.ffi.string(found.name).decode(), tuple(found.shape[0 : found.rank])
         axes = (axis if axis >= 0 else None for axis in (found.time_axis, found.varying_axis))

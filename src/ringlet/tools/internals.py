@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
-from ringlet.api.interpreted import InterpretedFunction, calls_python
+from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
 from ringlet.api.model import origin_of
 from ringlet.api.program import Program
@@ -20,8 +20,14 @@ if TYPE_CHECKING:
 
 def unbuilt(model: Any, **options: Any) -> Program:
     """Like `ringlet.compile`, but no code is made until it is needed. Saving makes its own."""
-    job = Job(origin_of(model), checked_options(**options))
-    return Program({MAIN: InterpretedFunction(job) if calls_python(job) else CompiledFunction(job)})
+    return Program({MAIN: function_for(Job(origin_of(model), checked_options(**options)))})
+
+
+def without_python(program: Program) -> Program:
+    """The same program on a plan that is all native, if it has one."""
+    function = function_of(program)
+    native = function.without_python if isinstance(function, InterpretedFunction) else None
+    return Program({MAIN: native}) if native else program
 
 
 def function_of(program: Program) -> Function:

@@ -13,7 +13,7 @@ from ringlet.api.program import Program
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Input, Output
 from ringlet.model.code import NATIVE_REMEDY
-from ringlet.pretrained import SWIFT_F0, PitchTrack, PretrainedModel
+from ringlet.pretrained.named import Display, NamedModel
 from ringlet.runtime.binary import Binary, Signature
 from ringlet.runtime.types import Role
 from ringlet.tools import internals
@@ -31,7 +31,7 @@ class OpenModel:
     options: Mapping[str, Any]  # for `ringlet.compile`
     streams: bool
     rate: int | None  # frames per second of the first streamed input
-    pretrained: PretrainedModel | None
+    pretrained: NamedModel | None
     from_files: Mapping[str, Input] = field(default_factory=dict)  # inputs whose form only their files say
 
     @property
@@ -114,9 +114,14 @@ class OpenModel:
             raise RingletError(f"{self.label} has no output {unknown[0]!r}; choose from {', '.join(map(repr, names))}")
         return list(chosen) or names
 
+    def new_display(self) -> Display | None:
+        """A named model's own way to show the results of one recording."""
+        display = self.pretrained.display if self.pretrained and self.streams else None
+        return display() if display and set(self.output_names) == display.OUTPUTS else None
+
     @property
-    def tracks_pitch(self) -> bool:
-        return self.pretrained is SWIFT_F0 and self.streams and set(self.output_names) == PitchTrack.OUTPUTS
+    def given_time_axes(self) -> Mapping[str, int]:
+        return self.options.get("time") or {}
 
     def outputs(self, rate: float | None) -> dict[str, Output]:
         """How the outputs arrive when the first input has this many frames per second."""

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 import ringlet
-from ringlet import pretrained
 from ringlet.api.job import MAIN
+from ringlet.api.model import Model, locate_model
 from ringlet.api.saving import save_jobs
-from ringlet.errors import RingletError
+from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
-from ringlet.pretrained import PretrainedModel
+from ringlet.pretrained.catalogue import NAMED
+from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
 from ringlet.tools import internals
 from ringlet.tools.model import OpenModel, Source, has_open_length
@@ -38,23 +39,15 @@ class Request:
 class Location:
     path: Path
     source: Source
-    pretrained: PretrainedModel | None = None
+    located: Located
 
 
-def locate(model: str, notify: Notify) -> Location:
-    """A file goes before a pretrained model of the same name."""
-    path = Path(model)
-    if script := split_script(model):
-        return Location(script[0], load_model(*script))
-    if model in pretrained.MODELS and not path.is_file():
-        path = pretrained.MODELS[model].fetch(notify)
-        return Location(path, path, pretrained.MODELS[model])
-    if not path.exists() and path.name == path.stem == model:
-        raise RingletError(
-            f"there is no file {model}, and no pretrained model of that name; "
-            f"give an .onnx or .ringlet file, FILE.py:NAME, or one of {', '.join(pretrained.MODELS)}"
-        )
-    return Location(path, path)
+def locate(model: str, notify: Notify, rate: int | None = None) -> Location:
+    script = split_script(model)
+    located = locate_model(load_model(*script) if script else model, notify, rate)
+    if isinstance(located.source, Model):
+        return Location(script[0] if script else Path(model), located.source, located)
+    return Location(Path(located.source), Path(located.source), located)
 
 
 def is_program_file(path: Path) -> bool:
@@ -67,24 +60,28 @@ def is_program_file(path: Path) -> bool:
 
 
 def open_model(request: Request, notify: Notify, is_for_saving: bool = False) -> OpenModel:
-    location = locate(request.model, notify)
-    path, known = location.path, location.pretrained
+    location = locate(request.model, notify, request.rate)
+    path, located = location.path, location.located
     if is_program_file(path):
         return _load(request, path)
-    options = dict(request.options)
-    if known:
-        constants = known.options.get("constants", {}) | options.get("constants", {})
-        options = {**known.options, **options, "constants": constants}
-    program = (internals.unbuilt if is_for_saving else ringlet.compile)(location.source, **options)
+    options = located.options_with(request.options)
+    try:
+        program = (internals.unbuilt if is_for_saving else ringlet.compile)(location.source, **options)
+    except CallsPythonError:
+        if request.stream:
+            raise
+        notify(f"{request.model} calls Python, so it is called once on the whole input")
+        program = internals.unbuilt(location.source, **options)
+    if is_for_saving or request.stream:
+        program = internals.without_python(program)
     job = internals.job_of(program)
-    is_asked = job is not None and job.options.asks_for_stream
+    is_asked = job is not None and job.options.asks_for_stream and not internals.python_operation(program)
     if is_asked and request.stream is False:
         raise RingletError(f"{request.model} has streaming options, which --no-stream contradicts; leave out either")
     if request.function is not None:
         raise RingletError(f"{request.model} has one function; --function is for a program file that bundles several")
-    rate = request.rate or (known.rate if known else None)
     streams = is_asked or bool(request.stream)
-    return OpenModel(request.model, path, location.source, program, options, streams, rate, known)
+    return OpenModel(request.model, path, location.source, program, options, streams, located.rate, located.named)
 
 
 def _load(request: Request, path: Path) -> OpenModel:
@@ -104,7 +101,7 @@ def _load(request: Request, path: Path) -> OpenModel:
         raise RingletError(f"{path} holds only a stream; leave out --no-stream")
     notes = binary.report
     options = {**request.options, "constants": notes.get("constants", {})}
-    known = pretrained.MODELS.get(notes.get("pretrained", ""))
+    known = NAMED.get(notes.get("pretrained", ""))
     return OpenModel(request.model, path, path, program, options, streams, request.rate or notes.get("rate"), known)
 
 
@@ -114,7 +111,7 @@ def may_infer_stream(model: OpenModel, request: Request) -> bool:
 
 def as_stream(model: OpenModel, notify: Notify) -> OpenModel:
     """Streams a model whose options did not ask for it, and says what was inferred."""
-    streamed = replace(model, streams=True)
+    streamed = replace(model, program=internals.without_python(model.program), streams=True)
     settings = streamed.report["settings"]
     flags = [f"--time {name}={axis}" for name, axis in settings["time"].items()]
     flags += [f"--hop {streamed.hop}", *(f"--window {size}" for size in list(settings["window"].values())[:1])]
@@ -141,7 +138,7 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     if (job := internals.job_of(model.program)) is None:
         raise RingletError(f"{model.label} is compiled already; give the ONNX file")
     model.require_native("be saved")
-    if destination.exists() and destination.samefile(model.path):
+    if destination.exists() and model.path.exists() and destination.samefile(model.path):
         raise RingletError(f"the output {destination} is the model itself; choose another name")
     constants = {name: np.asarray(value) for name, value in job.options.constants.items()}
     notes: dict[str, Any] = {

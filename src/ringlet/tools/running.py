@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import collections
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from fractions import Fraction
@@ -12,12 +15,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.formats import Output, Plot, ReadOptions
+from ringlet.formats import Output, Plot, ReadOptions, Recording, write_results
 from ringlet.formats.descriptions import Notify, Piece
-from ringlet.pretrained import PitchTrack
 from ringlet.runtime.types import Role
+from ringlet.tools.assignments import Assignment
 from ringlet.tools.model import Advance, OpenModel
 from ringlet.tools.sources import Sources, open_sources, read_whole
+from ringlet.tools.summaries import summary_lines
 
 
 class Engine(Protocol):
@@ -28,51 +32,105 @@ class Engine(Protocol):
     def stream(self, initial_states: Mapping[str, Any]) -> AbstractContextManager[Any]: ...
 
 
-class Run:
+_DRAWING = threading.Lock()  # matplotlib is not safe for threads
+
+
+def take_through(
+    model: OpenModel,
+    assignment: Assignment,
+    reading: ReadOptions,
+    notify: Notify,
+    say: Callable[[Iterator[str]], object],
+    advance: Advance,
+    engine: Engine | None = None,
+) -> None:
+    """Writes the results, or else hands the lines of a summary to `say`. `engine` stands in for the model's program."""
+    run = _Run(model, assignment.sources, reading, notify, engine or model.program)
+    if assignment.plot:
+        run.plot = Plot(Path(assignment.plot), run.plotted_outputs, assignment.title)
+    pieces = run.pieces(advance, as_shown=not assignment.result)
+    if assignment.result:
+        write_results(assignment.result, pieces, run.outputs, notify, assignment.sample_format)
+    else:
+        say(summary_lines(run.display, pieces, run.outputs))
+    if run.plot:
+        collections.deque(pieces, maxlen=0)  # a closed pipe must not cut the plot short
+        with _DRAWING:
+            run.plot.save()
+
+
+class _Run:
     def __init__(
-        self, model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify, engine: Engine | None = None
+        self, model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify, engine: Engine
     ) -> None:
-        """`engine` computes in place of the model's own program."""
-        self._model, self._sources, self._engine = model, sources, engine or model.program
+        self._model, self._sources, self._engine = model, sources, engine
         self._recordings, self._rate = open_sources(model, sources, options, notify)
-        self.outputs = {name: self._labelled(name, output) for name, output in model.outputs(self._rate).items()}
         self.plot: Plot | None = None
-        self._track = PitchTrack() if model.tracks_pitch else None
+        self.display = model.new_display()
+        self._arrays = {} if model.streams else read_whole(model, self._recordings)
+        # A plan that calls Python cannot stream, so only its results tell where time is.
+        self._results = engine.run(self._arrays) if model.calls_python and not model.streams else {}
+        self.outputs = self._outputs()
+
+    def _outputs(self) -> dict[str, Output]:
+        described = self._model.outputs(self._rate)
+        if self._model.streams:
+            return {name: self._labelled(name, output) for name, output in described.items()}
+        if self._results:
+            return {name: self._timed(self._results[name]) or output for name, output in described.items()}
+        return described
+
+    @property
+    def plotted_outputs(self) -> dict[str, Output]:
+        return {name: Output() if output.axis is None else output for name, output in self.outputs.items()}
 
     def _labelled(self, name: str, output: Output) -> Output:
-        """A table lends its times to every streamed output, and its names to one that has its channels and its rate."""
         if output.axis is None:
             return output
         _, argument = self._model.signature.with_role(Role.OUTPUT)[name]
-        entries = argument.shape[output.axis]
-        frame_shape = tuple(size for axis, size in enumerate(argument.shape) if axis != output.axis and size != 1)
         for source, hop in reversed(self._model.hops.items()):
-            recording = self._recordings[source]
-            if recording.timestamps:
-                output = replace(output, timestamps=replace(recording.timestamps, stride=Fraction(hop, entries)))
-            if entries == hop and frame_shape == (len(recording.channel_names),):
-                output = replace(output, channel_names=recording.channel_names)
+            output = _with_labels(output, argument.shape, self._recordings[source], hop)
         return output
 
-    def draw_to(self, path: Path, title: str) -> None:
-        """Call it before `pieces`, and save `plot` after."""
-        timed = self.outputs if self._model.streams else dict.fromkeys(self.outputs, Output())
-        self.plot = Plot(path, timed, title)
+    def _timed(self, result: np.ndarray) -> Output | None:
+        """A result of one call has a time axis if one of its axes is as long as that of an input."""
+        for name, array in self._arrays.items():
+            if (source_axis := self._time_axis(name)) is None:
+                continue
+            frames, recording = array.shape[source_axis], self._recordings[name]
+            axes = [axis for axis, size in enumerate(result.shape) if size == frames]
+            if len(axes) > 1 and result.ndim == array.ndim and source_axis in axes:
+                axes = [source_axis]
+            if len(axes) == 1:
+                return _with_labels(Output(axes[0], recording.rate), result.shape, recording, frames)
+        return None
+
+    def _time_axis(self, name: str) -> int | None:
+        """Of an input to one call: the axis that `--time` names, or the one that holds a recording's frames."""
+        shape, recording = self._arrays[name].shape, self._recordings[name]
+        if name in self._model.given_time_axes:
+            return self._model.given_time_axes[name] % len(shape)
+        if recording.channel_names:
+            frames = math.prod(shape) // len(recording.channel_names)
+            return shape.index(frames) if frames in shape else None
+        long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+        open_axes = [axis for axis in long_axes if self._model.inputs[name].shape[axis] is None]
+        axes = open_axes or long_axes
+        return axes[0] if len(axes) == 1 and (recording.rate or recording.timestamps) else None
 
     def pieces(self, advance: Advance, as_shown: bool) -> Iterator[Piece]:
         """Runs the model as the results are drawn. What is shown to people leaves out values that mean nothing."""
         for piece in self._streamed(advance) if self._model.streams else self._called():
-            shown = self._track.add(piece) if self._track else piece
+            shown = self.display.add(piece) if self.display else piece
             if self.plot:
                 self.plot.add_results(shown)
             yield shown if as_shown else piece
 
     def _called(self) -> Iterator[Piece]:
-        arrays = read_whole(self._model, self._recordings)
-        for name, array in arrays.items():
+        for name, array in self._arrays.items():
             if self.plot and (rate := self._recordings[name].rate):
                 self.plot.add_input(self._model.inputs[name], array, rate, self._recordings[name].channel_names)
-        yield self._engine.run(arrays)
+        yield self._results or self._engine.run(self._arrays)
 
     def _streamed(self, advance: Advance) -> Iterator[Piece]:
         model = self._model
@@ -84,8 +142,8 @@ class Run:
                 if self.plot:
                     rate = self._rate and self._rate * model.hops[name] / model.hop
                     self.plot.add_input(model.inputs[name], block, rate, self._recordings[name].channel_names)
-                if self._track:
-                    self._track.add_audio(block)
+                if self.display:
+                    self.display.add_audio(block)
                 yield stream.push({name: block, **still})
                 still, done = {}, done + frames * (name == first)
                 advance(done, self._recordings[first].frames)
@@ -116,3 +174,18 @@ class Run:
                     f"{self._sources[longest]} goes on; give {hops[name]} frame(s) of {name!r} for every "
                     f"{hops[longest]} of {longest!r}"
                 )
+
+
+def _with_labels(output: Output, shape: Sequence[int], recording: Recording, frames: int) -> Output:
+    """A table lends its times to any output, and its names to one that has its channels and its rate.
+
+    `shape` is what the output gives for so many `frames` of the recording.
+    """
+    assert output.axis is not None
+    entries = shape[output.axis]
+    frame_shape = tuple(size for axis, size in enumerate(shape) if axis != output.axis and size != 1)
+    if recording.timestamps and entries:
+        output = replace(output, timestamps=replace(recording.timestamps, stride=Fraction(frames, entries)))
+    if entries == frames and frame_shape == (len(recording.channel_names),):
+        output = replace(output, channel_names=recording.channel_names)
+    return output

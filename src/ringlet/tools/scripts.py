@@ -24,12 +24,12 @@ def load_model(path: Path, name: str) -> Model:
     """With no name, the file's only model."""
     variables = _run(path)
     models = {key: value for key, value in variables.items() if isinstance(value, Model)}
-    if name in models or (not name and len(models) == 1):
+    if name in models or (not name and len(set(models.values())) == 1):
         return models[name or next(iter(models))]
     if name in variables:
         problem = f"{name!r} in {path} is a {type(variables[name]).__name__}, not a ringlet.Model"
     else:
-        problem = f"{path} has no model {name!r}" if name else f"{path} has {len(models)} models"
+        problem = f"{path} has no model {name!r}" if name else f"{path} has {len(set(models.values()))} models"
     choices = " or ".join(f"{path}:{key}" for key in models)
     raise RingletError(f"{problem}; " + (f"give {choices}" if models else "assign one to a name at its top level"))
 

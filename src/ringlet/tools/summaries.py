@@ -6,43 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from ringlet import pretrained
 from ringlet.formats.descriptions import Output, Piece
-from ringlet.tools.model import OpenModel
+from ringlet.pretrained.named import Display
 
 _MOST_VALUES = 10
 
 
-def summary_lines(model: OpenModel, pieces: Iterable[Piece], outputs: Mapping[str, Output]) -> Iterator[str]:
+def summary_lines(display: Display | None, pieces: Iterable[Piece], outputs: Mapping[str, Output]) -> Iterator[str]:
     """Takes the pieces as they are shown. Each line comes as soon as it is certain."""
     rate = next(iter(outputs.values())).rate
-    if model.pretrained is pretrained.SILERO_VAD and model.streams and rate and list(outputs) == ["output"]:
-        return _speech(pieces, rate)
-    if model.tracks_pitch and rate:
-        return _pitch_track(pieces, rate)
-    return _statistics(pieces, outputs)
-
-
-def _speech(pieces: Iterable[Piece], rate: float) -> Iterator[str]:
-    probabilities = (value for piece in pieces for value in piece["output"].ravel().tolist())
-    is_silent = True
-    for start, end in pretrained.speech_segments(probabilities, 1 / rate):
-        is_silent = False
-        yield f"speech from {start:.2f} to {end:.2f} s"
-    if is_silent:
-        yield "no speech"
-
-
-def _pitch_track(pieces: Iterable[Piece], rate: float) -> Iterator[str]:
-    frames = (
-        frame
-        for piece in pieces
-        for frame in zip(piece["pitch"].ravel().tolist(), piece["confidence"].ravel().tolist())
-    )
-    for index, (pitch, confidence) in enumerate(frames):
-        if not index:
-            yield f"{'seconds':>9} {'hertz':>8} {'confidence':>10}"
-        yield f"{index / rate:9.3f} {'-' if np.isnan(pitch) else f'{pitch:.1f}':>8} {confidence:10.2f}"
+    return display.lines(pieces, rate) if display and rate else _statistics(pieces, outputs)
 
 
 class _Statistics:

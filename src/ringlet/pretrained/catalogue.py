@@ -1,0 +1,32 @@
+"""The names that stand for models, and what any argument that stands for a model leads to."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ringlet.errors import RingletError
+from ringlet.pretrained.fetching import HUB_SCHEME, Notify, fetch_from_hub
+from ringlet.pretrained.named import Located, NamedModel
+from ringlet.pretrained.silero import SILERO_VAD
+from ringlet.pretrained.swift_f0 import SWIFT_F0
+
+MODELS = {model.name: model for model in (SILERO_VAD, SWIFT_F0)}
+NAMED: dict[str, NamedModel] = {**MODELS}
+
+
+def locate(model: Any, notify: Notify | None = None, rate: int | None = None) -> Located:
+    """Fetches what a name or an address stands for. A file goes before a model of the same name."""
+    if not isinstance(model, str) or os.path.isfile(model):
+        return Located(model, rate=rate)
+    if model.startswith(HUB_SCHEME):
+        return Located(fetch_from_hub(model, notify), rate=rate)
+    name, _, arguments = model.partition(":")
+    if name in NAMED:
+        return NAMED[name].locate(arguments.split(",") if arguments else [], rate, notify)
+    if name.replace("-", "").isalnum() and not arguments and not os.path.exists(model):
+        raise RingletError(
+            f"there is no file {model}, and no pretrained model of that name; "
+            f"give the path of a model, hf://owner/repository/file.onnx, or one of {', '.join(NAMED)}"
+        )
+    return Located(model, rate=rate)
