@@ -41,7 +41,10 @@ def warn(message: str) -> None:
 
 @contextmanager
 def blaming(where: str) -> Iterator[None]:
-    """Puts a file, node or operation in front of the message of any failure inside, a lack of memory included."""
+    """Puts a file, node or operation in front of the message of any failure inside, a lack of memory included.
+
+    Any other exception is a fault in Ringlet. It passes, with a note that says where it happened.
+    """
     try:
         yield
     except RingletError as failure:
@@ -49,3 +52,7 @@ def blaming(where: str) -> Iterator[None]:
         raise
     except MemoryError:
         raise RingletError(f"{where}: there is not enough memory; use smaller shapes, or a larger machine") from None
+    except Exception as fault:
+        is_innermost = not hasattr(fault, "__notes__")
+        fault.add_note(f"This is a fault in Ringlet, not in the model, at {where}" if is_innermost else f"in {where}")
+        raise

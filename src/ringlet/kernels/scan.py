@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
+from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, check_shape
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, choose, rewrite
 from ringlet.kernels.graph import Graph, Kernel
@@ -65,7 +66,9 @@ def scan(
     builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
     for history, first, update in zip(histories, initial, updated, strict=True):
         if (update.shape, update.dtype) != (first.shape, first.dtype):
-            raise ValueError(f"a carried value changes from {list(first.shape)} to {list(update.shape)}")
+            raise RingletError(
+                f"a carried value changes from {first.dtype}{list(first.shape)} to {update.dtype}{list(update.shape)}"
+            )
         builder.fill(history, lambda at, *rest: choose([at - 1], repeated.read(update, at - 1, rest), first[rest]))
     return (
         [builder.compute(each.shape[1:], lambda *rest: each[(count, *rest)]) for each in histories],

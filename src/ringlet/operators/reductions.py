@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import FLOAT64, Expression, Tensor, apply, cast, position, reduce_over
+from ringlet.kernels.expression import FLOAT64, INT64, Expression, Tensor, apply, cast, position, reduce_over
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import fixed
@@ -17,14 +17,15 @@ from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require
 from ringlet.operators.scalars import is_nan, where_less
 
+_JOINS_TIME = (
+    "it joins all of time into one value, which is not known until the signal ends; use a running or windowed "
+    "statistic in the model, or stream it per call with `window`"
+)
+
 
 def reduce(builder: Builder, kind: str, data: Tensor, axes: Collection[int]) -> Tensor:
     """`kind` is "sum", "product", "max" or "min"."""
-    require(
-        data.time_axis not in axes,
-        "it joins all of time into one value, which is not known until the signal ends; use a running or windowed "
-        "statistic in the model, or stream it per call with `window`",
-    )
+    require(data.time_axis not in axes, _JOINS_TIME)
     ordered = sorted(axes)
 
     def element(*at: Index) -> Expression:
@@ -37,9 +38,28 @@ def reduce(builder: Builder, kind: str, data: Tensor, axes: Collection[int]) -> 
 
 
 def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
-    total = reduce(builder, "sum", data, axes)
-    count = math.prod(fixed(data.shape[axis]) for axis in axes)
-    return elementwise(builder, lambda x: x / count, total)
+    """That of integers is exact, and rounded towards zero."""
+    if data.dtype.kind == "f":
+        total = reduce(builder, "sum", data, axes)
+        return elementwise(builder, lambda x: x / _count(data, axes), total)
+    # The quotients add up to about the mean, and the remainders to less than the count squared, so neither overflows.
+    wide = arithmetic.converted(builder, data, data.dtype if data.dtype.itemsize == 8 else INT64)
+    require(data.time_axis not in axes, _JOINS_TIME)
+    count = _count(data, axes)
+    require(count, "it takes the mean of no integers")
+    quotients = reduce(builder, "sum", elementwise(builder, lambda x: x / count, wide), axes)
+    remainders = reduce(builder, "sum", elementwise(builder, lambda x: apply("remainder", x, count), wide), axes)
+
+    def rounded(quotient: Expression, remainder: Expression) -> Expression:
+        left_over = apply("modulo", remainder, count)
+        floor = quotient + (remainder - left_over) / count
+        return cast(where_less(floor, 0, floor + apply("minimum", left_over, 1), floor), data.dtype)
+
+    return elementwise(builder, rounded, quotients, remainders)
+
+
+def _count(data: Tensor, axes: Collection[int]) -> int:
+    return math.prod(fixed(data.shape[axis]) for axis in axes)
 
 
 def sum_of_squares(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
@@ -50,29 +70,29 @@ def l1_norm(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     return reduce(builder, "sum", arithmetic.unary(builder, "abs", data), axes)
 
 
+def _real(builder: Builder, data: Tensor) -> Tensor:
+    """Integers become float64, in which their sums and squares do not wrap."""
+    return data if data.dtype.kind == "f" else arithmetic.converted(builder, data, FLOAT64)
+
+
 def l2_norm(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
-    return _real_function(builder, "sqrt", sum_of_squares(builder, data, axes))
+    squares = sum_of_squares(builder, _real(builder, data), axes)
+    return elementwise(builder, lambda x: cast(apply("sqrt", x), data.dtype), squares)
 
 
 def log_sum(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
-    return _real_function(builder, "log", reduce(builder, "sum", data, axes))
-
-
-def _real_function(builder: Builder, function: str, data: Tensor) -> Tensor:
-    if data.dtype.kind == "f":
-        return arithmetic.unary(builder, function, data)
-    return elementwise(builder, lambda x: cast(apply(function, cast(x, FLOAT64)), x.dtype), data)
+    total = reduce(builder, "sum", _real(builder, data), axes)
+    return elementwise(builder, lambda x: cast(apply("log", x), data.dtype), total)
 
 
 def log_sum_exp(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     def finite(x: Expression) -> Expression:
         return where_less(apply("abs", x), math.inf, x, 0)
 
-    peak = elementwise(builder, finite, reduce(builder, "max", data, axes))
-    powers = elementwise(builder, lambda x, top: apply("exp", x - top), data, peak)
-    return elementwise(
-        builder, lambda total, top: apply("log", total) + top, reduce(builder, "sum", powers, axes), peak
-    )
+    real = _real(builder, data)
+    peak = elementwise(builder, finite, reduce(builder, "max", real, axes))
+    total = reduce(builder, "sum", elementwise(builder, lambda x, top: apply("exp", x - top), real, peak), axes)
+    return elementwise(builder, lambda x, top: cast(apply("log", x) + top, data.dtype), total, peak)
 
 
 def position_of_extreme(builder: Builder, kind: str, data: Tensor, axis: int, last: bool = False) -> Tensor:

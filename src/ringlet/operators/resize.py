@@ -6,17 +6,19 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
-from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, lookup, reduce_over
-from ringlet.kernels.index import Index
-from ringlet.kernels.length import Length, Size, fixed, slope
+from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, cast, lookup, reduce_over
+from ringlet.kernels.index import Index, as_index
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require
+from ringlet.operators.scalars import clamp
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
@@ -28,6 +30,7 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 _REPEATING = ("asymmetric", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 _ALIGNMENTS = (*_REPEATING, "half_pixel_symmetric", "align_corners", "tf_crop_and_resize")
 _LARGEST_DENOMINATOR = 4096  # of a scale along time
+_SAMPLED = 1 << 14  # so many outputs show any way in which float32 rounds a scale's multiples
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,13 @@ def to_size(size: Size, count: Size) -> Scaling:
 
 
 def _coordinates(how: Interpolation, scaling: Scaling, size: int, count: int) -> np.ndarray:
-    """Where in the input each output lies."""
-    at, scale = np.arange(count), scaling.scale
-    exact_count = scale * size
+    """Where in the input each output lies.
+
+    Which element is nearest can hang on the last bit, so that is worked out in float32, as the frameworks do.
+    """
+    real: Any = np.float32 if how.mode == "nearest" else np.float64
+    at, scale = np.arange(count).astype(real), real(scaling.scale)
+    exact_count = scaling.scale * size
     if how.alignment == "align_corners":
         return at * (size - 1) / max(count - 1, 1)
     if how.alignment == "tf_crop_and_resize":
@@ -87,14 +94,14 @@ def _coordinates(how: Interpolation, scaling: Scaling, size: int, count: int) ->
     if how.alignment == "tf_half_pixel_for_nn":
         return (at + 0.5) / scale
     margin = size / 2 * (1 - count / exact_count) if how.alignment == "half_pixel_symmetric" else 0
-    return (at + 0.5) / scale - 0.5 + margin
+    return margin + (at + 0.5) / scale - 0.5
 
 
 def _taps(how: Interpolation, scale: float, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each output, the inputs that it reads, perhaps past the ends, and their weights."""
     if how.mode == "nearest":
         rounding = _ROUNDINGS[how.rounding or ("floor" if scale >= 1 else "ceil")]
-        return rounding(coordinates.round(6)).astype(np.int64)[:, None], np.ones((len(coordinates), 1))
+        return rounding(coordinates.astype(np.float64)).astype(np.int64)[:, None], np.ones((len(coordinates), 1))
     stretch = min(scale, 1) if how.antialias else 1
     reach = math.ceil((2 if how.mode == "cubic" else 1) / stretch)
     sources = np.floor(coordinates).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
@@ -142,7 +149,8 @@ def _tabulated(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how:
         def term(k: Index) -> tuple[Expression, Expression]:
             return data[replaced(at, axis, lookup(rows[at[axis], k], size))], factors[at[axis], k]
 
-        return apply("where", outside[at[axis]], how.extrapolation, reduce_over("dot", sources.shape[1:], term))
+        value = term(as_index(0))[0] if how.mode == "nearest" else reduce_over("dot", sources.shape[1:], term)
+        return apply("where", outside[at[axis]], how.extrapolation, value)
 
     return builder.compute(replaced(data.shape, axis, count), element)
 
@@ -164,13 +172,46 @@ def _resize_axis(builder: Builder, data: Tensor, axis: int, scaling: Scaling, ho
         "along time it must scale by a whole factor, without align_corners, or each frame would depend on "
         "the signal's length",
     )
+    require(
+        _is_regular(how, scaling),
+        f"float32 rounds the multiples of its scale {scale:.4g} now up and now down, so its frames follow no pattern "
+        "along time; use a Slice or a pooling with that stride in the model, or stream it per call with `window`",
+    )
+    if how.alignment == "pytorch_half_pixel":
+        assume_nonnegative(count - 2)  # a single output would lie elsewhere
     return _repeating(builder, data, axis, scaling, how)
 
 
+def _is_regular(how: Interpolation, scaling: Scaling) -> bool:
+    """Whether shrinking by a whole factor gives one output for each so many inputs, and picks evenly spaced ones."""
+    factor = round(1 / scaling.scale)
+    outputs = np.arange(1, _SAMPLED)
+    if (np.floor(np.float32(scaling.scale) * (outputs * factor).astype(np.float32)) != outputs).any():
+        return False
+    if how.mode != "nearest":
+        return True
+    sources, _ = _taps(how, scaling.scale, _coordinates(how, scaling, _SAMPLED * factor, _SAMPLED))
+    return bool((np.diff(sources[:, 0]) == factor).all())
+
+
 def resize(builder: Builder, data: Tensor, scalings: Mapping[int, Scaling], how: Interpolation) -> Tensor:
-    """Resizes some axes. Integers are interpolated as floating-point numbers."""
+    """Resizes some axes. Integers are interpolated as floating-point numbers, and held to the range of their type.
+
+    Plain linear interpolation then drops the fraction, as ONNX Runtime does, and any other rounds it.
+    """
     require(how.alignment in _ALIGNMENTS, f"its transformation {how.alignment!r:.100} is not supported")
-    result = data if data.dtype.kind == "f" or how.mode == "nearest" else converted(builder, data, FLOAT32)
+    is_converted = data.dtype.kind != "f" and how.mode != "nearest"
+    require(not is_converted or data.dtype.kind in "iu", "it cannot interpolate booleans; cast them first")
+    result = converted(builder, data, np.result_type(data.dtype, FLOAT32)) if is_converted else data
     for axis, scaling in scalings.items():
         result = _resize_axis(builder, result, axis, scaling, how)
-    return converted(builder, result, data.dtype)
+    if not is_converted:
+        return result
+    limits = np.iinfo(data.dtype)
+    highest = np.nextafter(float(limits.max + 1), 0) if limits.bits == 64 else limits.max
+
+    def as_integer(x: Expression) -> Expression:
+        is_rounded = how.mode == "cubic" or how.antialias
+        return cast(clamp(apply("round", x) if is_rounded else x, limits.min, highest), data.dtype)
+
+    return arrays.elementwise(builder, as_integer, result)

@@ -37,6 +37,8 @@ from ringlet.operators.checks import require, require_same_type
 from ringlet.operators.gathering import coordinate_readers, require_indices_fit
 from ringlet.operators.scalars import clamp, where_equal, where_less
 
+_LARGEST_TABLE_GROWTH = 8
+
 Target: TypeAlias = Callable[[Sequence[Index]], Sequence[Index]]  # from an update's indices to where it goes
 
 
@@ -90,16 +92,13 @@ def _scatter(
         return data
     targets = builder.compute([count], lambda number: position(flatten(target(unflatten(number, listed)), sizes)))
     low, high = [0] * depth, sizes
-    if targets.value is not None and depth:
+    if targets.value is not None and depth and (reduction is None or _has_few_collisions(targets.value, sizes)):
         low, high, sources = _known_sources(targets.value, sizes, keeps_all=reduction is not None)
     elif reduction is None:
         results, numbers = [(INT64, [*sizes, 1])], [count, math.prod(sizes)]
         (sources,) = routines.call(builder, Routine("last_writers"), [], [(targets, 1)], results, numbers)
     else:
-        sources = builder.compute(
-            [*sizes, count],
-            lambda *at: where_equal(targets[at[-1]], position(flatten(at[:-1], sizes)), position(at[-1]), -1),
-        )
+        return _join_in_order(builder, data, updates, targets, reduction)
     formula = as_formula(sources.value) if sources.value is not None and sources.value.min() >= 0 else None
 
     def element(*at: Index) -> Expression:
@@ -121,6 +120,27 @@ def _scatter(
         return choose(in_box, new, data[at])
 
     return builder.compute(data.shape, element)
+
+
+def _has_few_collisions(targets: np.ndarray, sizes: list[int]) -> bool:
+    """Whether a table with a row for each place, as long as the most updates that one gets, stays small."""
+    _, repeats = np.unique(targets, return_counts=True)
+    places = math.prod(sizes)
+    return int(repeats.max()) * places <= _LARGEST_TABLE_GROWTH * (places + len(targets))
+
+
+def _join_in_order(builder: Builder, data: Tensor, updates: Tensor, targets: Tensor, reduction: str) -> Tensor:
+    """Joins one update after another with the slice of the data that has its target's number."""
+    dtype = data.dtype
+    if dtype.kind != "f":  # unsigned sums and products wrap, to the same bits
+        dtype = INT64 if dtype.kind == "i" and reduction in ("max", "min") else np.dtype(np.uint64)
+    count = fixed(targets.shape[0])
+    width = updates.elements // count
+    operands = [(arithmetic.converted(builder, part, dtype), part.rank) for part in (data, updates)]
+    routine = Routine(f"scatter_{reduction}_{dtype.kind}{8 * dtype.itemsize}")
+    numbers = [data.elements, count, width]
+    (joined,) = routines.call(builder, routine, [], [*operands, (targets, 1)], [(dtype, data.shape)], numbers)
+    return arithmetic.converted(builder, joined, data.dtype)
 
 
 def _scatter_mean(builder: Builder, data: Tensor, updates: Tensor, depth: int, target: Target) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import Tensor, apply, cast, position
+from ringlet.kernels.expression import Apply, Expression, Load, Tensor, apply, cast, position
 from ringlet.operators.reductions import position_of_extreme, reduce
 from ringlet.operators.scalars import where_less
 
@@ -28,8 +28,34 @@ def log_softmax(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor
     lesser = elementwise(builder, lambda x, top, power: where_less(x, top, power, power - 1), data, peak, powers)
     ties = elementwise(builder, lambda x, top: cast(apply("equal", x, top), x.dtype), data, peak)
     lesser_total, tie_count = reduce(builder, "sum", lesser, axes), reduce(builder, "sum", ties, axes)
-    logarithm = elementwise(builder, lambda rest, peaks: apply("log1p", rest + (peaks - 1)), lesser_total, tie_count)
-    return elementwise(builder, lambda x, top, shift: x - top - shift, data, peak, logarithm)
+    log_total = elementwise(builder, lambda rest, peaks: apply("log1p", rest + (peaks - 1)), lesser_total, tie_count)
+    return elementwise(builder, lambda x, top, shift: x - top - shift, data, peak, log_total)
+
+
+def logarithm(builder: Builder, data: Tensor) -> Tensor:
+    """The natural logarithm. That of a softmax undoes its `exp`, whose result may be too small for the type to hold."""
+
+    def definition(value: Expression) -> Expression:
+        while isinstance(value, Load) and value.tensor in builder.kernels:
+            kernel = builder.kernels[value.tensor]
+            if not isinstance(kernel.body, Load | Apply):
+                break
+            value = kernel.at(value.indices)
+        return value
+
+    def exponent(value: Expression) -> Expression | None:
+        power = definition(value)
+        return power.arguments[0] if isinstance(power, Apply) and power.function == "exp" else None
+
+    def element(x: Expression) -> Expression:
+        share = definition(x)
+        if isinstance(share, Apply) and share.function in ("multiply", "divide"):
+            power, scale = share.arguments
+            if (score := exponent(power)) is not None:
+                return apply("add" if share.function == "multiply" else "subtract", score, apply("log", scale))
+        return apply("log", x)
+
+    return elementwise(builder, element, data)
 
 
 def hardmax(builder: Builder, data: Tensor, axis: int) -> Tensor:

@@ -17,7 +17,7 @@ from ringlet.frontend.onnx.node import OPERATORS, Node, Value
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
 from ringlet.frontend.onnx.validity import check_node
-from ringlet.frontend.work import MALFORMED, Work
+from ringlet.frontend.work import Work
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
@@ -68,15 +68,9 @@ class _Scope:
         for operation in operations:
             node = operation.code
             builder.origin, builder.name = operation.name, next(iter(operation.outputs), "")
-            try:
-                with blaming(operation.name):
-                    results = self._node(node, builder)
-                    if any(node.output[len(results) :]):
-                        raise RingletError(f"only its first {len(results)} outputs are supported")
-            except MALFORMED as failure:
-                raise RingletError(
-                    f"{operation.name}: its attributes do not fit its inputs ({failure}); check the input shapes"
-                ) from failure
+            with blaming(operation.name):
+                results = self._node(node, builder)
+                require(not any(node.output[len(results) :]), f"only its first {len(results)} outputs are supported")
             self.values.update((name, each) for name, each in zip(node.output, results) if name and name not in given)
 
     def _attributes(self, node: onnx.NodeProto) -> Iterator[tuple[str, onnx.AttributeProto]]:

@@ -158,6 +158,6 @@ def loop(node: Node) -> list[Value]:
         stamp = node.builder.origin, node.builder.name
         try:
             return _Loop(node, body, start).scanned(count)
-        except (RingletError, ValueError):  # its shapes change, or its body needs the iteration's number as a constant
+        except RingletError:  # its shapes change, or its body needs the iteration's number as a constant
             node.builder.origin, node.builder.name = stamp
     return _Loop(node, body, start).unrolled(max(count, 0))

@@ -10,10 +10,10 @@ from ringlet.frontend.onnx.node import OPERATORS, Node, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, literal
-from ringlet.operators import activations, arithmetic, scalars
+from ringlet.operators import activations, arithmetic, scalars, softmax
 from ringlet.operators.checks import only_element, require_same_type
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Log1p Round Sin Sinh Sqrt Tan"
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log1p Round Sin Sinh Sqrt Tan"
 _UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {"Neg": "negate", "Not": "not", "BitwiseNot": "not"}
 _COMPOSED: dict[str, Callable[[Expression], Expression]] = {
     "Expm1": scalars.expm1,
@@ -70,6 +70,11 @@ def activation(node: Node) -> Tensor:
 @operator(*_UNARY)
 def unary(node: Node) -> Tensor:
     return arithmetic.unary(node.builder, _UNARY[node.kind], node[0])
+
+
+@operator("Log")
+def logarithm(node: Node) -> Tensor:
+    return softmax.logarithm(node.builder, node[0])
 
 
 @operator(*_COMPOSED)
