@@ -12,8 +12,9 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import Expression, Operand, Tensor, choose, literal, lookup
-from ringlet.kernels.index import Index, as_index, flatten, unflatten, within
+from ringlet.kernels.expression import Expression, Operand, Tensor, choose, literal, lookup, position
+from ringlet.kernels.formulas import formula_at
+from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
 from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, slope
 from ringlet.kernels.tables import as_formula
 
@@ -74,15 +75,15 @@ def move_axis(builder: Builder, tensor: Tensor, source: int, destination: int) -
     return transpose(builder, tensor, order)
 
 
-def take(builder: Builder, tensor: Tensor, axis: int, start: Size, count: Size, step: int = 1) -> Tensor:
+def take(builder: Builder, tensor: Tensor, axis: int, start: IndexLike, count: Size, step: int = 1) -> Tensor:
     return builder.compute(
         replaced(tensor.shape, axis, count), lambda *at: tensor[replaced(at, axis, at[axis] * step + start)]
     )
 
 
-def pick(builder: Builder, tensor: Tensor, axis: int, position: Size) -> Tensor:
+def pick(builder: Builder, tensor: Tensor, axis: int, place: Size) -> Tensor:
     """One slice, without its axis."""
-    return builder.compute(replaced(tensor.shape, axis), lambda *at: tensor[(*at[:axis], position, *at[axis:])])
+    return builder.compute(replaced(tensor.shape, axis), lambda *at: tensor[(*at[:axis], place, *at[axis:])])
 
 
 def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -117,7 +118,7 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
 
 def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
     first = tensors[0]
-    if any(replaced(each.shape, axis) != replaced(first.shape, axis) or each.dtype != first.dtype for each in tensors):
+    if len({(each.rank, replaced(each.shape, axis), each.dtype) for each in tensors}) > 1:
         listed = ", ".join(f"{each.dtype}{list(each.shape)}" for each in tensors)
         raise _mismatch(f"it cannot join {listed}", (size for each in tensors for size in each.shape))
     tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
@@ -173,25 +174,30 @@ def extend(builder: Builder, tensor: Tensor, axis: int, before: Size, after: Siz
     return builder.compute(replaced(tensor.shape, axis, size + before + after), element)
 
 
-def index_reader(indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Index]:
-    """How to read indices along an axis of some size. Constant ones in a regular pattern become arithmetic."""
+def index_reader(builder: Builder, indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Index]:
+    """How to read indices along an axis of some size. Those in a regular pattern become arithmetic."""
     table = indices.value
     if table is not None and table.size == 1 and (table.dtype == object or isinstance(size, Length)):
         only = table.flat[0] if table.dtype == object else int(table.flat[0])
-        position = only + size if is_less_assuming_long(only, 0) else only
-        if not (assume_nonnegative(position) and assume_nonnegative(size - 1 - position)):
+        place = only + size if is_less_assuming_long(only, 0) else only
+        if not (assume_nonnegative(place) and assume_nonnegative(size - 1 - place)):
             raise RingletError(f"the index {only} is outside an axis of size {size}")
-        return lambda _: as_index(position)
+        return lambda _: as_index(place)
     if table is not None and table.size and table.dtype != object and not slope(size):
         if table.min() < -fixed(size) or table.max() >= fixed(size):
             raise RingletError(f"an index is outside an axis of size {size}")
         if formula := as_formula(table.astype(np.int64) % fixed(size)):
             return formula
-    return lambda at: lookup(indices[at], size)
+
+    def read(at: Sequence[Index]) -> Index:
+        index = None if table is not None else formula_at(builder, indices, at)
+        return lookup(indices[at] if index is None else position(index), size)
+
+    return read
 
 
 def gather(builder: Builder, tensor: Tensor, indices: Tensor, axis: int) -> Tensor:
-    read, stop = index_reader(indices, tensor.shape[axis]), axis + indices.rank
+    read, stop = index_reader(builder, indices, tensor.shape[axis]), axis + indices.rank
     return builder.compute(
         replaced(tensor.shape, axis, *indices.shape), lambda *at: tensor[(*at[:axis], read(at[axis:stop]), *at[stop:])]
     )

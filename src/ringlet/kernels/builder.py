@@ -71,10 +71,15 @@ def check_shape(shape: Sequence[Size]) -> None:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, outer: Builder | None = None) -> None:
+        """The builder of a loop's body has an `outer` one."""
         self.kernels: dict[Tensor, Kernel] = {}
-        self.origin = ""  # stamped on the kernels that follow
-        self.name = "value"
+        self.origin: str = outer.origin if outer else ""  # stamped on the kernels that follow
+        self.name: str = outer.name if outer else "value"
+        self._outer = outer
+
+    def producer(self, tensor: Tensor) -> Kernel | None:
+        return self.kernels.get(tensor) or (self._outer.producer(tensor) if self._outer else None)
 
     def declare(self, shape: Iterable[Size], dtype: np.dtype) -> Tensor:
         """A tensor that can be read before `fill` defines it, for recurrences."""
@@ -98,7 +103,7 @@ class Builder:
         if _can_fold(kernel):
             value = symbolic.settled(evaluate_kernel(kernel, {}), output.dtype)
             return Tensor(self.name, output.dtype, sizes, value)
-        self.kernels[output] = kernel.with_body(rewrite(kernel.body, replace=_length_as_number))
+        self.kernels[output] = kernel.with_body(rewrite(kernel.body))
         return output
 
     def _is_formula(self, tensor: Tensor) -> bool:
@@ -126,7 +131,7 @@ class Builder:
         def copied(name: str, tensor: Tensor) -> Tensor:
             origin = self.kernels[tensor].origin if tensor in self.kernels else f"output {name!r}"
             copy = define(name, tensor.shape, lambda *indices: tensor[indices], origin)
-            kernels.append(copy.with_body(rewrite(copy.body, replace=_length_as_number)))
+            kernels.append(copy)
             return copy.output
 
         for name, value in outputs.items():
@@ -134,21 +139,25 @@ class Builder:
             if isinstance(value, Bounded):
                 counts[name] = value.axis, copied(f"count of {name}", value.count)
         pinned = pinned.union(count for _, count in counts.values())
-        return Graph(dict(inputs), results, (), pinned, counts).with_kernels(kernels)
+        graph = Graph(dict(inputs), results, (), pinned, counts).with_kernels(kernels)
+        _refuse_length_as_number(graph)
+        return graph
 
 
-def _length_as_number(load: Load, _: Place) -> Expression:
-    value = load.tensor.value
-    if value is None or value.dtype != object:
-        return load
-    raise RingletError(
-        "it computes with the signal's total length, which a stream does not know until it ends; "
-        "stream the model per call with `window`, or cut the graph before this node with `outputs`"
-    )
+def _refuse_length_as_number(graph: Graph) -> None:
+    for tensor, readers in graph.readers.items():
+        if tensor.value is not None and tensor.value.dtype == object:
+            raise RingletError(
+                f"{readers[0].origin}: it computes with the signal's total length, which a stream does not know until "
+                "it ends; stream the model per call with `window`, or cut the graph before this node with `outputs`"
+            )
 
 
 def _can_fold(kernel: Kernel) -> bool:
     if kernel.output.time_axis is not None or any(tensor.value is None for tensor in kernel.inputs):
+        return False
+    follows_an_iteration = not kernel.body.variables <= set(kernel.variables)
+    if follows_an_iteration:
         return False
     limit = max([_LARGEST_FOLD, *(tensor.elements for tensor in kernel.inputs)])
     return all(

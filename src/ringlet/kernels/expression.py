@@ -322,6 +322,11 @@ def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) 
         return last
     if function in ("add", "subtract", "multiply", "divide") and is_number(last, function in ("multiply", "divide")):
         return first
+    is_zero_product = (
+        function in ("multiply", "and") and dtype.kind != "f" and any(is_number(each, 0) for each in arguments)
+    )
+    if is_zero_product and not any(map(can_fail, arguments)):
+        return literal(0, dtype)
     if dtype == INT64 and (left := _as_position(first)) and (right := _as_position(last)):
         if function in ("add", "subtract"):
             return position(left + right if function == "add" else left - right)

@@ -19,10 +19,15 @@ Body: TypeAlias = Callable[[Builder, list[Tensor], list[Tensor]], tuple[Sequence
 class Repetition:
     """Gives a first axis to every kernel that depends on a tensor which differs between iterations."""
 
-    def __init__(self, kernels: Iterable[Kernel], count: Size, readers: dict[Tensor, Reader]) -> None:
+    def __init__(
+        self, kernels: Iterable[Kernel], count: Size, readers: dict[Tensor, Reader], number: Variable | None = None
+    ) -> None:
+        """The kernels may use `number` as the number of the iteration."""
         graph = Graph({}, {}, tuple(kernels))
         self._readers = readers
-        varying = graph.downstream(readers) - set(readers)
+        self._number = number
+        numbered = [kernel.output for kernel in graph.kernels if number in kernel.body.variables]
+        varying = graph.downstream([*readers, *numbered]) - set(readers)
         self.stacked = {tensor: Tensor(tensor.name, tensor.dtype, (count, *tensor.shape)) for tensor in varying}
         self.kernels = [self._repeated(kernel) if kernel.output in varying else kernel for kernel in graph.kernels]
 
@@ -39,30 +44,35 @@ class Repetition:
         def read(load: Load, _: Place) -> Expression:
             return self.read(load.tensor, iteration.index, load.indices)
 
-        body = rewrite(kernel.body, replace=read)
+        body = rewrite(kernel.body, {self._number: iteration.index} if self._number else {}, replace=read)
         return Kernel(output, (iteration, *kernel.variables), body, kernel.origin)
 
 
 def scan(
-    builder: Builder, count: Size, initial: Sequence[Tensor], sequences: Sequence[Tensor], body: Body
+    builder: Builder,
+    count: Size,
+    initial: Sequence[Tensor],
+    sequences: Sequence[Tensor],
+    body: Body,
+    number: Variable | None = None,
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Runs `body(builder, carried, slices) -> (carried, results)` along the first axis of the sequences.
 
-    Gives the last carried values, and the results stacked on a new first axis.
+    Gives the last carried values, and the results stacked on a new first axis. The body's kernels may use `number`, a
+    variable over the count, as the number of the iteration.
     """
     if count == 1:
         slices = [builder.compute(each.shape[1:], lambda *rest: each[(0, *rest)]) for each in sequences]
         last, results = body(builder, list(initial), slices)
         return list(last), [builder.compute((1, *each.shape), lambda _, *rest: each[rest]) for each in results]
 
-    inner = Builder()
-    inner.origin, inner.name = builder.origin, builder.name
+    inner = Builder(builder)
     carried = [inner.declare(each.shape, each.dtype) for each in initial]
     slices = [inner.declare(each.shape[1:], each.dtype) for each in sequences]
     updated, results = body(inner, carried, slices)
     histories = [builder.declare((count + 1, *each.shape), each.dtype) for each in initial]
     readers = {own: tensor_reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
-    repeated = Repetition(inner.kernels.values(), count, readers)
+    repeated = Repetition(inner.kernels.values(), count, readers, number)
     builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
     for history, first, update in zip(histories, initial, updated, strict=True):
         if (update.shape, update.dtype) != (first.shape, first.dtype):

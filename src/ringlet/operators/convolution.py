@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Tensor, choose, reduce_over
-from ringlet.kernels.index import Index, flatten, within
+from ringlet.kernels.index import Index, flatten
 from ringlet.kernels.length import Length, Size, fixed, largest
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank, require_same_type
 from ringlet.operators.linear import weight_reader
+from ringlet.operators.overlap import overlap_add
 from ringlet.operators.windows import Sliding, padded_for, sliding_windows, transposed_windows, window_indices
 
 
@@ -127,17 +128,23 @@ def fold_columns(
     windows, area = sliding_windows(sliding, sizes, taps), math.prod(taps)
     counts = [window.count for window in windows]
     require(columns.shape[1] % area == 0 and columns.shape[2] == math.prod(counts), "its blocks do not tile its image")
-    require(not any(isinstance(count, Length) for count in counts[1:]), "only the first axis of its image can be time")
+    long_axes = [axis for axis, count in enumerate(counts) if count != 1]
+    require(
+        not any(isinstance(counts[axis], Length) for axis in long_axes[1:]),
+        "its blocks come row by row with time along each row; make time the first axis of its image",
+    )
 
-    def element(batch: Index, channel: Index, *at: Index) -> Expression:
-        def term(*inner: Index) -> Expression:
-            blocks, exists = [], []
-            for index, tap, window in zip(at, inner, windows):
-                start = index + window.before - tap * window.dilation
-                blocks.append(start // window.stride)
-                exists += [-(start % window.stride), *within(blocks[-1], 0, window.count)]
-            return choose(exists, columns[batch, channel * area + flatten(inner, taps), flatten(blocks, counts)], 0)
+    def block_element(batch: Index, channel: Index, *at: Index) -> Expression:
+        """The last axes are a position and a place in the block, for each axis of the image in turn."""
+        places = list(zip(at[1::2], windows))
+        tap = flatten([place // window.dilation for place, window in places], taps)
+        number = flatten([at[2 * axis] for axis in long_axes], [counts[axis] for axis in long_axes])
+        is_tap = [-(place % window.dilation) for place, window in places]
+        return choose(is_tap, columns[batch, channel * area + tap, number], 0)
 
-        return reduce_over("sum", taps, term)
-
-    return builder.compute((columns.shape[0], columns.shape[1] // area, *sizes), element)
+    pairs = [size for window in windows for size in (window.count, window.span)]
+    result = builder.compute((columns.shape[0], columns.shape[1] // area, *pairs), block_element)
+    for window, size in zip(reversed(windows), reversed(sizes)):
+        joined = overlap_add(builder, result, window.stride, fixed(window.before), size)
+        result = arrays.move_axis(builder, joined, joined.rank - 1, 2)
+    return result

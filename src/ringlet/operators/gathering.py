@@ -23,7 +23,7 @@ def require_indices_fit(data: Tensor, indices: Tensor, axis: int) -> None:
 def gather_elements(builder: Builder, data: Tensor, indices: Tensor, axis: int) -> Tensor:
     """As numpy.take_along_axis."""
     require_indices_fit(data, indices, axis)
-    read = arrays.index_reader(indices, data.shape[axis])
+    read = arrays.index_reader(builder, indices, data.shape[axis])
     return builder.compute(indices.shape, lambda *at: data[replaced(at, axis, read(at))])
 
 
@@ -35,7 +35,7 @@ def coordinate_readers(
     depth = fixed(indices.shape[-1])
     require(depth <= len(sizes), f"its indices have {depth} coordinates for {len(sizes)} axes")
     coordinates = [arrays.pick(builder, indices, indices.rank - 1, axis) for axis in range(depth)]
-    return [arrays.index_reader(coordinate, size) for coordinate, size in zip(coordinates, sizes)]
+    return [arrays.index_reader(builder, coordinate, size) for coordinate, size in zip(coordinates, sizes)]
 
 
 def gather_slices(builder: Builder, data: Tensor, indices: Tensor, batch_axes: int = 0) -> Tensor:

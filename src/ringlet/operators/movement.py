@@ -24,12 +24,11 @@ from ringlet.kernels.expression import (
     literal,
     position,
 )
+from ringlet.kernels.formulas import OPEN_END
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Length, Size, fixed, is_less_assuming_long, larger, smaller
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, larger, smaller
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require, require_least_rank
-
-_OPEN_END = 10**9  # exporters write "to the end" as this, or as the largest 32- or 64-bit integer
 
 
 def size_tensor(sizes: Sequence[Size] | Size) -> Tensor:
@@ -111,6 +110,12 @@ def as_matrix(builder: Builder, data: Tensor, axis: int) -> Tensor:
     return arrays.reshape(builder, data, (math.prod(data.shape[:axis]), math.prod(data.shape[axis:])))
 
 
+def end_to_end(builder: Builder, stacked: Tensor, axis: int) -> Tensor:
+    """Joins the slices along the first axis, along one of their own axes."""
+    shape = arrays.replaced(stacked.shape[1:], axis, stacked.shape[0] * stacked.shape[axis + 1])
+    return arrays.reshape(builder, arrays.move_axis(builder, stacked, 0, axis), shape)
+
+
 def squeeze(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     require(
         all(data.shape[axis] == 1 for axis in axes),
@@ -154,7 +159,7 @@ def split(builder: Builder, data: Tensor, axis: int, counts: Sequence[Any]) -> l
 
 
 def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
-    if isinstance(extent, Length) and not isinstance(bound, Length) and abs(bound) >= _OPEN_END:
+    if isinstance(extent, Length) and not isinstance(bound, Length) and abs(bound) >= OPEN_END:
         return high if bound > 0 else low
     from_start = bound + extent if is_less_assuming_long(bound, 0) else bound
     return smaller(larger(from_start, low), high)
@@ -173,6 +178,24 @@ def strided_slice(builder: Builder, data: Tensor, ranges: Mapping[int, tuple[Siz
         sizes[axis] = larger(-((first - end) // step), 0)
         firsts[axis], steps[axis] = first, step
     return builder.compute(sizes, lambda *at: data[(i * step + first for i, step, first in zip(at, steps, firsts))])
+
+
+def moving_slice(builder: Builder, data: Tensor, ranges: Mapping[int, tuple[Index, Index, int]]) -> Tensor | None:
+    """A slice whose bounds may move from one iteration of a loop to the next. None unless its size stays the same."""
+    still = {}
+    for axis, (start, stop, step) in ranges.items():
+        if not start.terms and not stop.terms:
+            still[axis] = start.constant, stop.constant, step
+            continue
+        takes_one = step >= OPEN_END and stop.is_number and fixed(stop.constant) >= OPEN_END  # as TensorFlow indexes
+        if takes_one:
+            stop, step = start + 1, 1
+        width = stop - start
+        is_inside = assume_nonnegative(start.bounds()[0]) and assume_nonnegative(data.shape[axis] - stop.bounds()[1])
+        if step <= 0 or not width.is_number or not is_inside:
+            return None
+        data = arrays.take(builder, data, axis, start, larger(-(-width.constant // step), 0), step)
+    return strided_slice(builder, data, still)
 
 
 def pad(builder: Builder, data: Tensor, widths: Sequence[tuple[Size, Size]], mode: str, fill: Operand = 0) -> Tensor:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import FLOAT64, INT64, Expression, Tensor, apply, cast, position, reduce_over
+from ringlet.kernels.expression import FLOAT64, INT64, Expression, Tensor, apply, cast, is_number, position, reduce_over
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import fixed
@@ -25,6 +25,10 @@ _JOINS_TIME = (
 
 def reduce(builder: Builder, kind: str, data: Tensor, axes: Collection[int]) -> Tensor:
     """`kind` is "sum", "product", "max" or "min"."""
+    shape = [1 if axis in axes else size for axis, size in enumerate(data.shape)]
+    kernel = builder.producer(data)
+    if kind == "sum" and kernel and is_number(kernel.body, 0):  # how Keras makes an initial state
+        return movement.full(builder, shape, 0, data.dtype)
     require(data.time_axis not in axes, _JOINS_TIME)
     ordered = sorted(axes)
 
@@ -34,7 +38,7 @@ def reduce(builder: Builder, kind: str, data: Tensor, axes: Collection[int]) -> 
 
         return reduce_over(kind, [data.shape[axis] for axis in ordered], term)
 
-    return builder.compute([1 if axis in axes else size for axis, size in enumerate(data.shape)], element)
+    return builder.compute(shape, element)
 
 
 def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:

@@ -7,11 +7,11 @@ Without a `reduction`, an update replaces what is there, and the last of several
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
+from ringlet.errors import RingletError
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
@@ -30,16 +30,19 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import Length, fixed
 from ringlet.kernels.tables import as_formula
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_same_type
 from ringlet.operators.gathering import coordinate_readers, require_indices_fit
+from ringlet.operators.regular_scattering import Target, scatter_regularly
 from ringlet.operators.scalars import clamp, where_equal, where_less
 
 _LARGEST_TABLE_GROWTH = 8
-
-Target: TypeAlias = Callable[[Sequence[Index]], Sequence[Index]]  # from an update's indices to where it goes
+_ALONG_TIME = (
+    "its indices along time are not evenly spaced frames, so it may write to any frame; "
+    "stream the model per call with `window`, or cut the graph before this node with `outputs`"
+)
 
 
 def scatter_elements(
@@ -49,19 +52,31 @@ def scatter_elements(
     require_indices_fit(data, indices, axis)
     require(indices.shape == updates.shape, "its indices and updates differ in shape")
     require_same_type(data, updates)
-    read = arrays.index_reader(indices, data.shape[axis])
-    if data.time_axis is None:
-        return _scatter(builder, data, updates, data.rank, lambda at: replaced(at, axis, read(at)), reduction)
-    is_within_frames = axis != data.time_axis and indices.shape[data.time_axis] == data.shape[data.time_axis]
-    require(is_within_frames, "it scatters along time")
-    require(reduction is None, "in a stream it can only replace elements")
+    read = arrays.index_reader(builder, indices, data.shape[axis])
+
+    def target(at: Sequence[Index]) -> Sequence[Index]:
+        return replaced(at, axis, read(at))
+
+    if data.time_axis in (None, axis):
+        return _scatter(builder, data, updates, data.rank, target, reduction)
+    assert data.time_axis is not None
+    require(indices.shape[data.time_axis] == data.frame_count, _ALONG_TIME)
+    require(reduction != "mean", "in a stream it cannot average; scatter sums and counts, and divide them")
 
     def element(*at: Index) -> Expression:
         def writer(number: Index) -> Expression:
             return where_equal(position(read(replaced(at, axis, number))), position(at[axis]), position(number), -1)
 
-        last = reduce_over("max", [indices.shape[axis]], writer)
-        new = where_less(last, 0, data[at], updates[replaced(at, axis, lookup(last, indices.shape[axis]))])
+        def term(number: Index) -> Expression:
+            return where_less(
+                writer(number), 0, neutral_value(str(reduction), data.dtype), updates[replaced(at, axis, number)]
+            )
+
+        if reduction is None:
+            last = reduce_over("max", [indices.shape[axis]], writer)
+            new = where_less(last, 0, data[at], updates[replaced(at, axis, lookup(last, indices.shape[axis]))])
+        else:
+            new = apply(REDUCTIONS[reduction], data[at], reduce_over(reduction, [indices.shape[axis]], term))
         is_covered = replaced([-index + (size - 1) for index, size in zip(at, indices.shape)], axis)
         return choose(is_covered, new, data[at])
 
@@ -86,13 +101,23 @@ def _scatter(
     if reduction == "mean":
         return _scatter_mean(builder, data, updates, depth, target)
     listed = updates.shape[: updates.rank - (data.rank - depth)]
+    is_streamed = any(isinstance(size, Length) for size in (*listed, *data.shape[:depth]))
+    if is_streamed:
+        regular = scatter_regularly(builder, data, updates, listed, target, reduction)
+        if regular is None:
+            raise RingletError(_ALONG_TIME)
+        return regular
     count = math.prod(map(fixed, listed))
     sizes = [fixed(size) for size in data.shape[:depth]]
     if not count or not data.elements:
         return data
     targets = builder.compute([count], lambda number: position(flatten(target(unflatten(number, listed)), sizes)))
     low, high = [0] * depth, sizes
-    if targets.value is not None and depth and (reduction is None or _has_few_collisions(targets.value, sizes)):
+    if (
+        targets.value is not None
+        and depth
+        and (reduction is None or data.time_axis is not None or _has_few_collisions(targets.value, sizes))
+    ):
         low, high, sources = _known_sources(targets.value, sizes, keeps_all=reduction is not None)
     elif reduction is None:
         results, numbers = [(INT64, [*sizes, 1])], [count, math.prod(sizes)]

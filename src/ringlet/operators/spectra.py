@@ -9,11 +9,12 @@ import numpy as np
 
 from ringlet.kernels import arrays, fourier
 from ringlet.kernels.builder import Builder, check_shape, constant
-from ringlet.kernels.expression import Expression, Tensor, apply, reduce_over
+from ringlet.kernels.expression import Expression, Tensor, apply
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Size, assume_nonnegative, fixed, largest
+from ringlet.kernels.length import Size, assume_nonnegative, fixed
 from ringlet.operators import arithmetic
 from ringlet.operators.checks import require, require_least_rank, require_positive
+from ringlet.operators.overlap import overlap_add
 
 _SILENT = 1e-11  # where the windows' squares add up to less, the inverse is left unscaled
 
@@ -133,19 +134,3 @@ def whole_frames(builder: Builder, signal: Tensor, framing: Framing) -> Tensor:
     return builder.compute(
         (*signal.shape[:-1], count, size), lambda *at: signal[(*at[:-2], at[-2] * hop + at[-1])] * window[at[-1]]
     )
-
-
-def overlap_add(builder: Builder, frames: Tensor, hop: int, start: int, length: Size) -> Tensor:
-    """From [..., frames, size] to `length` samples of their sum, from the sample `start` on."""
-    size = fixed(frames.shape[-1])
-    overlaps = -(-size // hop)
-    after = max(largest((length - 1 + start) // hop + 1 - frames.shape[-2]), 0)
-    padded = arrays.pad(builder, frames, [(overlaps - 1, after), (0, overlaps * hop - size)], 0)
-
-    def element(*at: Index) -> Expression:
-        block, offset = (at[-1] + start) // hop, (at[-1] + start) % hop
-        return reduce_over(
-            "sum", [overlaps], lambda k: padded[(*at[:-1], block + k, offset + (overlaps - 1 - k) * hop)]
-        )
-
-    return builder.compute((*frames.shape[:-2], length), element)

@@ -13,7 +13,7 @@ import onnx
 from ringlet.errors import RingletError, blaming
 from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.onnx.carrying import carry
-from ringlet.frontend.onnx.node import OPERATORS, Node, Value
+from ringlet.frontend.onnx.node import OPERATORS, Node, Value, unstacked
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
 from ringlet.frontend.onnx.validity import check_node
@@ -85,7 +85,7 @@ class _Scope:
             return [self._decoded(each) for each in value]
         if isinstance(value, onnx.TensorProto):
             return self.file.array(value)
-        return value.decode() if isinstance(value, bytes) else value
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def _node(self, node: onnx.NodeProto, builder: Builder) -> Sequence[Value]:
         inputs = [self.value(name) if name else None for name in node.input]
@@ -97,6 +97,7 @@ class _Scope:
         if name not in OPERATORS:
             schema = standard.schema_with_body(name, opset)
             require(schema, "this operator is not supported; replace it in the model")
+            inputs = [unstacked(builder, value) for value in inputs]
             body = standard.body_of(schema, opset, node, given, inputs)
             return self._call(body, node, inputs, builder)
         attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in given.items()}
@@ -118,11 +119,14 @@ class _Scope:
         results = dict(zip(wanted, scope._body(list(function.node), function.input, wanted, builder)))
         return [results.get(name) for name in function.output]
 
-    def subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder) -> list[Value]:
+    def subgraph(
+        self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder, wanted: Sequence[str] | None = None
+    ) -> list[Value]:
         values: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
         values.update(zip((value.name for value in graph.input), arguments))
         scope = replace(self, values=ChainMap(values, self.values), depth=self.depth + 1)
-        return scope._body(list(graph.node), list(values), [value.name for value in graph.output], builder)
+        outputs = [value.name for value in graph.output] if wanted is None else list(wanted)
+        return scope._body(list(graph.node), list(values), outputs, builder)
 
     def _body(
         self, nodes: list[onnx.NodeProto], own: Iterable[str], outputs: list[str], builder: Builder

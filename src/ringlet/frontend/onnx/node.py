@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from ringlet.errors import RingletError
+from ringlet.kernels import arrays
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import Expression, Tensor
@@ -17,7 +18,16 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size, fixed
 from ringlet.operators.checks import distinct_axes, normal_axis, require
 
-Value: TypeAlias = "Tensor | Bounded | tuple[Tensor, ...] | None"  # a tuple is a sequence, None an empty optional
+
+@dataclass(frozen=True)
+class Stacked:
+    """A sequence of tensors of one shape, held along the first axis of one tensor. That axis may be time."""
+
+    tensor: Tensor
+
+
+# A tuple is a sequence too, and None an empty optional.
+Value: TypeAlias = "Tensor | Bounded | Stacked | tuple[Tensor, ...] | None"
 Lowering: TypeAlias = "Callable[[Node], Tensor | Sequence[Value]]"  # several outputs come as a list
 
 OPERATORS: dict[str, Lowering] = {}
@@ -34,7 +44,10 @@ def operator(*names: str) -> Callable[[_Function], _Function]:
 
 
 class Scope(Protocol):
-    def subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder) -> list[Value]: ...
+    def subgraph(
+        self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder, wanted: Sequence[str] | None = None
+    ) -> list[Value]:
+        """Lowers what the graph's outputs need, or else the wanted values."""
 
     def count_iteration(self) -> None:
         """Refuses to unroll loops past the limit."""
@@ -56,9 +69,13 @@ class Node:
             raise RingletError(f"its input {position} is missing")
         return tensor
 
+    def value(self, position: int) -> Any:
+        """An input of any kind, or None."""
+        return self.inputs[position] if position < len(self.inputs) else None
+
     def optional(self, position: int) -> Tensor | None:
-        value = self.inputs[position] if position < len(self.inputs) else None
-        require(not isinstance(value, tuple), f"its input {position} is a sequence, where a tensor is needed")
+        value = self.value(position)
+        require(not isinstance(value, tuple | Stacked), f"its input {position} is a sequence, where a tensor is needed")
         return value
 
     def tensors(self, first: int = 0) -> list[Tensor]:
@@ -110,6 +127,14 @@ class Node:
 
     def call(self, kind: str, /, *inputs: Tensor | None, **attributes: Any) -> Tensor:
         return self.call_all(kind, *inputs, **attributes)[0]
+
+
+def unstacked(builder: Builder, value: Value) -> Value:
+    """Any sequence as a tuple."""
+    if not isinstance(value, Stacked):
+        return value
+    require(value.tensor.time_axis != 0, "it changes a sequence that has an item for each frame of the signal")
+    return tuple(arrays.pick(builder, value.tensor, 0, number) for number in range(fixed(value.tensor.shape[0])))
 
 
 def results_of(lowering: Lowering, node: Node) -> list[Value]:

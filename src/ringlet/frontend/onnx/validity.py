@@ -53,6 +53,7 @@ class _Rules:
 
     def __init__(self, schemas: Sequence[onnx.defs.OpSchema]) -> None:
         attributes: Mapping[str, Any] = schemas[0].attributes
+        self.fewest_inputs = schemas[0].min_input
         self.most_inputs = schemas[0].max_input
         self.attributes = {name: int(each.type) for name, each in attributes.items()}
         self.inputs = [(each.name, each.type_str if each.is_homogeneous else None) for each in schemas[0].inputs]
@@ -85,6 +86,7 @@ def check_node(kind: str, opset: int, attributes: Mapping[str, onnx.AttributePro
     if (rules := _rules(kind, opset)) is None:
         return
     require(len(inputs) <= rules.most_inputs, f"it has {len(inputs)} inputs, and takes {rules.most_inputs}; {_REMEDY}")
+    require(len(inputs) >= rules.fewest_inputs, f"its input {len(inputs)} is missing; {_REMEDY}")
     for name, attribute in attributes.items():
         if not name.startswith("__"):  # the standard leaves these to tools
             _check_attribute(kind, name, attribute, rules)

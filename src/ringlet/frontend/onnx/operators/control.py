@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ringlet.frontend.onnx.node import Node, Value, operator
+from ringlet.errors import RingletError
+from ringlet.frontend.onnx.node import Node, Stacked, Value, operator, unstacked
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import INT64, Tensor
+from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import fixed
 from ringlet.kernels.scan import scan
 from ringlet.operators import movement
-from ringlet.operators.checks import normal_axis, require
+from ringlet.operators.checks import normal_axis, require, require_positive
 
 
 @operator("Scan")
@@ -21,10 +22,13 @@ def scanning(node: Node) -> list[Tensor]:
     builder, body = node.builder, node.attribute("body")
     carried = len(node.inputs) - node.attribute("num_scan_inputs")
 
+    require(0 <= carried < len(node.inputs), "its num_scan_inputs does not fit its inputs")
+    require(len(body.input) == len(node.inputs) and len(body.output) >= carried, "its body does not fit its inputs")
+
     def settings(side: str, count: int) -> Any:
-        return zip(
-            *(node.attribute(f"scan_{side}_{name}", [0] * count) for name in ("axes", "directions")), strict=True
-        )
+        axes, directions = (node.attribute(f"scan_{side}_{name}", [0] * count) for name in ("axes", "directions"))
+        require(len(axes) == len(directions) == count, f"it needs an axis and a direction for each scan {side}")
+        return zip(axes, directions)
 
     def ordered(tensor: Tensor, backward: int) -> Tensor:
         require(not (backward and tensor.time_axis == 0), "it runs backward along time, which no stream can do")
@@ -32,73 +36,101 @@ def scanning(node: Node) -> list[Tensor]:
 
     def step(inner: Builder, states: list[Tensor], slices: list[Tensor]) -> tuple[Sequence[Any], Sequence[Any]]:
         results = node.scope.subgraph(body, states + slices, inner)
+        require(all(isinstance(result, Tensor) for result in results), "its body must give tensors of fixed size")
         return results[:carried], results[carried:]
 
-    given = node.inputs[carried:]
+    given = node.tensors(carried)
     sequences = [
         ordered(arrays.move_axis(builder, each, normal_axis(axis, each.rank), 0), backward)
         for each, (axis, backward) in zip(given, settings("input", len(given)), strict=True)
     ]
     require(len({each.shape[0] for each in sequences}) == 1, "its scanned inputs differ in length")
-    last, stacked = scan(builder, sequences[0].shape[0], node.inputs[:carried], sequences, step)
+    last, stacked = scan(builder, sequences[0].shape[0], node.tensors()[:carried], sequences, step)
     return last + [
         arrays.move_axis(builder, ordered(each, backward), 0, normal_axis(axis, each.rank))
         for each, (axis, backward) in zip(stacked, settings("output", len(stacked)), strict=True)
     ]
 
 
-def _sequence(node: Node) -> tuple[Tensor, ...]:
-    require(isinstance(node.inputs[0], tuple), "its first input must be a sequence")
-    return node.inputs[0]
+def _items(node: Node) -> list[Tensor]:
+    sequence = unstacked(node.builder, node.value(0))
+    if not isinstance(sequence, tuple):
+        raise RingletError("its first input must be a sequence")
+    return list(sequence)
+
+
+def _place(node: Node, position: int, count: int, *, may_be_end: bool = False) -> int:
+    """An input that names an item of a sequence."""
+    place = node.integer(position)
+    require(-count <= place < count + may_be_end, f"there is no place {place} in a sequence of {count}")
+    return place
 
 
 @operator("SequenceConstruct", "SequenceEmpty")
 def sequence_construct(node: Node) -> list[Value]:
-    return [tuple(node.inputs)]
+    return [tuple(node.tensors())]
 
 
 @operator("SplitToSequence")
 def split_to_sequence(node: Node) -> list[Value]:
-    axis = node.axis(node[0].rank, 0)
-    size = fixed(node[0].shape[axis])
-    if node.optional(1) is None and not node.attribute("keepdims", 1):
-        return [tuple(arrays.pick(node.builder, node[0], axis, each) for each in range(size))]
-    counts = node.known(1).tolist() if node.optional(1) else 1
-    if isinstance(counts, int):
-        counts = [min(counts, size - start) for start in range(0, size, counts)]
-    return [tuple(movement.split(node.builder, node[0], axis, counts))]
+    data, builder = node[0], node.builder
+    axis = node.axis(data.rank, 0)
+    if node.optional(1) and node[1].rank:
+        return [tuple(movement.split(builder, data, axis, node.setting("split", 1)))]
+    width = node.integer(1) if node.optional(1) else 1
+    require_positive(width, "split")
+    if width == 1:
+        slices = arrays.move_axis(builder, data, axis, 0)
+        return [Stacked(movement.unsqueeze(builder, slices, [axis + 1]) if node.attribute("keepdims", 1) else slices)]
+    size = fixed(data.shape[axis])
+    counts = [min(width, size - start) for start in range(0, size, width)]
+    return [tuple(movement.split(builder, data, axis, counts))]
 
 
 @operator("SequenceAt")
 def sequence_at(node: Node) -> Tensor:
-    return _sequence(node)[node.known(1).item()]
+    sequence = node.value(0)
+    if not isinstance(sequence, Stacked):
+        items = _items(node)
+        if node[1].value is not None or len({item.shape for item in items}) != 1:
+            return items[_place(node, 1, len(items))]
+        sequence = Stacked(arrays.stack(node.builder, items, 0))
+    return arrays.gather(node.builder, sequence.tensor, arrays.reshape(node.builder, node[1], ()), 0)
 
 
 @operator("SequenceLength")
 def sequence_length(node: Node) -> Tensor:
-    return constant(len(_sequence(node)), INT64)
+    sequence = node.value(0)
+    return movement.size_tensor(sequence.tensor.shape[0] if isinstance(sequence, Stacked) else len(_items(node)))
 
 
 @operator("SequenceInsert")
 def sequence_insert(node: Node) -> list[Value]:
-    items = list(_sequence(node))
-    items.insert(node.known(2).item() if node.optional(2) else len(items), node[1])
+    items = _items(node)
+    items.insert(_place(node, 2, len(items), may_be_end=True) if node.optional(2) else len(items), node[1])
     return [tuple(items)]
 
 
 @operator("SequenceErase")
 def sequence_erase(node: Node) -> list[Value]:
-    items = list(_sequence(node))
-    del items[node.known(1).item() if node.optional(1) else -1]
+    items = _items(node)
+    require(items, "its sequence is empty")
+    del items[_place(node, 1, len(items)) if node.optional(1) else -1]
     return [tuple(items)]
 
 
 @operator("ConcatFromSequence")
 def concatenate_sequence(node: Node) -> Tensor:
-    items, is_stacked = _sequence(node), node.attribute("new_axis", 0)
-    return (arrays.stack if is_stacked else arrays.concatenate)(
-        node.builder, items, node.axis(items[0].rank + is_stacked)
-    )
+    sequence, has_new_axis = node.value(0), node.attribute("new_axis", 0)
+    if isinstance(sequence, Stacked):
+        axis = node.axis(sequence.tensor.rank - 1 + has_new_axis)
+        if has_new_axis:
+            return arrays.move_axis(node.builder, sequence.tensor, 0, axis)
+        return movement.end_to_end(node.builder, sequence.tensor, axis)
+    items = _items(node)
+    require(items, "its sequence is empty")
+    join = arrays.stack if has_new_axis else arrays.concatenate
+    return join(node.builder, items, node.axis(items[0].rank + has_new_axis))
 
 
 @operator("Optional", "OptionalGetElement")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +13,14 @@ from ringlet.kernels import arrays
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import constant
 from ringlet.kernels.expression import BOOL, FLOAT32, INT64, Tensor
+from ringlet.kernels.formulas import formula_at
+from ringlet.kernels.index import as_index
 from ringlet.kernels.length import Size, fixed
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import distinct_axes, normal_axis, only_element, require, require_rank
 from ringlet.operators.movement import size_tensor
+
+Bound = TypeVar("Bound")
 
 _CONSTANTS = {"value": None, "value_float": FLOAT32, "value_floats": FLOAT32, "value_int": INT64, "value_ints": INT64}
 
@@ -148,18 +153,37 @@ def split(node: Node) -> list[Tensor]:
     return movement.split(node.builder, data, axis, counts)
 
 
-def slice_ranges(node: Node) -> dict[int, tuple[Size, Size, int]]:
+def _slice_ranges(node: Node, starts: list[Bound], stops: list[Bound]) -> dict[int, tuple[Bound, Bound, int]]:
     """The start, the stop and the step of a Slice, by axis."""
-    starts, stops = node.setting("starts", 1), node.setting("ends", 2)
     axes = node.axes(3, node[0].rank, range(len(starts)))
     steps = list(map(fixed, node.setting("steps", 4, [1] * len(starts))))
     require(len(starts) == len(stops) == len(axes) == len(steps), "its starts, ends, axes and steps differ in number")
     return dict(zip(axes, zip(starts, stops, steps)))
 
 
+def _moving_slice(node: Node) -> Tensor | None:
+    """In a loop, the bounds may follow the iteration's number."""
+    bounds = node.optional(1), node.optional(2)
+    are_vectors = all(tensor and tensor.rank == 1 and tensor.elements <= node[0].rank for tensor in bounds)
+    if not are_vectors or all(tensor and tensor.value is not None for tensor in bounds):
+        return None
+    starts: Any
+    stops: Any
+    starts, stops = (
+        [formula_at(node.builder, node[place], [as_index(number)]) for number in range(node[place].elements)]
+        for place in (1, 2)
+    )
+    if None in (*starts, *stops):
+        return None
+    return movement.moving_slice(node.builder, node[0], _slice_ranges(node, starts, stops))
+
+
 @operator("Slice")
 def slicing(node: Node) -> Tensor:
-    return movement.strided_slice(node.builder, node[0], slice_ranges(node))
+    if moving := _moving_slice(node):
+        return moving
+    ranges = _slice_ranges(node, node.setting("starts", 1), node.setting("ends", 2))
+    return movement.strided_slice(node.builder, node[0], ranges)
 
 
 @operator("Pad")

@@ -1,0 +1,248 @@
+"""Loop. It becomes a scan where its shapes stay the same, and is unrolled where they do not.
+
+Iterations after data has ended the loop are computed anyway, unable to fail, and then left unused.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from ringlet.errors import RingletError
+from ringlet.frontend.onnx.node import Node, Stacked, Value, operator, undecided
+from ringlet.frontend.onnx.operators.branching import as_condition, select
+from ringlet.frontend.onnx.operators.counting import Body, Counter, Counting, find_counting
+from ringlet.kernels import arrays
+from ringlet.kernels.bounded import Bounded
+from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.expression import INT64, Tensor, apply, cast, literal, position, reduce_over
+from ringlet.kernels.graph import Graph
+from ringlet.kernels.index import Variable, as_index
+from ringlet.kernels.length import Length, Size, smaller
+from ringlet.kernels.scan import scan
+from ringlet.limits import MAXIMUM_ITERATIONS
+from ringlet.operators import arithmetic, movement
+from ringlet.operators.checks import normal_axis, require
+from ringlet.operators.predication import predicate
+
+_ALWAYS_UNROLLED, _CONSTANTS_UNROLLED = 4, 64  # iterations
+_ENDLESS = 2**31 - 1  # exporters give a while loop at least this trip count
+_FIXED_RESULTS = "the results of its iterations must be of fixed size"
+
+
+def _is_true(condition: Tensor) -> bool:
+    return condition.value is not None and bool(condition.value.item())
+
+
+def _both(builder: Builder, first: Tensor, second: Tensor) -> Tensor:
+    return arrays.elementwise(builder, functools.partial(apply, "and"), first, second)
+
+
+def _true_count(builder: Builder, flags: Tensor) -> Tensor:
+    require(flags.time_axis is None, "data can end it, so it cannot run along time")
+    ones = arithmetic.converted(builder, flags, INT64)
+    return builder.compute((), lambda: reduce_over("sum", flags.shape, lambda at: ones[at]))
+
+
+@dataclass
+class _Scan:
+    """Only the states go from one iteration to the next.
+
+    Unchanged values and counters are known in any iteration. What an accumulator is given is stacked like any result,
+    and added to it at once after the loop.
+    """
+
+    node: Node
+    body: Body
+    count: Size
+    counters: dict[int, Counter]
+    accumulators: dict[int, onnx.NodeProto]
+    start: Tensor | None  # whether the first iteration runs; None if all do
+
+    def __post_init__(self) -> None:
+        self.initial: list[Any] = self.node.inputs[2:]
+        self.iteration = Variable(self.count)
+        known = {*self.counters, *self.accumulators, *filter(self.body.is_unchanged, range(len(self.initial)))}
+        self.states = [number for number in range(len(self.initial)) if number not in known]
+        self.additions = [name for adder in self.accumulators.values() for name in adder.input[1:] if name]
+
+    def lower(self) -> list[Value]:
+        builder, initial = self.node.builder, [self.initial[number] for number in self.states]
+        require(
+            all(isinstance(state, Tensor) and state.time_axis is None for state in initial),
+            "it carries a value whose size is not fixed from one iteration to the next",
+        )
+        flags = [] if self.start is None else [self.start]
+        last, stacked = scan(builder, self.count, [*initial, *flags], [], self._step, self.iteration)
+        ran = _true_count(builder, stacked.pop()) if flags and (self.counters or self.body.results) else None
+        finals = list(self.initial)
+        for number, state in zip(self.states, last):
+            finals[number] = state
+        for number, counter in self.counters.items():
+            finals[number] = self._final_count(counter, ran)
+        added = dict(zip(self.additions, stacked[len(self.body.results) :]))
+        for number, adder in self.accumulators.items():
+            parts = [added[name] for name in adder.input[1:] if name]
+            finals[number] = _accumulated(self.node, adder, self.initial[number], parts)
+        results = stacked[: len(self.body.results)]
+        return [*finals, *(result if ran is None else Bounded(result, 0, ran) for result in results)]
+
+    def _step(self, inner: Builder, carried: list[Tensor], _: list[Tensor]) -> tuple[list[Any], list[Any]]:
+        body, values = self.body, list(self.initial)
+        for number, state in zip(self.states, carried):
+            values[number] = state
+        for number, counter in self.counters.items():
+            values[number] = counter.tensor(inner, self.iteration.index)
+        targets = [number for number, adder in self.accumulators.items() if adder.op_type == "ScatterND"]
+        for number in targets:
+            require(isinstance(values[number], Tensor), "it scatters into something that is not a tensor")
+            values[number] = inner.declare(values[number].shape, values[number].dtype)
+        arguments = [inner.compute((), lambda: position(self.iteration.index)), constant(True), *values]
+        has_condition = self.start is not None and self.node.optional(1) is not None
+        wanted = [*(body.updates[number] for number in self.states), *body.results, *self.additions]
+        found: list[Any] = self.node.scope.subgraph(
+            body.graph, arguments, inner, [*wanted, body.condition] if has_condition else wanted
+        )
+        require(all(isinstance(value, Tensor) for value in found), _FIXED_RESULTS)
+        read = Graph({}, {}, tuple(inner.kernels.values())).upstream(found)
+        require(read.isdisjoint(values[number] for number in targets), "it reads a tensor that it is still filling")
+        updated, results = found[: len(self.states)], found[len(self.states) : len(wanted)]
+        if self.start is None:
+            return updated, results
+        active = carried[-1]
+        predicate(inner, 0, active[()])
+        held = [select(inner, active, new, old) for new, old in zip(updated, carried)]
+        return [*held, _both(inner, active, as_condition(inner, found[-1]))], [*results, active]
+
+    def _final_count(self, counter: Counter, ran: Tensor | None) -> Tensor:
+        builder, initial = self.node.builder, counter.initial
+        if ran is not None:
+            return arrays.elementwise(builder, lambda x, n: x + cast(n * counter.step, x.dtype), initial, ran)
+        last = movement.size_tensor(counter.after(as_index(self.count)).constant)
+        return arrays.reshape(builder, arithmetic.converted(builder, last, initial.dtype), initial.shape)
+
+
+def _accumulated(node: Node, adder: onnx.NodeProto, initial: Value, parts: list[Tensor]) -> Value:
+    """What an accumulator ends as. The parts are the other inputs of its node, stacked."""
+    attributes = {each.name: each.s.decode(errors="replace") if each.s else each.i for each in adder.attribute}
+    if adder.op_type == "SequenceInsert":
+        require(isinstance(initial, tuple | Stacked), "it appends to something that is not a sequence")
+        if isinstance(initial, tuple):
+            earlier = [movement.unsqueeze(node.builder, item, [0]) for item in initial]
+        else:
+            earlier = [initial.tensor] if isinstance(initial, Stacked) else []
+        return Stacked(arrays.concatenate(node.builder, [*earlier, *parts], 0))
+    require(isinstance(initial, Tensor), "it adds to something that is not a tensor")
+    assert isinstance(initial, Tensor)
+    if adder.op_type == "ScatterND":
+        return node.call("ScatterND", initial, *parts, **attributes)
+    axis = normal_axis(attributes.get("axis", 0), initial.rank)
+    require(parts[0].rank == initial.rank + 1, "it joins tensors of different ranks")
+    return arrays.concatenate(node.builder, [initial, movement.end_to_end(node.builder, parts[0], axis)], axis)
+
+
+def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[Value]:
+    builder, active = node.builder, start
+    carried: list[Any] = node.inputs[2:]
+
+    def iterate(number: int) -> tuple[Tensor, list[Any], list[Any]]:
+        arguments = [constant(number, INT64), constant(True), *carried]
+        goes_on, *rest = node.scope.subgraph(body.graph, arguments, builder)
+        require(all(isinstance(result, Tensor) for result in rest[len(carried) :]), _FIXED_RESULTS)
+        goes_on = as_condition(builder, goes_on) if node.optional(1) else constant(True)
+        return goes_on, rest[: len(carried)], rest[len(carried) :]
+
+    ran: list[Tensor] = []
+    rows: list[Sequence[Tensor]] = []
+    while len(rows) != count and (active.value is None or _is_true(active)):
+        if count is None and active.value is None:
+            problem = "it has no trip count, and its condition depends on data"
+            raise undecided(builder, active, problem, "give the Loop a constant trip count as a bound")
+        node.scope.count_iteration()
+        first = len(builder.kernels)
+        goes_on, updated, results = iterate(len(rows))
+        if not _is_true(active):
+            predicate(builder, first, active[()])
+            updated = [select(builder, active, new, old) for new, old in zip(updated, carried)]
+            goes_on = _both(builder, active, goes_on)
+        ran.append(active)
+        rows.append(results)
+        active, carried = goes_on, updated
+    if not body.results:
+        return carried
+    if not rows:
+        samples = iterate(0)[2]
+        return [*carried, *(node.compute((0, *each.shape), lambda *_: literal(0, each.dtype)) for each in samples)]
+    stacked = [arrays.stack(builder, column, 0) for column in zip(*rows)]
+    if all(map(_is_true, ran)):
+        return [*carried, *stacked]
+    total = _true_count(builder, arrays.stack(builder, ran, 0))
+    return [*carried, *(Bounded(result, 0, total) for result in stacked)]
+
+
+def _scans(node: Node, body: Body, start: Tensor, counting: Counting, count: Size) -> list[_Scan]:
+    """The ways to lower a loop as a scan, the best first."""
+    counters = {number: counter for number, counter in counting.counters.items() if counter.fits(count)}
+    if not (_is_true(start) and counting.is_exact):
+        return [_Scan(node, body, count, counters, {}, start)]
+    adders = {number: adder for number in range(len(body.carried)) if (adder := body.accumulator(number))}
+    appending = {number: adder for number, adder in adders.items() if adder.op_type != "ScatterND"}
+    choices = [adders] if adders == appending else [adders, appending]
+    return [_Scan(node, body, count, counters, accumulators, None) for accumulators in choices]
+
+
+def _is_worth_unrolling(first: _Scan, count: int) -> bool:
+    """Unrolling keeps integers constant, as they may decide a shape."""
+    states = [first.initial[number] for number in first.states]
+    are_integers = all(
+        isinstance(each, Tensor) and each.value is not None and each.dtype.kind == "i" for each in states
+    )
+    return count <= _ALWAYS_UNROLLED or (bool(states) and are_integers and count <= _CONSTANTS_UNROLLED)
+
+
+@operator("Loop")
+def loop(node: Node) -> list[Value]:
+    builder, graph = node.builder, node.attribute("body")
+    require(
+        len(graph.input) == len(node.inputs) >= 2 and len(graph.output) >= len(graph.input) - 1,
+        "its body does not take and give the values that it carries",
+    )
+    body, start = Body(graph), as_condition(builder, node.optional(1) or constant(True))
+    trips = node.number(0) if node.optional(0) else None
+    if isinstance(trips, int) and trips >= _ENDLESS:
+        trips = None
+    require(trips is not None or node.optional(1), "it never ends; give it a smaller trip count or a condition")
+    counting = find_counting(node, body)
+    count = trips
+    if counting.limit is not None and all(each.fits(counting.limit) for each in counting.counters.values()):
+        count = counting.limit if trips is None else smaller(trips, counting.limit)
+    elif counting.limit is not None:
+        counting = Counting(counting.counters, None, is_exact=False, reads_length=counting.reads_length)
+    if count is None:
+        require(
+            not counting.reads_length,
+            "its condition depends on the signal's length, and is not a plain comparison with a counter; "
+            "give the Loop that length as its trip count, or stream the model per call with `window`",
+        )
+        return _unrolled(node, body, start, None)
+    is_along_time = isinstance(count, Length)
+    require(is_along_time or count <= MAXIMUM_ITERATIONS, f"it runs {count} times; the limit is {MAXIMUM_ITERATIONS}")
+    scans = _scans(node, body, start, counting, count)
+    never_runs = start.value is not None and not _is_true(start)
+    if never_runs or (not is_along_time and _is_worth_unrolling(scans[0], count)):
+        scans = []
+    stamp = builder.origin, builder.name
+    for attempt in scans:
+        try:
+            return attempt.lower()
+        except RingletError:  # its shapes change, or its body needs the iteration's number as a constant
+            if is_along_time and attempt is scans[-1]:
+                raise
+            builder.origin, builder.name = stamp
+    if isinstance(trips, Length):
+        trips = 0 if never_runs else count
+    return _unrolled(node, body, start, None if trips is None else max(trips, 0))
