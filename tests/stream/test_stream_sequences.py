@@ -186,7 +186,6 @@ REFUSALS = {
     "backward": lambda net, x: net.Relu(net.Slice(x, [-1], [-END], [2], [-1], name="culprit")),
     "end of the signal": lambda net, x: net.Relu(net.Sub(x, net.Slice(x, [-1], [END], [2]), name="culprit")),
     "total length": lambda net, x: net.Div(x, net.Cast(length_of(net, x), to=1), name="culprit"),
-    "signal's total length": lambda net, x: convolve(net, x, strides=[2], auto_pad="SAME_UPPER", name="culprit"),
     "length": lambda net, x: net.Concat(x, net.Relu(x), axis=2, name="culprit"),
     "whole factor": lambda net, x: net.Resize(x, "", [1.0, 1.0, 1.5], name="culprit"),
 }

@@ -12,6 +12,7 @@ from ringlet.errors import DecisiveInputsError, RingletError
 from ringlet.native import targets
 from ringlet.options import arrays_digest
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
+from ringlet.runtime.report import accepts_length
 from ringlet.runtime.stream import Stream
 from ringlet.runtime.tensors import as_array, check_names, require_names
 from ringlet.runtime.types import Kind, Role
@@ -154,4 +155,6 @@ def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
             shape[each.time_axis] = each.shape[each.time_axis]
         if tuple(shape) != each.shape:
             return False
-    return len(steps) == 1 and lengths[0] >= signature.min_length
+    if len(steps) != 1:
+        return False
+    return lengths[0] >= signature.min_length and accepts_length(report.get("lengths"), lengths[0])

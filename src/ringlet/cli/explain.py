@@ -99,6 +99,9 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
         yield "latency", frames(facts["latency"])
         yield "start-up latency", frames(facts["startup_latency"])
         yield "shortest signal", frames(facts["min_length"])
+        if lengths := facts.get("lengths"):
+            forms = (f"{lengths['period']}n + {rest}".removesuffix(" + 0") for rest in lengths["remainders"])
+            yield "lengths of a signal", ", ".join(forms)
         field = facts["receptive_field"]
         yield "receptive field", "unbounded: a recurrence runs along time" if field is None else frames(field)
     yield "multiply-adds", f"{facts['multiply_adds']:,} per {each}"

@@ -21,7 +21,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.length import Signal, fixed
+from ringlet.kernels.length import Signal, SomeLengthsError, fixed
 from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import optimise, simplify
 from ringlet.runtime.report import SettingsReport
@@ -47,11 +47,17 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
                 return entry
         # Sharing frames needs a proof, from the indices alone, that each call stays within its own window.
         return _entry(interface, settings, Signal(), hop, units, function, digest, shares_frames=False)
-    try:
-        return _entry(interface, settings, Signal(follows_short_signals=True), hop, units, function, digest)
-    except RingletError:
-        # The model may treat short signals in a way that cannot stream. Then those are refused, and not the model.
-        return _entry(interface, settings, Signal(), hop, units, function, digest)
+    signal = Signal(follows_short_signals=True)
+    while True:
+        try:
+            return _entry(interface, settings, signal, hop, units, function, digest)
+        except SomeLengthsError as narrowing:
+            signal = Signal(signal.follows_short_signals, narrowing.accepted)
+        except RingletError:
+            if not signal.follows_short_signals:
+                raise
+            # The model may treat short signals in a way that cannot stream. Then those are refused, and not the model.
+            signal = Signal(accepted=signal.accepted)
 
 
 def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
@@ -83,7 +89,7 @@ def _entry(
     shares_frames: bool = True,
 ) -> StreamEntry:
     """Each streamed input has so many `units` of frames for each frame of the signal, which the hop counts."""
-    given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
+    given = input_tensors(interface, settings, {name: signal.accepted_length * unit for name, unit in units.items()})
     given = {name: tensor for name, tensor in given.items() if name not in settings.states}
     if settings.mode == "sequence":
         graph, lowered = interface.graph(given | zero_states(interface, settings, given), settings.results)

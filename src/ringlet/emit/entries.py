@@ -108,7 +108,8 @@ class StreamEntry:
 
     @property
     def minimum_length(self) -> int:
-        return 0 if self.mode == "per-call" else self.plan.signal.minimum
+        signal = self.plan.signal
+        return 0 if self.mode == "per-call" else signal.accepted_length.at(signal.minimum)
 
     @property
     def lengths(self) -> tuple[int, int, int]:

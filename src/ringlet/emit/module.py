@@ -123,7 +123,7 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
     lengths = [
         f"    if (argument == {index}) return {c_size(tensor.shape[tensor.time_axis], 'length')};"
         for index, (_, role, tensor) in enumerate(entry.tensors)
-        if role is Role.OUTPUT and tensor.time_axis is not None
+        if tensor.time_axis is not None and (role is Role.OUTPUT or not entry.plan.signal.accepted.all())
     ]
     steps = [
         f"    last = __builtin_elementwise_max(last, (i64)({c_size(each, 'length')}));"

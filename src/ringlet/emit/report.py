@@ -32,6 +32,10 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
         report["settings"] = entry.settings
         report["warnings"] = list(entry.warnings)
         report["tensors"] = _tensors(entry, single.printer)
+        accepted = entry.plan.signal.accepted
+        if not accepted.all():
+            remainders = (accepted.nonzero()[0] * entry.unit).tolist()
+            report["lengths"] = {"period": len(accepted) * entry.unit, "remainders": remainders}
         report["receptive_field"] = field and field * entry.unit
         report["cuts"] = _cuts(entry)
         report["group"] = execution.group

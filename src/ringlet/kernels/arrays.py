@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, TypeVar
 
@@ -12,13 +12,26 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import Expression, Operand, Tensor, choose, literal, lookup, position
+from ringlet.kernels.expression import (
+    Expression,
+    Load,
+    Operand,
+    Place,
+    Tensor,
+    choose,
+    literal,
+    lookup,
+    position,
+    rewrite,
+)
 from ringlet.kernels.formulas import formula_at
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, slope
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, slope, unequal
 from ringlet.kernels.tables import as_formula
 
 Item = TypeVar("Item")
+
+_MOST_SIGNALS = 32  # that one reshape lays end to end
 
 
 def replaced(items: Sequence[Item], axis: int, *new: Item) -> tuple[Item, ...]:
@@ -32,11 +45,12 @@ class RateError(RingletError):
     ratio = Fraction(1)
 
 
-def _mismatch(problem: str, sizes: Iterable[Size]) -> RingletError:
-    if not (rates := {slope(size) for size in sizes} - {0}):
+def _mismatch(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RingletError:
+    """The refusal of pairs of sizes that must be equal."""
+    if not (rates := {slope(size) for pair in pairs for size in pair} - {0}):
         return RingletError(problem)
     if len(rates) == 1:
-        return RingletError(f"{problem}; T is the signal's length")
+        return unequal(f"{problem}; T is the signal's length", pairs)
     error = RateError(f"{problem}; T is the signal's length. Inputs of different rates need a `hop` each")
     error.ratio = max(rates) / min(rates)
     return error
@@ -47,7 +61,8 @@ def broadcast_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
         distinct = set(sizes) - {1}
         if len(distinct) > 1:
-            raise _mismatch(f"the shapes {' and '.join(str(list(each)) for each in shapes)} do not match", distinct)
+            listed = " and ".join(str(list(shape)) for shape in shapes)
+            raise _mismatch(f"the shapes {listed} do not match", list(itertools.pairwise(distinct)))
         result.append(distinct.pop() if distinct else 1)
     return tuple(reversed(result))
 
@@ -95,7 +110,8 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
                 "this node; export with a dynamic time axis (in PyTorch, try dynamo=False), or stream per call with "
                 "`window` set to that length"
             )
-        raise RingletError(f"it cannot turn the shape {list(tensor.shape)} into {list(shape)}{advice}")
+        problem = f"it cannot turn the shape {list(tensor.shape)} into {list(shape)}{advice}"
+        raise unequal(problem, [(math.prod(shape), math.prod(tensor.shape))])
     if 0 in shape and not any(isinstance(size, Length) for size in shape):
         return builder.compute(shape, lambda *_: literal(0, tensor.dtype))
     if tensor.value is not None:
@@ -104,10 +120,7 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
     old = tensor.time_axis or 0
     new = next((axis for axis, size in enumerate(shape) if isinstance(size, Length)), 0)
     if math.prod(map(fixed, shape[:new])) != math.prod(map(fixed, tensor.shape[:old])):
-        raise RingletError(
-            f"turning {list(tensor.shape)} into {list(shape)} lays whole signals end to end, which no stream can do; "
-            "put the time axis first before reshaping"
-        )
+        return _reshape_across_signals(builder, tensor, shape, old, new)
 
     def element(*at: Index) -> Expression:
         before = unflatten(flatten(at[:new], shape[:new]), tensor.shape[:old])
@@ -116,11 +129,54 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
     return builder.compute(shape, element)
 
 
+def _reshape_across_signals(builder: Builder, tensor: Tensor, shape: Sequence[Size], old: int, new: int) -> Tensor:
+    """Lays whole signals end to end, or cuts one into several. `old` and `new` are the time axes.
+
+    Neither can stream alone. But one after the other they may only shift each signal, as TensorFlow's overlap-add does.
+    """
+    old_count, new_count = math.prod(map(fixed, tensor.shape[:old])), math.prod(map(fixed, shape[:new]))
+    fewer, more = sorted((old_count, new_count))
+    if not fewer or more % fewer or more // fewer > _MOST_SIGNALS:
+        raise RingletError(
+            f"turning {list(tensor.shape)} into {list(shape)} lays whole signals end to end, which no stream can do; "
+            "put the time axis first before reshaping"
+        )
+    parts = more // fewer
+    width = math.gcd(math.prod(map(fixed, tensor.shape[old + 1 :])), math.prod(map(fixed, shape[new + 1 :])))
+    frames = math.prod(tensor.shape[old:] if old_count == more else shape[new:]) // width  # of one part
+    if old_count == more:
+        apart = reshape(builder, tensor, (fewer, parts, frames, width))
+        result = concatenate(builder, [pick(builder, apart, 1, part) for part in range(parts)], 1)
+    else:
+        whole = reshape(builder, tensor, (fewer, frames * parts, width))
+        result = stack(builder, [_signal_from(builder, whole, frames * part, frames) for part in range(parts)], 1)
+    return reshape(builder, result, shape)
+
+
+def _signal_from(builder: Builder, joined: Tensor, start: Size, frames: Size) -> Tensor:
+    """A slice along the second axis, which reads what the signals were joined from wherever that can be told."""
+
+    def source(load: Load, place: Place) -> Expression:
+        view = builder.producer(load.tensor)
+        is_one_of_the_signals = load.tensor.time_axis is None or slope(load.tensor.frame_count) < slope(joined.shape[1])
+        if view is None or not view.is_view:
+            return load
+        if is_one_of_the_signals and not any(index.uses_length for index in load.indices):
+            return load
+        return rewrite(view.at(load.indices, place), replace=source, place=place)
+
+    def element(outer: Index, frame: Index, inner: Index) -> Expression:
+        return rewrite(joined[outer, frame + start, inner], replace=source)
+
+    return builder.compute(replaced(joined.shape, 1, frames), element)
+
+
 def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
     first = tensors[0]
     if len({(each.rank, replaced(each.shape, axis), each.dtype) for each in tensors}) > 1:
         listed = ", ".join(f"{each.dtype}{list(each.shape)}" for each in tensors)
-        raise _mismatch(f"it cannot join {listed}", (size for each in tensors for size in each.shape))
+        sides = [replaced(tensor.shape, axis) for tensor in tensors]
+        raise _mismatch(f"it cannot join {listed}", [pair for side in sides for pair in zip(side, sides[0])])
     tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
     starts: list[Any] = list(itertools.accumulate((each.shape[axis] for each in tensors), initial=0))
 

@@ -22,6 +22,7 @@ from ringlet.kernels.index import (
     Ranges,
     Variable,
     as_index,
+    blocks_apart,
     decide,
     narrow_ranges,
     simplest_condition,
@@ -293,7 +294,8 @@ def lookup(value: Expression, extent: Size) -> Index:
     """The index that an integer expression names along an axis."""
     if (index := _as_position(value)) is not None:
         for candidate in (index, index + extent):
-            if decide(candidate) and is_nonnegative(extent - 1 - candidate.bounds()[1]):
+            low, high = candidate.substitute(blocks_apart([candidate])).bounds()
+            if is_nonnegative(low) and is_nonnegative(extent - 1 - high):
                 return candidate
     return Index(((Lookup(value, extent), 1),), 0)
 
@@ -322,9 +324,8 @@ def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) 
         return last
     if function in ("add", "subtract", "multiply", "divide") and is_number(last, function in ("multiply", "divide")):
         return first
-    is_zero_product = (
-        function in ("multiply", "and") and dtype.kind != "f" and any(is_number(each, 0) for each in arguments)
-    )
+    is_integer_product = function in ("multiply", "and") and dtype.kind != "f"
+    is_zero_product = is_integer_product and any(is_number(argument, 0) for argument in arguments)
     if is_zero_product and not any(map(can_fail, arguments)):
         return literal(0, dtype)
     if dtype == INT64 and (left := _as_position(first)) and (right := _as_position(last)):

@@ -9,11 +9,10 @@ import numpy as np
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position, Tensor
 from ringlet.kernels.index import Index, as_index
-from ringlet.kernels.length import Length, fixed
+from ringlet.kernels.length import OPEN_END, Length, fixed
 from ringlet.kernels.symbolic import Ratio
 from ringlet.kernels.tables import as_formula
 
-OPEN_END = 10**9  # exporters write "to the end" as this, or as the largest 32- or 64-bit integer
 _MOST_STEPS = 200  # of one search
 
 

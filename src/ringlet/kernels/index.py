@@ -312,6 +312,18 @@ def _factor_out(index: Index, divisor: int) -> tuple[int, Index, Index] | None:
     return None
 
 
+def blocks_apart(indices: Iterable[Index]) -> dict[Variable, Index]:
+    """For each variable that these divide into whole blocks, `block * size + place` in two new variables."""
+    mapping = {}
+    for atom in (atom for index in indices for atom in index.atoms()):
+        if isinstance(atom, Quotient | Remainder) and len(atom.inner.variables) == 1:
+            (variable,) = atom.inner.variables
+            if atom.inner == variable.index and variable.extent % atom.divisor == 0:
+                block, place = Variable(variable.extent // atom.divisor), Variable(atom.divisor)
+                mapping[variable] = block.index * atom.divisor + place.index
+    return mapping
+
+
 def flatten(indices: Sequence[Index], shape: Sequence[Size]) -> Index:
     """The row-major position. Only the first size may depend on the signal."""
     position = as_index(0)

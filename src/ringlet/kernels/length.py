@@ -7,7 +7,7 @@ function is stored as its values over one period, so every question about it is 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import TypeAlias
 
@@ -17,17 +17,37 @@ from ringlet.errors import RingletError
 from ringlet.limits import MAXIMUM_PERIOD
 
 Size: TypeAlias = "int | Length"
+OPEN_END = 10**9  # exporters write "to the end" as this, or as the largest 32- or 64-bit integer
 _NONE = np.zeros(0, np.int64)
+_ALL = np.ones(1, bool)
 _LONGEST_EARLY = 1 << 16
 
 
-class Signal:
-    """The signal whose length is unknown. Only this module's functions that say so raise its `minimum`."""
+class SomeLengthsError(RingletError):
+    """Something works only for some lengths of the signal. A `Signal` that accepts just those gets past it."""
 
-    def __init__(self, follows_short_signals: bool = False) -> None:
+    def __init__(self, message: str, accepted: np.ndarray = _ALL) -> None:
+        super().__init__(message)
+        self.accepted = accepted
+
+
+class Signal:
+    """The signal whose length is unknown. Only this module's functions that say so raise its `minimum`.
+
+    It may end only at a length T for which `accepted[T % len(accepted)]` holds. A model is lowered with inputs of
+    `accepted_length`, the next such length from T on, so that sizes which agree at all those lengths are equal.
+    """
+
+    def __init__(self, follows_short_signals: bool = False, accepted: np.ndarray = _ALL) -> None:
         self.minimum = 1
         self.follows_short_signals = follows_short_signals  # through a model's own Max and Min of lengths
+        self.accepted = accepted
         self.length = Length(self, np.zeros(1, np.int64), 1)
+        period = len(accepted)
+        ends = np.flatnonzero(np.tile(accepted, 2))
+        rounded_up = _shortest(self, ends[np.searchsorted(ends, np.arange(period))], period)
+        assert isinstance(rounded_up, Length)
+        self.accepted_length = rounded_up
 
 
 class Length:
@@ -221,7 +241,39 @@ def is_less_assuming_long(left: Size, right: Size) -> bool:
         return False
     if assume_nonnegative(right - left - 1):
         return True
-    raise RingletError("it takes a decision that depends on the exact length of the signal")
+    raise undecided(left - right, lambda difference: difference < 0)
+
+
+def undecided(size: Size, test: Callable[[np.ndarray], np.ndarray]) -> RingletError:
+    """The refusal of a test whose answer comes and goes. It is steady for lengths that answer as whole hops do."""
+    problem = "it takes a decision that depends on the exact length of the signal"
+    return _only_where(problem, [size], lambda values: test(values) == test(values[:1]))
+
+
+def unsteady(problem: str, sizes: Iterable[Size]) -> RingletError:
+    """The refusal of sizes that come and go. They hold steady for the lengths that give them what whole hops do."""
+    return _only_where(problem, sizes, lambda values: values == values[0])
+
+
+def unequal(problem: str, pairs: Iterable[tuple[Size, Size]]) -> RingletError:
+    """The refusal of sizes that must be equal, and may be for some lengths, as around a U-Net's skip connection."""
+    return _only_where(problem, [first - second for first, second in pairs], lambda values: values == 0)
+
+
+def _only_where(problem: str, sizes: Iterable[Size], test: Callable[[np.ndarray], np.ndarray]) -> RingletError:
+    """A `SomeLengthsError` if the values of all the sizes pass a test for some accepted lengths, but not for all."""
+    sizes = list(sizes)
+    lengths = [size for size in sizes if isinstance(size, Length)]
+    constants = [size for size in sizes if not isinstance(size, Length)]
+    if not lengths or any(length.gain for length in lengths) or not all(test(np.array([each])) for each in constants):
+        return RingletError(problem)
+    before = lengths[0].signal.accepted
+    period = math.lcm(len(before), *(length.period for length in lengths))
+    passed = [test(length.over(period)[0]) for length in lengths]
+    before = np.tile(before, period // len(before))
+    accepted = np.logical_and.reduce([before, *passed])
+    is_narrower = accepted.any() and (accepted != before).any()
+    return SomeLengthsError(problem, accepted) if is_narrower else RingletError(problem)
 
 
 def larger_for_any_length(first: Size, second: Size) -> Size:

@@ -12,12 +12,14 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.length import (
+    OPEN_END,
     Length,
     Size,
     assume_nonnegative,
     is_less_assuming_long,
     larger,
     larger_for_any_length,
+    undecided,
 )
 
 
@@ -50,7 +52,7 @@ def _is_equal(left: Size, right: Size) -> bool:
         return True
     if assume_nonnegative(left - right - 1) or assume_nonnegative(right - left - 1):
         return False
-    raise RingletError("it takes a decision that depends on the exact length of the signal")
+    raise undecided(left - right, lambda difference: difference == 0)
 
 
 # Functions whose result scales with a common denominator of both arguments.
@@ -79,8 +81,24 @@ _UNARY: dict[str, Callable[[Size, int], Ratio]] = {
 }
 
 
+def _against_open_end(name: str, left: Ratio, right: Ratio) -> Ratio | None:
+    """A comparison with a number that stands for the end of any axis, and so lies beyond every length."""
+    left_side, right_side = (
+        0 if isinstance(ratio.numerator, Length) else int(ratio.numerator / ratio.denominator / OPEN_END)
+        for ratio in (left, right)
+    )
+    if bool(left_side) == bool(right_side):
+        return None
+    is_less = left_side < right_side
+    if name in ("maximum", "minimum"):
+        return right if is_less == (name == "maximum") else left
+    return Ratio(int(is_less and name != "equal"), 1) if name in ("equal", "less", "less_equal") else None
+
+
 def _compute(name: str, operands: list[Ratio]) -> Ratio:
     left, right = operands[0], operands[-1]
+    if result := _against_open_end(name, left, right):
+        return result
     first, second = left.numerator * right.denominator, right.numerator * left.denominator
     common = left.denominator * right.denominator
     if name in _UNARY:

@@ -24,9 +24,17 @@ from ringlet.kernels.expression import (
     literal,
     position,
 )
-from ringlet.kernels.formulas import OPEN_END
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, larger, smaller
+from ringlet.kernels.length import (
+    OPEN_END,
+    Length,
+    Size,
+    assume_nonnegative,
+    fixed,
+    is_less_assuming_long,
+    larger,
+    smaller,
+)
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require, require_least_rank
 

@@ -14,7 +14,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Operand, Tensor, choose
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
-from ringlet.kernels.index import Index, Quotient, Remainder, Variable, as_index, within
+from ringlet.kernels.index import Index, Variable, as_index, blocks_apart, within
 from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
 from ringlet.operators import arithmetic
 from ringlet.operators.overlap import overlap_add
@@ -78,7 +78,9 @@ def scatter_regularly(
 
 
 def _find_pattern(data: Tensor, listed: Sequence[Size], target: Target) -> _Pattern | None:
-    sources = _with_frames_apart([Variable(size).index for size in listed], target)
+    whole = [Variable(size).index for size in listed]
+    frames_apart = blocks_apart(target(whole))  # an axis of the updates may hold frames laid end to end
+    sources = [index.substitute(frames_apart) for index in whole]
     targets = target(sources)
     used = [variable for index in targets for variable in index.variables]
     is_each_used_once = len(used) == len(set(used)) and set(used) == {v for index in sources for v in index.variables}
@@ -108,19 +110,3 @@ def _find_pattern(data: Tensor, listed: Sequence[Size], target: Target) -> _Patt
     if not is_in_step or (offset.extent != 1 and targets[axis].constant_stride(offset) != 1):
         return None
     return _Pattern(sources, targets, axis, frame, offset)
-
-
-def _with_frames_apart(sources: list[Index], target: Target) -> list[Index]:
-    """Where the targets divide an index of the updates, that axis is frames laid end to end, and gets two variables."""
-    atoms = [atom for index in target(sources) for atom in index.atoms() if isinstance(atom, Quotient | Remainder)]
-    sizes = {atom.inner: atom.divisor for atom in atoms}
-
-    def apart(index: Index) -> Index:
-        if index not in sizes:
-            return index
-        (variable,), size = index.variables, sizes[index]
-        if variable.extent % size != 0:
-            return index
-        return Variable(variable.extent // size).index * size + Variable(size).index
-
-    return list(map(apart, sources))

@@ -15,7 +15,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
 from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, cast, lookup, reduce_over
 from ringlet.kernels.index import Index, as_index
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope, unequal
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require
 from ringlet.operators.scalars import clamp
@@ -67,10 +67,9 @@ def to_size(size: Size, count: Size) -> Scaling:
         return Scaling(fixed(count) / size if size else 1, count)
     require(slope(size) and slope(count), "along time it resizes to a size that does not follow the signal's length")
     scale = slope(count) / slope(size)
-    require(
-        count * scale.denominator == size * scale.numerator,
-        "along time it must scale by a whole factor, or each frame would depend on the signal's length",
-    )
+    if count * scale.denominator != size * scale.numerator:
+        problem = "along time it must scale by a whole factor, or each frame would depend on the signal's length"
+        raise unequal(problem, [(count * scale.denominator, size * scale.numerator)])
     return Scaling(float(scale), count)
 
 

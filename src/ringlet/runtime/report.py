@@ -36,6 +36,18 @@ class CutsReport(TypedDict, total=False):
     refusal: str
 
 
+class LengthsReport(TypedDict):
+    """A signal may end where its first streamed input has one of these remainders of frames."""
+
+    period: int
+    remainders: list[int]
+
+
+def accepts_length(lengths: LengthsReport | None, frames: int) -> bool:
+    """Whether a signal that is long enough may end after so many frames of its first streamed input."""
+    return lengths is None or frames % lengths["period"] in lengths["remainders"]
+
+
 class SettingsReport(TypedDict):
     """The streaming options as they were settled, each by input."""
 
@@ -62,6 +74,7 @@ class EntryReport(TypedDict):
     warnings: NotRequired[list[str]]
     tensors: NotRequired[list[TensorReport]]
     receptive_field: NotRequired[int | None]
+    lengths: NotRequired[LengthsReport]  # absent if the signal may end anywhere
     cuts: NotRequired[CutsReport]
     group: NotRequired[int]
     batch_steps: NotRequired[int]

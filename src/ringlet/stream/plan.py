@@ -15,7 +15,7 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal, Size, fixed
 from ringlet.stream.calls import StateRing
 from ringlet.stream.captures import Capture, extract_captures
-from ringlet.stream.reads import Read, check_reductions, rate, smallest_hop
+from ringlet.stream.reads import Read, check_offsets, check_reductions, rate, smallest_hop
 from ringlet.stream.timing import Analysis
 
 
@@ -25,6 +25,7 @@ def choose_hop(graph: Graph, hop: int | None, unit: int = 1) -> int:
     Hops count frames of the signal. Messages count frames of the first input, which has `unit` for each of those.
     """
     check_reductions(graph)
+    check_offsets(graph)
     smallest = smallest_hop(graph)
     if hop is not None and hop % smallest:
         multiple = smallest * unit

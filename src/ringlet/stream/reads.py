@@ -9,8 +9,18 @@ from fractions import Fraction
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Load, Position, Reduce, Tensor, conditions_in, placed, placed_loads
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Quotient, Ranges, Remainder, Variable, bounds_given, decide, narrow_ranges
-from ringlet.kernels.length import Length, slope
+from ringlet.kernels.index import (
+    Index,
+    Lookup,
+    Quotient,
+    Ranges,
+    Remainder,
+    Variable,
+    bounds_given,
+    decide,
+    narrow_ranges,
+)
+from ringlet.kernels.length import Length, SomeLengthsError, slope, unsteady
 
 _WAY_OUT = "Stream the model per call with `window`, or cut the graph before this node with `outputs`"
 
@@ -83,12 +93,12 @@ def reads_of(kernel: Kernel) -> list[Read]:
         if time_axis is None:
             continue
         frame = load.indices[time_axis]
-        if frame.has_lookup:
+        if any(isinstance(atom, Lookup) and isinstance(atom.extent, Length) for atom in frame.atoms()):
             raise refusal(kernel, "it picks frames by data, so it may need any of them")
         if frame.rate(time) < 0:
             raise refusal(kernel, "it reads the signal backward, so its first output depends on the last frame")
         if frame.uses_length:
-            raise refusal(kernel, "which frames it reads depends on the signal's total length")
+            raise refusal(kernel, "the frames it reads move with the total length, as when signals lie end to end")
         if frame.rate(time) * rate(kernel.output) != rate(load.tensor):
             raise refusal(kernel, "it falls ever further behind or ahead of its input")
         if any(kernel.follows_time(index) for axis, index in enumerate(load.indices) if axis != time_axis):
@@ -123,6 +133,23 @@ def check_reductions(graph: Graph) -> None:
         for node in kernel.body.walk():
             if isinstance(node, Reduce) and any(isinstance(variable.extent, Length) for variable in node.over):
                 raise refusal(kernel, "it sums over all of time, which is not known until the signal ends")
+
+
+def check_offsets(graph: Graph) -> None:
+    """Refuses reads that shift to and fro with the signal's length, as behind `SAME` padding with a stride."""
+    for kernel in graph.kernels:
+        for load, place in placed_loads(kernel.body):
+            if kernel.time is None or load.tensor.time_axis is None:
+                continue
+            frame = load.indices[load.tensor.time_axis]
+            oldest, newest = frame.bounds(place.ranges)
+            if not frame.uses_length or slope(oldest) or not slope(newest):
+                continue
+            divided = [atom.inner for atom in frame.atoms() if isinstance(atom, Quotient | Remainder)]
+            problem = str(refusal(kernel, "which frames it reads depends on the signal's total length"))
+            error = unsteady(problem, [index.constant for index in (frame, *divided)])
+            if isinstance(error, SomeLengthsError):
+                raise error
 
 
 def smallest_hop(graph: Graph) -> int:

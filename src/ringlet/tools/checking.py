@@ -9,6 +9,7 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
+from ringlet.runtime.report import accepts_length
 from ringlet.tools import internals, signals
 from ringlet.tools.assumptions import assumptions, contradictions
 from ringlet.tools.bisecting import blame
@@ -113,6 +114,10 @@ class Checker:
         unit, signature = model.hop // step, model.signature
         reach = (model.report["receptive_field"] or 0) + signature.startup_latency + signature.min_length
         ticks = signals.length_in_ticks(model, given) or step * (steps or _FEWEST_STEPS + 2 * reach // model.hop)
+        while not signals.length_in_ticks(model, given) and not accepts_length(
+            model.report.get("lengths"), ticks * unit
+        ):
+            ticks += 1
         arrays = signals.filled_with_noise(model, given, ticks, seed)
         for name, axis in self._subject.question.time.items():
             arrays[name] = given[name] if name in given else signals.with_levels(arrays[name], axis)
@@ -121,7 +126,8 @@ class Checker:
         shortest = max(-(-signature.min_length // unit), 1)
         lengths = {"partial last hop": (ticks - 1) // step * step - step // 2, "shortest signal": shortest}
         for name, length in lengths.items() if not isinstance(self._reference, Recorded) else ():
-            if shortest <= length < ticks and (length % step or name == "shortest signal"):
+            is_accepted = shortest <= length < ticks and accepts_length(model.report.get("lengths"), length * unit)
+            if is_accepted and (length % step or name == "shortest signal"):
                 part = Trial(signals.between(model, arrays, 0, length))
                 yield self._optional_case(name, length * unit, part), part
         whole, ragged = (

@@ -105,6 +105,7 @@ typedef struct ringlet_entry {
     int64_t remembered_count, piece_count, rehearsal_count;
     const ringlet_piece *pieces;
     const int64_t *rehearsals; /* the last step of each run over the start that precedes the real one */
+    /* For an input: its frames at the next length, from this one on, where the signal may end; 0 if any will do. */
     int64_t (*output_length)(int64_t argument, int64_t length);
     int64_t (*last_step)(int64_t length);
     char identity[40]; /* streams with the same identity can take over each other's saved state */

@@ -230,7 +230,9 @@ def loop(node: Node) -> list[Value]:
         )
         return _unrolled(node, body, start, None)
     is_along_time = isinstance(count, Length)
-    require(is_along_time or count <= MAXIMUM_ITERATIONS, f"it runs {count} times; the limit is {MAXIMUM_ITERATIONS}")
+    require(
+        is_along_time or count <= MAXIMUM_ITERATIONS, f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}"
+    )
     scans = _scans(node, body, start, counting, count)
     never_runs = start.value is not None and not _is_true(start)
     if never_runs or (not is_along_time and _is_worth_unrolling(scans[0], count)):

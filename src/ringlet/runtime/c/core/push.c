@@ -73,7 +73,17 @@ static ringlet_status check_signal_end(const ringlet_context *context, int64_t *
     if (*length < entry->minimum_length)
         return fail(error, RINGLET_BAD_ORDER, "the signal has %lld frames and the model needs %lld; push more first",
                     (long long)first_frames, (long long)entry->signature.min_length);
-    return RINGLET_OK;
+    if (entry->output_length(first, *length) <= first_frames) return RINGLET_OK;
+    int64_t unit = first_frames / *length;
+    long long accepted[3];
+    for (int64_t number = 0, from = *length; number < 3; number++) {
+        accepted[number] = entry->output_length(first, from);
+        from = accepted[number] / unit + 1;
+    }
+    return fail(error, RINGLET_BAD_ORDER,
+                "the signal has %lld frames, and the model's strides let it end only at lengths such as %lld, %lld and "
+                "%lld; push %lld more first, zeros if need be",
+                (long long)first_frames, accepted[0], accepted[1], accepted[2], accepted[0] - (long long)first_frames);
 }
 
 ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
