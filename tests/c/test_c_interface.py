@@ -1,13 +1,27 @@
 """ringlet.h and libringlet.so, used from C."""
 
+import itertools
 import re
 import struct
 
+import numpy as np
 import pytest
 from api.stream_cases import CASES, STATEFUL
-from c.c_hosts import WARNINGS, Script, bundle_file, check_streaming, executable, joined, program_file, run, thirds_file
-from networks import assert_close, assert_same_bits, noise, reference, session
+from c.c_hosts import (
+    WARNINGS,
+    Script,
+    bundle_file,
+    check_streaming,
+    executable,
+    joined,
+    program_file,
+    run,
+    saved,
+    thirds_file,
+)
+from networks import Network, assert_close, assert_same_bits, noise, reference, reference_per_call, session
 
+import ringlet
 from ringlet.native import targets, toolchain
 from ringlet.runtime import library
 
@@ -53,7 +67,7 @@ def test_a_streaming_context_equals_the_reference(case):
     check_streaming(case, executable("driver.c"), program_file(case))
 
 
-def test_a_state_has_a_view_unless_it_is_split_and_can_always_be_copied():
+def test_a_state_has_a_view_unless_its_rings_differ_and_can_always_be_copied():
     inputs, script = STATEFUL.inputs(52), Script(STATEFUL).set_states(initially=True)
     inputs["x"][..., :2] = 0  # the frames before the start
     for start in range(2, 52, 2):
@@ -66,6 +80,32 @@ def test_a_state_has_a_view_unless_it_is_split_and_can_always_be_copied():
         assert views.pop("packed") is None
         assert_close({"y": views.pop("y")[0]}, {"y": result["y"]})
         assert_same_bits(views, {name: copies[name] for name in ("cache", "h")})
+
+
+def test_a_state_in_several_rings_is_one_view_under_either_name_and_a_hop_lands_in_its_ring():
+    net = Network()
+    x, cache, packed = net.input("x", [1, 3, 2]), net.input("cache", [1, 3, 8]), net.input("packed", [2, 3, 2])
+    joined = net.Concat(cache, x, axis=2)
+    value, layers = net.Conv(joined, net.weights(3, 3, 10)), []
+    for layer in range(2):
+        pair = []
+        for half in range(2):
+            value = net.Tanh(net.Add(value, net.Slice(packed, [layer, half], [layer + 1, half + 1], [0, 2])))
+            pair.insert(0, value := net.Conv(value, net.weights(3, 3, 1)))
+        layers.append(net.Concat(*pair, axis=2))
+    model = net.model(y=value, cache_out=net.Slice(joined, [2], [10], [2]), packed_out=net.Concat(*layers, axis=0))
+    states = {"cache": "cache_out", "packed": "packed_out"}
+    program = ringlet.compile(model, time={"x": 2}, hop=2, states=states)
+    assert run(executable("rings.c"), saved(program), *itertools.chain(*states.items())).stdout == b"4"
+
+    # In Python, a view that is kept from step to step stays right.
+    stream, signal = program.stream(), noise(1, 3, 40)
+    zeros = {"cache": np.zeros((1, 3, 8), np.float32), "packed": np.zeros((2, 3, 2), np.float32)}
+    hop, expected = stream.inputs["x"], reference_per_call(model, zeros | {"x": signal}, {"x": 2}, 2, states=states)
+    for number, y in enumerate(expected["y"]):
+        hop[...] = signal[..., 2 * number : 2 * number + 2]
+        program.step([stream]) if number % 3 else stream.step()
+        assert_close(dict(stream.outputs), {"y": y})
 
 
 def test_states_can_be_set_at_every_phase_of_the_rings():

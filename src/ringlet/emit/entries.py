@@ -120,10 +120,10 @@ class StreamEntry:
     @cached_property
     def steps(self) -> list[Step]:
         """A single step, and where a loop can follow its recurrences a batch of steps."""
-        single = Step(self.plan)
         if self.options.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
-            return [single]
-        batch = Step(self.plan, self._at_once(single))
+            return [Step(self.plan)]
+        single = Step(self.plan, rings_are_on_host=True)
+        batch = Step(self.plan, self._at_once(single), rings_are_on_host=True)
         try:
             schedule(batch.procedure.nests)
         except UnorderedError:

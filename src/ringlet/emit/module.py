@@ -5,16 +5,18 @@ module.h is their only definition. Fields and constants are named here, so the C
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ringlet.codegen.c_text import c_array, c_fields, c_list, c_size, c_string
 from ringlet.emit.entries import Entry, PlainEntry, StreamEntry
 from ringlet.emit.procedures import GeneratedProcedure
+from ringlet.emit.state_views import state_view
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.length import Size
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Role
 from ringlet.stream.step import Step
@@ -63,26 +65,23 @@ def _buffer(step: Step, code: GeneratedProcedure, tensor: Tensor, is_history: bo
     return _view(own, shape, placement.strides, offset, storage.cycle, storage.frames * frame_bytes)
 
 
-def _state_buffer(entry: StreamEntry, step: Step, code: GeneratedProcedure, name: str) -> str:
-    """A view of a state that is one ring whose axes are the state's own."""
-    state = entry.states[name]
-    ring, *others = (ring for ring in entry.rings if ring.state is state)
-    own = step.tensors[ring.tensor]
-    storage = step.procedure.storage[own]
-    placement = code.memory.placements[own]
-    ring_axes = zip(ring.strides, (ring.history, *own.shape[1:]))  # each with its stride in the dense state
-    stored_strides = dict(zip(ring_axes, placement.strides))
-    strides: list[int] = []
-    dense_stride = 1
-    for size in reversed(state.shape):
-        stride = 0 if size == 1 else stored_strides.get((dense_stride, size))
-        if others or stride is None:
-            return c_fields(rank=-1)
-        strides.insert(0, stride)
-        dense_stride *= fixed(size)
-    frame_bytes = placement.strides[0] * own.dtype.itemsize
-    offset = placement.offset + (storage.history - ring.history) * frame_bytes
-    return _view(own, state.shape, strides, offset, storage.cycle, storage.frames * frame_bytes)
+def _argument_buffer(step: Step, code: GeneratedProcedure, tensor: Tensor) -> str:
+    own = step.tensors[tensor]
+    if (arrival := step.arrivals.get(own)) is None:
+        return _buffer(step, code, tensor, is_history=False)
+    storage = step.procedure.storage[arrival.ring]
+    placement = code.memory.placements[arrival.ring]
+    offset, strides = arrival.layout(placement.strides)
+    item = own.dtype.itemsize
+    advance = storage.frames * placement.strides[storage.ring_axis] * item
+    return _view(own, own.shape, strides, placement.offset + offset * item, storage.cycle, advance)
+
+
+def _state_buffer(entry: StreamEntry, step: Step, code: GeneratedProcedure, state: Tensor) -> str:
+    rings = [ring for ring in entry.rings if ring.state is state]
+    if (view := state_view(state, rings, step, code.memory.placements)) is None:
+        return c_fields(rank=-1)
+    return _view(state, state.shape, view.strides, view.offset, view.cycle, view.advance)
 
 
 def _procedure(code: GeneratedProcedure, steps: int = 1, **fields: str) -> str:
@@ -107,8 +106,8 @@ def _plain_procedure(entry: PlainEntry, code: GeneratedProcedure) -> str:
 
 def _step_procedure(entry: StreamEntry, step: Step, code: GeneratedProcedure) -> str:
     arguments = [
-        _state_buffer(entry, step, code, name) if role is Role.STATE else _buffer(step, code, tensor, is_history=False)
-        for name, role, tensor in entry.tensors
+        _state_buffer(entry, step, code, tensor) if role is Role.STATE else _argument_buffer(step, code, tensor)
+        for _, role, tensor in entry.tensors
     ]
     remembered = [_buffer(step, code, tensor, is_history=True) for tensor in entry.remembered]
     return _procedure(
@@ -148,6 +147,22 @@ def _group_fields(entry: StreamEntry, code: GeneratedProcedure | None) -> dict[s
     return {"group": _procedure(code, graph=graph), "group_size": size, "smallest_group": smallest}
 
 
+def _updates(entry: Entry) -> dict[str, Argument]:
+    """For each state, the output that is fed back into it. They are listed after the signature's own arguments."""
+    names = entry.settings["states"] if isinstance(entry, StreamEntry) else {}
+    states = [each for each in entry.arguments if each.role is Role.STATE and each.name in names]
+    return {state.name: replace(state, name=names[state.name], role=Role.OUTPUT) for state in states}
+
+
+def _delays(entry: StreamEntry) -> Iterator[int]:
+    updates = list(_updates(entry))
+    for name, role, tensor in entry.tensors:
+        if role is Role.STATE and name in updates:
+            yield len(entry.arguments) + updates.index(name)
+        else:
+            yield entry.plan.timings[tensor].delay if tensor in entry.plan.timings else 0
+
+
 def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) -> dict[str, object]:
     plan = entry.plan
     positions = {tensor: number for number, (_, role, tensor) in enumerate(entry.tensors) if role is Role.STATE}
@@ -174,9 +189,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
         "warm_up_steps": plan.warm_up,
         "warm_up_needs_controls": int(plan.warm_up_needs_controls),
         "settled_step": entry.steps[0].settled,
-        "delays": c_array(
-            "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
-        ),
+        "delays": c_array("int64_t", _delays(entry)),
         "remembered_count": len(entry.remembered),
         "piece_count": len(pieces),
         "rehearsal_count": len(plan.rehearsals),
@@ -194,7 +207,7 @@ def _signature(entry: Entry) -> str:
         function=c_string(entry.function),
         kind=f"RINGLET_{entry.kind.name}",
         argument_count=len(entry.arguments),
-        arguments=c_array("ringlet_argument", map(_argument, entry.arguments)),
+        arguments=c_array("ringlet_argument", map(_argument, [*entry.arguments, *_updates(entry).values()])),
         latency=latency,
         startup_latency=startup_latency,
         min_length=min_length,

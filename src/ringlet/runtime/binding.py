@@ -21,6 +21,7 @@ class Binding(NamedTuple):
     """binding.c gives the arguments of each."""
 
     open_port: Callable[..., object]
+    stage: Callable[..., int]
     step: Callable[..., None]
     advance: Callable[..., Any]
     advance_group: Callable[..., Any]

@@ -31,7 +31,8 @@ class Stream:
         names = tuple(argument.name for argument in signature.arguments)
         dtypes = tuple(argument.dtype for argument in signature.arguments)
         convert = functools.partial(_converted, self._inputs)
-        self._port = native.open_port((binding.address_of(context.handle), names, dtypes, convert, context))
+        kept_alive = context, self._input_views
+        self._port = native.open_port((binding.address_of(context.handle), names, dtypes, convert, kept_alive))
         self._step = native.step
         self._advance = native.advance
 
@@ -114,11 +115,18 @@ class Stream:
         return view(context.ffi, tensor, context.handle, is_writable) if tensor.data else None
 
     def _input_view(self, name: str) -> np.ndarray:
-        if (found := self._input_views.get(name)) is None:
-            found = self._locate(self._inputs[name][0], is_writable=True)
-            assert found is not None
-            if name in self._streamed:
-                self._input_views[name] = found
+        if (found := self._input_views.get(name)) is not None:
+            return found
+        index, argument = self._inputs[name]
+        if name in self._streamed:
+            hop = np.zeros(argument.shape, argument.dtype)
+            if binding.load().stage(self._port, index, hop.ctypes.data):
+                self._input_views[name] = hop
+                return hop
+        found = self._locate(index, is_writable=True)
+        assert found is not None
+        if name in self._streamed:
+            self._input_views[name] = found
         return found
 
     def _output_view(self, name: str) -> np.ndarray:

@@ -46,7 +46,7 @@ class StreamPlan:
         self.rings = tuple(rings)
         presets = {ring.tensor: ring.history for ring in rings}
         analysis = Analysis(*extract_captures(graph), signal, hop, presets)
-        # The caller's input buffers stay in one place, so an input with history gets a ring of its own.
+        # An input with history gets a ring of its own. `arrivals` drops the copy again where it can.
         streamed_inputs = [tensor for tensor in graph.inputs.values() if tensor.time_axis is not None]
         remembered = [tensor for tensor in streamed_inputs if analysis.timings[tensor].history]
         if remembered:
@@ -70,6 +70,11 @@ class StreamPlan:
         """Whether what the warm-up computes depends on an input without a time axis."""
         controlled = self.graph.downstream(self.controls)
         return any(self.analysis.warm_up(tensor) > 0 for tensor in controlled if tensor in self.timings)
+
+    @property
+    def starts_late(self) -> bool:
+        """Whether the warm-up must wait for the first frames or controls."""
+        return bool(self.rehearsals) or (self.warm_up > 0 and self.warm_up_needs_controls)
 
     def ready_step(self, capture: Capture) -> Size:
         """The step in which a capture gets its last frame."""

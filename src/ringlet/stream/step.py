@@ -29,13 +29,17 @@ from ringlet.kernels.index import Index, Variable, within
 from ringlet.kernels.length import fixed, slope
 from ringlet.kernels.nests import Nest, When, whole
 from ringlet.kernels.procedure import Home, Procedure, Storage
+from ringlet.stream.arrivals import Arrival, keeps_every_frame, without_staging
 from ringlet.stream.plan import StreamPlan
 
 
 class Step:
-    """The procedure for one step of a plan. With a batch above 1 it runs that many, and only in the steady state."""
+    """The procedure for one step of a plan. With a batch above 1 it runs that many, and only in the steady state.
 
-    def __init__(self, plan: StreamPlan, batch: int = 1) -> None:
+    `rings_are_on_host` says that no accelerator holds a ring, so that the caller can write into one.
+    """
+
+    def __init__(self, plan: StreamPlan, batch: int = 1, rings_are_on_host: bool = False) -> None:
         self.plan = plan
         self.batch = batch
         self._counter = Variable(1 << 36)  # beyond any constant in a guard, which is all that the extent is used for
@@ -62,7 +66,20 @@ class Step:
         nests = [nest for kernel in graph.kernels for nest in self._nests(kernel)]
         if batch > 1:
             nests = [nest for nest in nests if nest.when is not When.EDGE]
+        # The pieces of a state lie side by side and in order, so that one strided view can show them all.
+        pieces = [
+            self.tensors[ring.tensor] for ring in sorted(plan.rings, key=lambda ring: (ring.state.name, ring.offset))
+        ]
+        storage = {piece: storage[piece] for piece in pieces} | storage
         self.procedure = Procedure(tuple(nests), storage, self._counter)
+        self.arrivals: dict[Tensor, Arrival] = {}
+        if rings_are_on_host and not plan.starts_late:  # a late start runs over the rings with the first hop in hand
+            faithful = {
+                self.tensors[kernel.output]
+                for kernel in graph.kernels
+                if keeps_every_frame(kernel, plan.analysis.presets.get(kernel.output, 0))
+            }
+            self.procedure, self.arrivals = without_staging(self.procedure, faithful)
 
     @property
     def settled(self) -> int:

@@ -100,8 +100,9 @@ typedef struct ringlet_entry {
     int64_t hop, minimum_length;
     int64_t group_size, smallest_group; /* fewer streams are faster one by one */
     int64_t warm_up_steps, warm_up_needs_controls;
-    int64_t settled_step;  /* counted like ringlet_call.step */
-    const int64_t *delays; /* per argument */
+    int64_t settled_step; /* counted like ringlet_call.step */
+    /* Per argument. A state has no delay, and gives 0 or the row that describes its update, past `argument_count`. */
+    const int64_t *delays;
     int64_t remembered_count, piece_count, rehearsal_count;
     const ringlet_piece *pieces;
     const int64_t *rehearsals; /* the last step of each run over the start that precedes the real one */

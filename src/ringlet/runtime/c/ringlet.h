@@ -170,8 +170,13 @@ ringlet_status ringlet_execute(ringlet_context *context, ringlet_tensor *const *
 
 /* Points each argument that is not NULL into the stream's memory: an input to where the next hop goes, a control to
  * its value (which counts as setting it), an output to the frames of the last execute, and a state to its present
- * value, for reading. A state that is split into several rings gets a NULL pointer. Valid until the stream moves. */
+ * value, for reading. A state whose rings move at different rates gets a NULL pointer. Valid until the stream moves: an
+ * input that the stream remembers lies in its ring, and so in another place for each hop. */
 ringlet_status ringlet_locate(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
+/* The same for one state, by its own name or by that of the output which updates it. That output is not in the
+ * signature, since it is the state's present value. */
+ringlet_status ringlet_locate_state(ringlet_context *context, const char *name, ringlet_tensor *value,
+                                    ringlet_error *error);
 
 /* Feeds any number of frames, with any strides, and sets the controls that are given. Each output gives its room along
  * the time axis and comes back with the frames written; a NULL output is dropped. Inputs may run ahead of each other

@@ -42,12 +42,23 @@ int32_t ringlet_argument_index(const ringlet_signature *signature, const char *n
     return -1;
 }
 
-int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error) {
-    int32_t index = ringlet_argument_index(&entry->signature, name);
-    if (index < 0 || entry->signature.arguments[index].role != RINGLET_STATE) {
-        fail(error, RINGLET_BAD_ARGUMENT, "the stream has no state '%s'; its signature lists them", name ? name : "");
-        return -1;
+static bool is_updated_by(const ringlet_entry *entry, int32_t state, const char *output) {
+    int64_t row = entry->delays[state];
+    return row && is_same_text(entry->signature.arguments[row].name, output);
+}
+
+int32_t state_named(const ringlet_entry *entry, const char *name, ringlet_error *error) {
+    int32_t found = ringlet_argument_index(&entry->signature, name);
+    if (found >= 0 && entry->signature.arguments[found].role == RINGLET_STATE) return found;
+    EACH_ARGUMENT (entry, index, RINGLET_STATE) {
+        if (name && is_updated_by(entry, index, name)) return index;
     }
-    if (check_tensor(&entry->signature.arguments[index], value, error)) return -1;
+    fail(error, RINGLET_BAD_ARGUMENT, "the stream has no state '%s'; its signature lists them", name ? name : "");
+    return -1;
+}
+
+int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error) {
+    int32_t index = state_named(entry, name, error);
+    if (index < 0 || check_tensor(&entry->signature.arguments[index], value, error)) return -1;
     return index;
 }

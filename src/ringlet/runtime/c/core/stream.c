@@ -74,6 +74,25 @@ ringlet_status ringlet_locate(ringlet_context *context, ringlet_tensor *const *a
     return leave(context, RINGLET_OK);
 }
 
+static ringlet_status locate_state(ringlet_context *context, const char *name, ringlet_tensor *value,
+                                   ringlet_error *error) {
+    int32_t index = state_named(context->entry, name, error);
+    if (index < 0) return RINGLET_BAD_ARGUMENT;
+    if (!value) return fail(error, RINGLET_BAD_ARGUMENT, "`value` is NULL; pass the tensor to fill in");
+    if (context->entry->single.arguments[index].rank < 0)
+        return fail(error, RINGLET_BAD_ARGUMENT,
+                    "'%s' is split into rings that no one view can show; copy it with ringlet_get_state", name);
+    if (!bring_home(context)) return report_fault(context, RINGLET_FAULT_DEVICE, error);
+    *value = own_tensor(context, index, context->single.phase);
+    return RINGLET_OK;
+}
+
+ringlet_status ringlet_locate_state(ringlet_context *context, const char *name, ringlet_tensor *value,
+                                    ringlet_error *error) {
+    ringlet_status status = enter(context, RINGLET_STREAMING, error);
+    return status ? status : leave(context, locate_state(context, name, value, error));
+}
+
 ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
     ringlet_status status = check_length(context, 1, error);
     if (status || context->is_ready) return status;

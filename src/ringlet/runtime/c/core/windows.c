@@ -36,7 +36,7 @@ int64_t steps_to_fill_windows(const ringlet_entry *entry, const ringlet_initial_
     return steps;
 }
 
-/* Writes the hop that starts so many hops before the end of the frames. Zeros precede them, and are there already. */
+/* Writes the hop that starts so many hops before the end of the frames. Zeros precede them. */
 static void feed_window(ringlet_context *context, int32_t input, const ringlet_tensor *frames, int64_t hops_left) {
     int32_t axis = argument_at(context, input)->time_axis;
     int64_t hop = frames_per_step(context->entry, input);
@@ -49,7 +49,12 @@ static void feed_window(ringlet_context *context, int32_t input, const ringlet_t
 ringlet_status fill_windows(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
                             ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
+    if (!context->now.is_warm) warm_up(context); /* before a hop is written to a ring */
     for (int64_t hops_left = steps_to_fill_windows(entry, states, state_count); hops_left > 0; hops_left--) {
+        EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
+            ringlet_tensor hop = own_tensor(context, index, context->single.phase);
+            clear_tensor(&hop);
+        }
         for (size_t number = 0; number < state_count; number++) {
             int32_t input = input_of(entry, &states[number]);
             if (input >= 0) feed_window(context, input, &states[number].value, hops_left);

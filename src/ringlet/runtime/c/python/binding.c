@@ -20,26 +20,26 @@ static object *open_port(object *unused, object *const *arguments, ptrdiff_t cou
     return new_port(arguments[0]);
 }
 
-/* (port) */
-static object *step(object *unused, object *const *arguments, ptrdiff_t count) {
+/* (port, input's position, address) gives whether the hop is to be written at that address. */
+static object *stage(object *unused, object *const *arguments, ptrdiff_t count) {
     (void)unused, (void)count;
     port *self = port_of(arguments[0], ALONE);
     if (!self) return NULL;
-    ringlet_error error;
-    void *thread = python.PyEval_SaveThread();
-    ringlet_status status = ringlet_execute(self->context, NULL, &error);
-    python.PyEval_RestoreThread(thread);
-    return status ? refuse(&error, ALONE) : new_none();
+    int32_t input = (int32_t)(intptr_t)python.PyLong_AsVoidPtr(arguments[1]);
+    return python.PyLong_FromLongLong(stage_input(self, input, python.PyLong_AsVoidPtr(arguments[2])));
 }
 
-/* (port, chunk) pushes, and (port) flushes. */
-static object *advance(object *unused, object *const *arguments, ptrdiff_t count) {
-    (void)unused;
-    port *self = port_of(arguments[0], ALONE);
-    if (!self) return NULL;
+static port *enter_port(object *capsule) {
+    port *self = port_of(capsule, ALONE);
     ringlet_error error;
-    if (enter(self->context, RINGLET_STREAMING, &error)) return refuse(&error, ALONE);
-    object *results = prepare_port(self, count > 1 ? arguments[1] : NULL, ALONE);
+    if (!self || enter(self->context, RINGLET_STREAMING, &error) == RINGLET_OK) return self;
+    refuse(&error, ALONE);
+    return NULL;
+}
+
+/* Runs the plan unless `results` is NULL, and leaves the port. */
+static object *finish_port(port *self, object *results) {
+    ringlet_error error;
     ringlet_status status = RINGLET_OK;
     if (results) {
         void *thread = python.PyEval_SaveThread();
@@ -51,6 +51,20 @@ static object *advance(object *unused, object *const *arguments, ptrdiff_t count
     if (!status) return results;
     python.Py_DecRef(results);
     return refuse(&error, ALONE);
+}
+
+/* (port) */
+static object *step(object *unused, object *const *arguments, ptrdiff_t count) {
+    (void)unused, (void)count;
+    port *self = enter_port(arguments[0]);
+    return self ? finish_port(self, prepare_step(self, ALONE) ? new_none() : NULL) : NULL;
+}
+
+/* (port, chunk) pushes, and (port) flushes. */
+static object *advance(object *unused, object *const *arguments, ptrdiff_t count) {
+    (void)unused;
+    port *self = enter_port(arguments[0]);
+    return self ? finish_port(self, prepare_port(self, count > 1 ? arguments[1] : NULL, ALONE)) : NULL;
 }
 
 /* One call on a group. */
@@ -70,7 +84,7 @@ static bool plan_member(group_call *call, ptrdiff_t position) {
     ringlet_error error;
     if (enter_member(call->group, call->streams, (size_t)position, &error)) return refuse(&error, position);
     call->entered++;
-    if (!call->chunks) return plan_step(member->context, &error) == RINGLET_OK || refuse(&error, position);
+    if (!call->chunks) return prepare_step(member, position);
     object *results = prepare_port(member, python.PyList_GetItem(call->chunks, position), position);
     return results && python.PyList_SetItem(call->results, position, results) == 0;
 }
@@ -106,6 +120,7 @@ static object *advance_group(object *unused, object *const *arguments, ptrdiff_t
 
 void *ringlet_tool_bind(void *(*find)(const char *name), void *objects) {
     static const python_method methods[] = {{"open_port", open_port, FAST_CALL, NULL},
+                                            {"stage", stage, FAST_CALL, NULL},
                                             {"step", step, FAST_CALL, NULL},
                                             {"advance", advance, FAST_CALL, NULL},
                                             {"advance_group", advance_group, FAST_CALL, NULL}};

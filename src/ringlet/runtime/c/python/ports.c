@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "../core/copies.h"
 #include "../core/entries.h"
 #include "../core/push.h"
 
@@ -129,6 +130,27 @@ static bool take_chunk(port *self, object *chunk, ptrdiff_t position) {
     python.Py_DecRef(converted);
     if (!is_taken) python.PyErr_NoMemory(); /* nothing else can be wrong with what `convert` gave */
     return is_taken;
+}
+
+bool stage_input(port *self, int32_t input, void *memory) {
+    const ringlet_procedure *single = &self->context->entry->single;
+    bool is_in_ring = single->arguments[input].offset >= single->input_bytes;
+    if (is_in_ring) self->arguments[input].staged_hop = memory;
+    return is_in_ring;
+}
+
+bool prepare_step(port *self, ptrdiff_t position) {
+    ringlet_context *context = self->context;
+    ringlet_error error;
+    if (plan_step(context, &error)) return refuse(&error, position);
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        void *memory = self->arguments[index].staged_hop;
+        if (!memory) continue;
+        ringlet_tensor hop = ringlet_dense(argument_at(context, index), memory, frames_per_step(context->entry, index));
+        ringlet_tensor own = own_tensor(context, index, context->single.phase);
+        copy_tensor(&own, &hop);
+    }
+    return true;
 }
 
 /* Outputs */

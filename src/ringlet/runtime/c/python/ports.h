@@ -13,6 +13,7 @@ typedef struct {
     object *name, *dtype;
     object *array; /* that `tensor` describes, kept alive while the GIL is released */
     ringlet_tensor tensor;
+    void *staged_hop; /* dense, and copied in before each step; may be NULL */
 } port_argument;
 
 /* The arguments belong to whoever has entered the context. */
@@ -25,13 +26,18 @@ typedef struct {
     port_argument arguments[];
 } port;
 
-/* `description` is a tuple: the context's address, each argument's name and dtype, `convert`, and the context. */
+/* `description` is a tuple: the context's address, each argument's name and dtype, `convert`, and what must last. */
 object *new_port(object *description);
 /* A closed stream has None for a port. */
 port *port_of(object *capsule, ptrdiff_t position);
 /* Raises the error, and gives NULL. */
 object *refuse(const ringlet_error *error, ptrdiff_t position);
 
+/* Python code may keep its view of an input from step to step, so one that lies in a ring is given a place that stays.
+ * False if the input needs none. The memory lasts as long as the port. */
+bool stage_input(port *self, int32_t input, void *memory);
+/* Plans one step on the hops that are in place or staged. */
+bool prepare_step(port *self, ptrdiff_t position);
 /* Plans the push of a chunk, or with NULL the flush, and gives the dict of arrays that it will fill. */
 object *prepare_port(port *self, object *chunk, ptrdiff_t position);
 /* Lets go of the chunk's arrays and leaves the context. */
