@@ -1,6 +1,7 @@
 /* What the manual's C statements take for granted: a stream of model.ringlet, and a host that feeds it three hops. */
 #include <ringlet.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { MOST_ARGUMENTS = 8, HOPS = 3 };
 

@@ -1,0 +1,64 @@
+"""Measures what a live host pays beyond a step: for `push`, and for hundreds of callers with chunks of 20 ms.
+
+Usage: python benchmarks/live.py [MODEL...]     (needs `pip install '.[benchmark]'`)
+"""
+
+import dataclasses
+import functools
+
+from workloads import WORKLOADS  # isort: skip (it makes `networks` importable, so it comes first)
+
+import numpy as np
+import onnxruntime
+from measuring import markdown, microseconds, parser_for
+from networks import noise
+
+_CALLERS, _CHUNK, _GROUP = 500, 320, 64
+
+
+def pushes(names, seconds):
+    yield "Model", "`step`, µs", "`push`, µs", "Added, µs"
+    for name in names:
+        workload = WORKLOADS[name]
+        hop = workload.feeds(workload.hop)[workload.signal]
+        with workload.running_stream() as stream:
+            ways = {"step": stream.step, "push": functools.partial(stream.push, {workload.signal: hop})}
+            step, push = microseconds(ways, seconds).values()
+        yield name, f"{step:.1f}", f"{push:.1f}", f"{push - step:.1f}"
+
+
+def callers(seconds):
+    """Calls start at different times, so each push finds only some of them with a whole hop."""
+    silero = WORKLOADS["silero-vad"]
+    workload = dataclasses.replace(silero, options=silero.options | {"group": _GROUP})
+    program, hops_per_chunk = workload.program, _CHUNK / workload.hop
+    speech = workload.feeds(_CALLERS * workload.hop)[workload.signal].reshape(_CALLERS, 1, -1)
+    chunks = list(speech[..., :_CHUNK].copy())
+    stepped, pushed = ([program.stream() for _ in chunks] for _ in range(2))
+    for number, hop in enumerate(speech):
+        stepped[number].inputs[workload.signal][...] = hop
+        pushed[number].push(hop[:, : number % 8 * 64])
+    batch = workload.feeds(1) | {"input": noise(_CALLERS, workload.window), "state": noise(2, _CALLERS, 128)}
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    peer = onnxruntime.InferenceSession(workload.model.SerializeToString(), options)
+    ways = {
+        "`program.step`, with the hops in place": functools.partial(program.step, stepped),
+        "`program.push`": functools.partial(program.push, pushed, chunks),
+        "`push` on each stream": lambda: [stream.push(chunk) for stream, chunk in zip(pushed, chunks)],
+        f"ONNX Runtime, a batch of {_CALLERS} without buffering": functools.partial(peer.run, None, batch),
+    }
+    times = np.multiply([*microseconds(ways, seconds).values()], [hops_per_chunk, 1, 1, hops_per_chunk]) / _CALLERS
+    yield f"Silero VAD, {_CALLERS} callers", f"µs for each chunk of {_CHUNK}", "Relative"
+    for name, time in zip(ways, times):
+        yield name, f"{time:.1f}", f"{time / times[0]:.2f}"
+
+
+def main():
+    arguments = parser_for(__doc__, WORKLOADS, seconds=0.6).parse_args()
+    for headings, *rows in (pushes(arguments.models or WORKLOADS, arguments.seconds), callers(2 * arguments.seconds)):
+        print(markdown(headings, rows), end="\n\n")
+
+
+if __name__ == "__main__":
+    main()
