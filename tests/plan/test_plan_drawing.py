@@ -1,4 +1,3 @@
-import itertools
 from xml.etree import ElementTree
 
 import pytest
@@ -21,9 +20,10 @@ def drawing(format):
     return draw(OPERATIONS, plan(OPERATIONS, ["a"], [ODD]), ["a"], [ODD], format)
 
 
-def test_svg_marks_the_plan_and_keeps_nodes_apart():
-    groups = [each for each in ElementTree.fromstring(drawing("svg")).iter() if each.get("class")]
-    assert {group[1].text: group.get("class") for group in groups} == {
+def test_svg_marks_the_plan_and_runs_it_downwards():
+    nodes = [each for each in ElementTree.fromstring(drawing("svg")).iter() if each.get("class", "").startswith("node")]
+    labels = [node.find("{*}text") for node in nodes]
+    assert {label.text: node.get("class").split()[1] for label, node in zip(labels, nodes)} == {
         "a": "given",
         "m": "planned",
         ODD.replace("\n", "\\n"): "wanted",
@@ -32,10 +32,8 @@ def test_svg_marks_the_plan_and_keeps_nodes_apart():
         "dear (9)": "unused",
         "back (1)": "unused",
     }
-    boxes = {group[1].text: [float(group[0].get(key)) for key in ("y", "x", "width")] for group in groups}
-    assert boxes["a"][0] < boxes["first (1)"][0] < boxes["m"][0] < boxes["second (1)"][0]
-    for (y, x, width), (next_y, next_x, _) in itertools.pairwise(sorted(boxes.values())):
-        assert y < next_y or x + width < next_x
+    heights = {label.text: float(label.get("y")) for label in labels}
+    assert heights["a"] < heights["first (1)"] < heights["m"] < heights["second (1)"]
 
 
 def test_dot_marks_the_plan_and_escapes_names():

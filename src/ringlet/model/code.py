@@ -31,13 +31,13 @@ class Code:
         return None
 
 
-def code_for(operation: Operation, devices: Sequence[str]) -> Code | None:
+def code_for(operation: Operation, accelerators: Sequence[str]) -> Code | None:
     """That of the first of the accelerators that has any, else the CPU's."""
-    return next((operation.code[name] for name in (*devices, "cpu") if name in operation.code), None)
+    return next((operation.code[name] for name in (*accelerators, "cpu") if name in operation.code), None)
 
 
-def calls_python(operation: Operation, devices: Sequence[str]) -> bool:
-    return isinstance(code_for(operation, devices), PythonCode)
+def calls_python(operation: Operation, accelerators: Sequence[str]) -> bool:
+    return isinstance(code_for(operation, accelerators), PythonCode)
 
 
 class NativeCode(Code):

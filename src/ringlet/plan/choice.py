@@ -28,7 +28,7 @@ def choose_operations(
     chosen, tangled = set(problem.forced), []
     for part in parts:
         if _is_tree(problem, part):
-            chosen |= estimate.plan(part)
+            chosen |= estimate.choose(part)
         else:
             tangled.append(part)
     tangled.sort(key=lambda part: len(part.operations))
@@ -37,7 +37,7 @@ def choose_operations(
     budget = math.inf if sum(map(len, rivals)) <= ALWAYS_EXACT else budget
     unfinished = []
     for part, competing in zip(tangled, rivals):
-        found, is_best = estimate.plan(part), False
+        found, is_best = estimate.choose(part), False
         if budget > 0 and len(competing) <= _MOST_SEARCHED:
             search = Search(condense(problem, part, competing), found)
             is_best, found = search.run(budget), search.operations
@@ -69,5 +69,5 @@ def _reconsidered(problem: Problem, unfinished: list[tuple[Part, set[int]]]) -> 
         else:
             plans.append(found)
     shared = Estimate(problem, (part for part, _ in doubtful), "share")
-    plans += [min(found, shared.plan(part), floor.plan(part), key=problem.cost) for part, found in doubtful]
+    plans += [min(found, shared.choose(part), floor.choose(part), key=problem.cost) for part, found in doubtful]
     return plans, not doubtful

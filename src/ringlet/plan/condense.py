@@ -11,9 +11,9 @@ from ringlet.plan.problem import Part, Problem
 
 @dataclass(frozen=True)
 class Condensed:
-    """Steps stand for sets of operations. Sets of variables are bit masks.
+    """Actions stand for sets of operations. Sets of variables are bit masks.
 
-    A weight is a cost, followed by one bit for each step that breaks ties, so no two sets of steps weigh the same.
+    A weight is a cost, followed by one bit for each action that breaks ties, so no two sets of actions weigh the same.
     """
 
     members: list[list[int]]
@@ -31,15 +31,15 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def condense(problem: Problem, part: Part, competing: set[int]) -> Condensed:
-    """Operations without a rival that serve the same competitors stand or fall together, so they become one step.
+    """Operations without a rival that serve the same competitors stand or fall together, so they become one action.
 
-    Such a step needs nothing: what its operations read is needed by those competitors instead.
+    Such an action needs nothing: what its operations read is needed by those competitors instead.
     """
     members = [[number] for number in sorted(competing)]
     users: dict[int, int] = defaultdict(int)  # by variable: a bit for each competitor that needs it, and one for goals
-    for step, needs in enumerate([*(problem.inputs[number] for (number,) in members), part.goals]):
+    for action, needs in enumerate([*(problem.inputs[number] for (number,) in members), part.goals]):
         for variable in needs:
-            users[variable] |= 1 << step
+            users[variable] |= 1 << action
     groups = defaultdict(list)
     for number in _readers_first(problem, [number for number in part.operations if number not in competing]):
         served = 0
@@ -53,11 +53,11 @@ def condense(problem: Problem, part: Part, competing: set[int]) -> Condensed:
     inputs, outputs = [0] * (len(members) + 1), [0] * len(members)
     variables = [each for each in part.variables if users[each] and problem.producers[each][0] in competing]
     places = {variable: place for place, variable in enumerate(variables)}
-    for step, (number,) in enumerate(members):
-        outputs[step] = sum(1 << places[variable] for variable in problem.outputs[number] if variable in places)
+    for action, (number,) in enumerate(members):
+        outputs[action] = sum(1 << places[variable] for variable in problem.outputs[number] if variable in places)
     for place, served in enumerate([*map(users.__getitem__, variables), *groups]):
-        for step in bits(served):
-            inputs[step] |= 1 << place
+        for action in bits(served):
+            inputs[action] |= 1 << place
     goals = inputs.pop()
     members += groups.values()
     inputs += [0] * len(groups)

@@ -45,7 +45,7 @@ class Estimate:
                         if not waiting[reader]:
                             heapq.heappush(ready, (costs[reader] + paid[reader], latest[reader], reader))
 
-    def plan(self, part: Part) -> set[int]:
+    def choose(self, part: Part) -> set[int]:
         chosen, pending = set(), list(part.goals)
         while pending:
             if (number := self._suppliers[pending.pop()]) not in chosen:

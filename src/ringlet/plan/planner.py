@@ -29,11 +29,13 @@ def plan(operations: Sequence[Operation], given: Iterable[str], wanted: Sequence
     run = _Run(operations, known)
     if missing := [name for name in wanted if name not in known and name not in run.suppliers]:
         raise NoPlanError(explain(operations, known | set(run.suppliers), list(dict.fromkeys(missing))))
-    steps, is_proven = run.needed_for(wanted), True
-    if run.contested and not run.contested.isdisjoint([*wanted, *(name for step in steps for name in step.inputs)]):
+    planned, is_proven = run.needed_for(wanted), True
+    if run.contested and not run.contested.isdisjoint(
+        [*wanted, *(name for operation in planned for name in operation.inputs)]
+    ):
         chosen, is_proven = choose_operations([operations[number] for number in sorted(run.order)], known, wanted)
-        steps = _Run(chosen, known).needed_for(wanted)
-    return Plan(steps, math.fsum(step.cost for step in steps), is_proven)
+        planned = _Run(chosen, known).needed_for(wanted)
+    return Plan(planned, math.fsum(operation.cost for operation in planned), is_proven)
 
 
 def runnable(operations: Sequence[Operation], given: Iterable[str]) -> list[Operation]:
