@@ -22,9 +22,9 @@ from cluster_testing import (  # noqa: F401
 from networks import Network, assert_close, assert_same_bits, noise, reference, streamed
 
 import ringlet
-from ringlet.cluster import grouping, session, shelf
+from ringlet.cluster import grouping, session, worker_cache
 from ringlet.cluster.messages import Machine
-from ringlet.cluster.units import CompiledUnit
+from ringlet.cluster.subprograms import CompiledSubprogram
 from ringlet.native import targets, toolchain
 from ringlet.tools import internals
 
@@ -71,7 +71,7 @@ def test_blocks_are_multiplied_across_workers(client, small_tasks, monkeypatch):
     results = ringlet.cluster.run(program, inputs, client)
     assert_close({"c": np.block([[results[f"C[{i}, {j}, 1]"] for j in range(2)] for i in range(2)])}, {"c": a @ b})
     assert len(gathered) == 4
-    assert not any(client.run(lambda: list(shelf._SHELVES)).values())
+    assert not any(client.run(lambda: list(worker_cache._CACHES)).values())
 
 
 def test_python_runs_on_workers_between_native_operations(client):
@@ -163,7 +163,9 @@ def test_a_program_is_compiled_once_per_kind_and_sent_once_per_worker(client, co
     monkeypatch.setattr("ringlet.api.job._compiler_digest", os.urandom(8).hex)  # so that nothing is cached
     monkeypatch.setattr(toolchain, "shared_library", lambda *given: (built.append(given[1]), build(*given))[1])
     monkeypatch.setattr(
-        session.Session, "_answer", lambda *given: (sent.update([given[1]] * (b"_code" in given[2])), answer(*given))
+        session.Session,
+        "_answer",
+        lambda *given: (sent.update([given[1]] * (b"_executable" in given[2])), answer(*given)),
     )
     model, signals = filter_model(), recordings(40)
     ringlet.cluster.run_files(ringlet.compile(model, time={"x": 2}), signals, "out", client)
@@ -175,8 +177,8 @@ def test_a_program_is_compiled_once_per_kind_and_sent_once_per_worker(client, co
 @slow
 def test_a_worker_of_another_family_gets_its_own_code(tmp_path):
     other = "arm64" if targets.native().name != "arm64" else "x86-64"
-    unit = CompiledUnit(internals.job_of(ringlet.compile(model_of((DOUBLE, "x", "y")), time={"x": 0})))
-    (tmp_path / "sent").write_bytes(unit.stream_code(Machine(other, ())).contents)
+    subprogram = CompiledSubprogram(internals.job_of(ringlet.compile(model_of((DOUBLE, "x", "y")), time={"x": 0})))
+    (tmp_path / "sent").write_bytes(subprogram.stream_executable(Machine(other, ())).contents)
     assert internals.loaded_binary(ringlet.load(tmp_path / "sent")).report["targets"][0] == other
 
 

@@ -24,7 +24,8 @@ from cluster_testing import (  # noqa: F401
 from networks import assert_same_bits, noise, streamed
 
 import ringlet
-from ringlet.cluster import connection, cutting, session
+from ringlet.cluster import connection, cutting, session, worker_cache
+from ringlet.cluster.messages import Ticket
 
 # ruff: noqa: F811
 
@@ -133,6 +134,32 @@ def test_a_cluster_without_workers_and_a_lost_scheduler_are_errors(monkeypatch):
         monkeypatch.setattr(session, "PATIENCE_SECONDS", 60)
         with pytest.raises(ringlet.RingletError, match="connection to the scheduler was lost"):
             ringlet.cluster.run(program, {"x": 1}, client)
+
+
+@slow
+def test_an_adaptive_cluster_starts_from_no_workers():
+    with cluster_of(0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=50)
+        assert ringlet.cluster.run(ringlet.compile(model_of((abs, "x", "y"))), {"x": -2}, client) == {"y": 2}
+
+
+@slow
+def test_the_address_of_a_worker_is_refused(client, command, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 2)
+    filter_model()
+    errors = command(f"run filter.onnx --cluster {min(client.nthreads())}", *recordings(1), status=1).err
+    assert "Dask scheduler" in errors and len(errors.splitlines()) == 2
+
+
+def test_a_worker_gives_up_a_session_that_ended_or_fell_silent():
+    ended, silent = (Ticket(f"{name} {os.urandom(8).hex()}", ()) for name in ("ended", "silent"))
+    caches = [worker_cache.cache_for(ticket) for ticket in (ended, silent)]
+    assert not any(cache.is_abandoned() for cache in caches)
+    worker_cache.clear(ended)
+    caches[1].last_heard -= worker_cache.LEASE_SECONDS + 1
+    assert all(cache.is_abandoned() for cache in caches)
+    worker_cache.renew_lease(silent)
+    assert not caches[1].is_abandoned()
 
 
 @pytest.mark.parametrize("is_listening", [False, True])

@@ -19,12 +19,12 @@ def block_division(size):
 
 
 def test_small_blocks_are_one_task_and_large_ones_share_one_program():
-    assert len(block_division(64).steps) == 1
+    assert len(block_division(64).stages) == 1
     large = block_division(2048)
-    assert sorted(list(step.outputs.values()) for step, _ in large.steps) == [
+    assert sorted(list(stage.outputs.values()) for stage, _ in large.stages) == [
         [f"C[{i}, {j}, 1]"] for i in range(2) for j in range(2)
     ]
-    assert len(large.units) == 1
+    assert len(large.subprograms) == 1
 
 
 @pytest.mark.parametrize(

@@ -41,22 +41,3 @@ def in_a_thread(call: Callable[..., Any]) -> Callable[..., Any]:
         return await asyncio.to_thread(call, *arguments)
 
     return threaded
-
-
-def resource_setter() -> Callable[..., Any]:
-    async def set_resources(amounts: dict[str, dict[str, float]], dask_worker: Any) -> None:
-        own, present = amounts[dask_worker.address], dask_worker.state.total_resources
-        if changed := {name: amount for name, amount in own.items() if present.get(name, 0) != amount}:
-            await dask_worker.set_resources(**changed)
-
-    return set_resources
-
-
-def task_waker() -> Callable[..., Any]:
-    """The scheduler looks at the tasks that have no worker when one joins, which is before it has its resources."""
-
-    def wake_tasks(addresses: list[str], dask_scheduler: Any) -> None:
-        for worker in filter(None, map(dask_scheduler.workers.get, addresses)):
-            dask_scheduler.transitions(dask_scheduler.bulk_schedule_unrunnable_after_adding_worker(worker), "ringlet")
-
-    return wake_tasks

@@ -1,4 +1,4 @@
-"""Divides a program into steps, and says which workers can take each."""
+"""Divides a program into stages, and says which workers can take each."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from ringlet.api.interpreted import part_job, planned_operations
 from ringlet.api.origins import ModelOrigin
 from ringlet.api.program import Program
 from ringlet.cluster.grouping import Groups, estimate_work, group_for_sending
-from ringlet.cluster.messages import Need, Step
-from ringlet.cluster.units import CompiledUnit, LoadedUnit
+from ringlet.cluster.messages import Need, Stage
+from ringlet.cluster.subprograms import CompiledSubprogram, LoadedSubprogram
 from ringlet.kernels.expression import Tensor
 from ringlet.model.code import PythonCode, code_for, numbers
 from ringlet.model.operation import Operation
@@ -25,11 +25,11 @@ Needs = dict[Need, str]  # each with who has it
 
 
 class Division:
-    """With `inputs` the steps are sized for separate workers. Without, they are as few as can be, for one worker."""
+    """With `inputs` the stages are sized for separate workers. Without, they are as few as can be, for one worker."""
 
     def __init__(self, program: Program, inputs: Mapping[str, np.ndarray] | None = None, streams: bool = False) -> None:
-        self.units: list[LoadedUnit | CompiledUnit] = []
-        self.steps: list[tuple[Step, Needs]] = []
+        self.subprograms: list[LoadedSubprogram | CompiledSubprogram] = []
+        self.stages: list[tuple[Stage, Needs]] = []
         self.constants: dict[str, np.ndarray] = {}  # those that are not compiled in
         self._numbers: dict[Hashable, int] = {}
         function, job = internals.function_of(program), internals.job_of(program)
@@ -52,21 +52,21 @@ class Division:
 
     @property
     def needs(self) -> Needs:
-        return {need: who for _, needs in reversed(self.steps) for need, who in needs.items()}
+        return {need: who for _, needs in reversed(self.stages) for need, who in needs.items()}
 
     def _add_loaded(self, function: LoadedFunction, name: str, streams: bool) -> None:
         signature = function.plain.signature if function.plain and not streams else function.streaming()[1]
         devices = function.binary.report["functions"][name][signature.kind.name]["devices"]
         self.accelerators = tuple(each for each in devices if each != CPU)
         read, made = signature.with_role(Role.INPUT, Role.CONTROL), signature.with_role(Role.OUTPUT)
-        self.units.append(LoadedUnit(function, name))
-        step = Step(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=True)
-        self.steps.append((step, {(each,): "the program" for each in self.accelerators}))
+        self.subprograms.append(LoadedSubprogram(function, name))
+        stage = Stage(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=True)
+        self.stages.append((stage, {(each,): "the program" for each in self.accelerators}))
 
     def _add_whole(self, needs: Needs, streams: bool) -> None:
         read, made = ([], []) if streams else (self._job.interface.inputs, self._job.interface.outputs)
-        self.units.append(CompiledUnit(self._job))
-        self.steps.append((Step(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=False), needs))
+        self.subprograms.append(CompiledSubprogram(self._job))
+        self.stages.append((Stage(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=False), needs))
 
     def _may_call_python(self, operation: Operation) -> bool:
         return any(isinstance(operation.code.get(name), PythonCode) for name in (*self.accelerators, CPU))
@@ -108,11 +108,11 @@ class Division:
         for number, group in enumerate(groups):
             exact = {name for each in group for name in each.inputs if made_in.get(name) == run_of[each]}
             wanted = [name for each in group for name in each.outputs if last_reads.get(name, -1) > number]
-            self.steps.append((self._step(group, wanted, exact), self._needs(group)))
-        passed = {*outputs, *(name for step, _ in self.steps for name in step.inputs.values())}
+            self.stages.append((self._stage(group, wanted, exact), self._needs(group)))
+        passed = {*outputs, *(name for stage, _ in self.stages for name in stage.inputs.values())}
         self.constants = {name: numbers(name, value) for name, value in constants.items() if name in passed}
 
-    def _step(self, group: Sequence[Operation], wanted: Sequence[str], exact: set[str]) -> Step:
+    def _stage(self, group: Sequence[Operation], wanted: Sequence[str], exact: set[str]) -> Stage:
         """Names are taken out, so that those which differ in nothing else share one program."""
         options, is_python = self._job.options, self._may_call_python(group[0])
         variables = dict.fromkeys(name for each in group for name in (*each.inputs, *each.outputs))
@@ -133,15 +133,15 @@ class Division:
         inputs, outputs = ({own[name]: name for name in side} for side in (read, wanted))
         constants = {own[name]: options.constants[name] for name in fixed}
         job = part_job(self._job, operations, list(inputs), list(outputs), constants)
-        unit = CompiledUnit(job, frozenset(own[name] for name in read if name in exact))
+        subprogram = CompiledSubprogram(job, frozenset(own[name] for name in read if name in exact))
         codes = tuple(group[0].code.values()) if is_python else ()  # Python has no digest
-        key = job.origin.digest, job.options.digest, unit.exact_types, codes
-        if self._numbers.setdefault(key, len(self.units)) == len(self.units):
-            self.units.append(unit)
+        key = job.origin.digest, job.options.digest, subprogram.exact_types, codes
+        if self._numbers.setdefault(key, len(self.subprograms)) == len(self.subprograms):
+            self.subprograms.append(subprogram)
         names = ", ".join(repr(each.name) for each in group[:8]) + ", ..." * (len(group) > 8)
         label = f"operation{'s' * (len(group) > 1)} {names}"
         call = (operations[0].inputs, group[0].outputs) if is_python else None
-        return Step(self._numbers[key], label, inputs, outputs, is_python, call)
+        return Stage(self._numbers[key], label, inputs, outputs, is_python, call)
 
 
 def _need(operation: Operation, execution: Execution, streams: bool) -> Need:

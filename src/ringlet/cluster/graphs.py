@@ -10,39 +10,45 @@ import numpy as np
 
 from ringlet.api.program import Program
 from ringlet.cluster.division import Division
-from ringlet.cluster.session import Session
-from ringlet.cluster.tasks import step_task
+from ringlet.cluster.session import Session, Submission
+from ringlet.cluster.tasks import stage_task
 from ringlet.model.code import numbers
 from ringlet.runtime.tensors import as_array, check_names, require_names
 from ringlet.runtime.types import Role
 from ringlet.tools import internals
 
 
-def run_plan(program: Program, inputs: Mapping[str, Any], client: Any) -> dict[str, np.ndarray]:
+def run_graph(program: Program, inputs: Mapping[str, Any], client: Any) -> dict[str, np.ndarray]:
     arrays, outputs = _checked(program, inputs)
     division = Division(program, arrays)
     arrays |= division.constants
+    computed = {name for stage, _ in division.stages for name in stage.outputs.values()}
+    made = [name for name in outputs if name in computed]
     with Session(client, division) as session:
-        made = _submit(session, division, arrays, outputs)
-        arrays |= zip(made, session.result(list(made.values())))
+        graph = session.begin(lambda submission: _submit(session, submission, division, arrays, made))
+        arrays |= zip(made, session.results(graph))
     return {name: np.require(arrays[name], requirements="W") for name in outputs}
 
 
 def _submit(
-    session: Session, division: Division, arrays: Mapping[str, np.ndarray], outputs: list[str]
-) -> dict[str, Any]:
+    session: Session, submission: Submission, division: Division, arrays: Mapping[str, np.ndarray], outputs: list[str]
+) -> list[Any]:
     """Gives the futures of the outputs alone, so that Dask frees every other value after its last use."""
-    uses = Counter(name for step, _ in division.steps for name in step.inputs.values())
-    # An input that one step reads travels with that step. Any other is sent once, and passed on among the workers.
+    uses = Counter(name for stage, _ in division.stages for name in stage.inputs.values())
+    # An input that one stage reads travels with that stage. Any other is sent once, and passed on among the workers.
     values = {name: array if uses[name] < 2 else session.item((array,), 0) for name, array in arrays.items()}
-    for step, needs in division.steps:
+    for stage, needs in division.stages:
         future = session.call(
-            f"step_{step.unit}", step_task, [step], [values[name] for name in step.inputs.values()], needs
+            submission,
+            f"stage_{stage.subprogram}",
+            stage_task,
+            [stage],
+            [values[name] for name in stage.inputs.values()],
+            needs,
         )
-        for index, name in enumerate(step.outputs.values()):
-            values[name] = future if len(step.outputs) == 1 else session.item(future, index)
-    made = {name for step, _ in division.steps for name in step.outputs.values()}
-    return {name: values[name] for name in outputs if name in made}
+        for index, name in enumerate(stage.outputs.values()):
+            values[name] = future if len(stage.outputs) == 1 else session.item(future, index)
+    return [values[name] for name in outputs]
 
 
 def _checked(program: Program, inputs: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:

@@ -29,7 +29,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Form:
+class InputForm:
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -41,9 +41,9 @@ class Form:
 
 @dataclass(frozen=True)
 class Question:
-    """A worker lacks what this method of a unit gives for these arguments. With no unit, it lacks the description."""
+    """A worker lacks what this method of a subprogram gives for these arguments, or with none the model's outline."""
 
-    unit: int | None = None
+    subprogram: int | None = None
     method: str = ""
     arguments: tuple[Any, ...] = ()
 
@@ -54,14 +54,14 @@ class ProgramFile:
     function: str
 
 
-Code = ProgramFile | PythonCode
+Executable = ProgramFile | PythonCode
 
 
 @dataclass(frozen=True)
-class Step:
-    """One use of a unit. Its inputs and outputs map the unit's own names to the plan's variables."""
+class Stage:
+    """One use of a subprogram. Its inputs and outputs map the subprogram's own names to the plan's variables."""
 
-    unit: int
+    subprogram: int
     label: str  # empty for a whole program
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
@@ -70,7 +70,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelOutline:
     """All that a worker must know of a model to take recordings through it."""
 
     label: str
@@ -78,5 +78,5 @@ class Description:
     pretrained: str | None
     inputs: dict[str, Input]
     outputs: list[str]
-    steps: list[Step] | None  # of one call; None for a stream
-    constants: dict[str, np.ndarray]  # those that the steps read
+    stages: list[Stage] | None  # of one call; None for a stream
+    constants: dict[str, np.ndarray]  # those that the stages read

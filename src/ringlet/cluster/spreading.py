@@ -10,7 +10,7 @@ from typing import Any
 from ringlet.api.functions import Arrays
 from ringlet.cluster.connection import connected
 from ringlet.cluster.cutting import CutStream, refusal_to_cut
-from ringlet.cluster.messages import Description
+from ringlet.cluster.messages import ModelOutline
 from ringlet.cluster.workers import Threads, Workers
 from ringlet.formats.descriptions import Notify
 from ringlet.tools.model import OpenModel
@@ -25,10 +25,10 @@ def workers_for(model: OpenModel, client: Any, jobs: int | None = None) -> Abstr
     from ringlet.cluster.session import Session
 
     division = Division(model.program, streams=model.streams)
-    steps = None if model.streams else [step for step, _ in division.steps]
+    stages = None if model.streams else [stage for stage, _ in division.stages]
     known = model.pretrained.name if model.pretrained else None
-    described = Description(model.label, model.rate, known, model.inputs, model.output_names, steps, division.constants)
-    return Session(client, division, described)
+    outline = ModelOutline(model.label, model.rate, known, model.inputs, model.output_names, stages, division.constants)
+    return Session(client, division, outline)
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Spread:
     jobs: int | None = None
 
     def run(self, inputs: Mapping[str, Any]) -> Arrays:
-        from ringlet.cluster.plans import run_plan
+        from ringlet.cluster.graphs import run_graph
 
-        return run_plan(self.model.program, inputs, self.client)
+        return run_graph(self.model.program, inputs, self.client)
 
     @contextmanager
     def stream(self, initial_states: Mapping[str, Any]) -> Iterator[CutStream]:

@@ -12,7 +12,7 @@ from ringlet import cache
 from ringlet.api.functions import LoadedFunction
 from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
-from ringlet.cluster.messages import Code, Form, Machine, ProgramFile
+from ringlet.cluster.messages import Executable, InputForm, Machine, ProgramFile
 from ringlet.compiler.model_source import ModelSource
 from ringlet.model.code import PythonCode, code_for
 from ringlet.model.operation import Declaration, Operation
@@ -20,33 +20,33 @@ from ringlet.native import targets
 from ringlet.options import CPU
 
 
-class LoadedUnit:
+class LoadedSubprogram:
     def __init__(self, function: LoadedFunction, name: str) -> None:
         self._binary, self._name = function.binary, name
 
-    def ready_code(self, _: Machine) -> Code:
+    def ready_executable(self, _: Machine) -> Executable:
         return ProgramFile(self._binary.contents(), self._name)
 
-    stream_code = ready_code
+    stream_executable = ready_executable
 
 
 @dataclass(frozen=True)
-class CompiledUnit:
+class CompiledSubprogram:
     """Code comes from the disk cache, so it is compiled for the first worker of each kind and for no other."""
 
     job: Job
     exact_types: frozenset[str] = frozenset()  # the inputs that must keep the type which their producer gave them
 
-    def ready_code(self, machine: Machine) -> Code | None:
+    def ready_executable(self, machine: Machine) -> Executable | None:
         """None where the code depends on the shapes."""
         assert isinstance(self.job.origin, ModelOrigin)
         code = code_for(self.job.origin.operations[0], machine.accelerators)
         return code if isinstance(code, PythonCode) else None
 
-    def stream_code(self, machine: Machine) -> Code:
+    def stream_executable(self, machine: Machine) -> Executable:
         return ProgramFile(self._job_for(machine, {}).stream_binary().contents(), MAIN)
 
-    def plain_code(self, machine: Machine, forms: Sequence[Form]) -> Code:
+    def plain_executable(self, machine: Machine, forms: Sequence[InputForm]) -> Executable:
         job = self._job_for(
             machine, {each.name: np.dtype(each.dtype) for each in forms if each.name in self.exact_types}
         )

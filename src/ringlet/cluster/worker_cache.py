@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import pickle
 import threading
 import time
@@ -16,9 +17,10 @@ from ringlet.errors import DecisiveInputsError, RingletError
 from ringlet.native import targets
 from ringlet.tools import installation
 
-_IDLE_SECONDS = 3600  # after which the shelf of a client that never said goodbye is cleared
+LEASE_SECONDS = 60  # a client that has been silent for this long is taken to be gone
 _POLL_SECONDS = 0.5
-_SHELVES: dict[str, Shelf] = {}
+_CACHES: dict[str, WorkerCache] = {}  # by session
+_ENDED: collections.deque[str] = collections.deque(maxlen=1000)  # sessions whose last tasks may still arrive
 _LOCK = threading.Lock()
 
 
@@ -31,12 +33,15 @@ class _Slot:
     value: Any = None
 
 
-class Shelf:
+class WorkerCache:
     def __init__(self, ticket: Ticket) -> None:
-        self._topic, self.last_use = ticket.session, time.monotonic()
+        self._topic, self.last_heard = ticket.session, time.monotonic()
         present = (name for name in ticket.accelerators if installation.accelerator(name)["available"])
         self.machine = Machine(targets.native().name, tuple(present))
         self._slots: dict[Question, _Slot] = {}
+
+    def is_abandoned(self) -> bool:
+        return self._topic in _ENDED or self.last_heard < time.monotonic() - LEASE_SECONDS
 
     def ask(self, question: Question, opened: Callable[[Any], Any]) -> Any:
         """Called by a task. It waits for the answer, and keeps what `opened` makes of it."""
@@ -46,7 +51,7 @@ class Shelf:
                 worker.log_event(self._topic, (worker.address, pickle.dumps(question)))
                 slot.is_asked = True
             while not slot.arrived.wait(_POLL_SECONDS):
-                if is_abandoned():
+                if self.is_abandoned():
                     raise Reschedule
             if slot.pickled is not None:
                 answer = _unpickled(slot.pickled)
@@ -70,32 +75,32 @@ def _unpickled(pickled: bytes) -> Any:
         return RingletError(f"a worker cannot load its function: {failure}; install what it imports on every worker")
 
 
-def is_abandoned() -> bool:
-    """Whether the running task was cancelled, as it is when its client leaves."""
-    worker = get_worker()
-    task = worker.state.tasks.get(worker.get_current_task())
-    return task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed")
-
-
-def shelf_for(ticket: Ticket) -> Shelf:
+def cache_for(ticket: Ticket) -> WorkerCache:
+    """Also renews the session's lease."""
     with _LOCK:
-        if ticket.session not in _SHELVES:
-            for name, shelf in list(_SHELVES.items()):
-                if shelf.last_use < time.monotonic() - _IDLE_SECONDS:
-                    del _SHELVES[name]
-            _SHELVES[ticket.session] = Shelf(ticket)
-        _SHELVES[ticket.session].last_use = time.monotonic()
-        return _SHELVES[ticket.session]
+        if ticket.session in _ENDED:
+            raise RingletError("the job has ended")
+        if ticket.session not in _CACHES:
+            for session in [session for session, cache in _CACHES.items() if cache.is_abandoned()]:
+                del _CACHES[session]
+            _CACHES[ticket.session] = WorkerCache(ticket)
+        _CACHES[ticket.session].last_heard = time.monotonic()
+        return _CACHES[ticket.session]
+
+
+def renew_lease(ticket: Ticket) -> None:
+    cache_for(ticket)
 
 
 def accelerators_here(ticket: Ticket) -> tuple[str, ...]:
-    return shelf_for(ticket).machine.accelerators
+    return cache_for(ticket).machine.accelerators
 
 
 def receive(ticket: Ticket, question: Question, pickled: bytes) -> None:
-    shelf_for(ticket).receive(question, pickled)
+    cache_for(ticket).receive(question, pickled)
 
 
 def clear(ticket: Ticket) -> None:
     with _LOCK:
-        _SHELVES.pop(ticket.session, None)
+        _CACHES.pop(ticket.session, None)
+        _ENDED.append(ticket.session)
