@@ -14,7 +14,7 @@ LAYERS = [
     *("native", "runtime", "sparsr", "formats", "pretrained", "options"),
     *("kernels", "operators", "model", "plan", "frontend", "signal", "stream", "optimise"),
     *("schedule", "codegen", "devices", "emit", "compiler"),
-    *("api", "backend", "__init__", "conformance", "tools", "cluster", "oaax", "cli", "__main__"),
+    *("api", "pipelines", "backend", "__init__", "conformance", "tools", "cluster", "oaax", "cli", "__main__"),
 ]
 
 

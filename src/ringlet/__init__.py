@@ -7,7 +7,7 @@ from ringlet.errors import NoPlanError, RingletError, RingletWarning
 from ringlet.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ringlet import backend, signal
+    from ringlet import backend, pipelines, signal
     from ringlet.api.codes import c_function, device_function, fragment
     from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
@@ -28,6 +28,7 @@ __all__ = [
     "device_function",
     "fragment",
     "load",
+    "pipelines",
     "signal",
 ]
 
@@ -41,7 +42,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("backend", "cluster", "oaax", "signal"):
+    if name in ("backend", "cluster", "oaax", "pipelines", "signal"):
         return importlib.import_module(f"ringlet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ringlet' has no attribute {name!r}")

@@ -33,7 +33,10 @@ def one_of(flag: str, choices: tuple[str, ...], text: str) -> Any:
 
 
 ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="An .onnx or .ringlet file, FILE.py:NAME, silero-vad or swift-f0.")
+    str,
+    typer.Argument(
+        metavar="MODEL", help="An .onnx or .ringlet file, FILE.py:NAME, hf://..., or a name in `ringlet models`."
+    ),
 ]
 OptionalInputs = Annotated[
     Texts, typer.Argument(metavar="[INPUT]...", help="[NAME=]FILE, as for run. Inputs that are not given are noise.")

@@ -1,4 +1,4 @@
-"""`ringlet sdk`, `ringlet cache` and `ringlet devices`."""
+"""`ringlet models`, `ringlet sdk`, `ringlet cache` and `ringlet devices`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,22 @@ import typer
 
 from ringlet.cli import terminal
 from ringlet.cli.arguments import TARGET_HELP, AsJson, option
+
+
+def models(as_json: AsJson = False) -> None:
+    """List the models and pipelines that go by a name, with their licences.
+
+    \b
+    Example: ringlet models
+    """
+    from ringlet.pretrained.catalogue import NAMED
+
+    fields = "name", "summary", "licence", "origin"
+    rows = [[getattr(model, field) for field in fields] for model in NAMED.values()]
+    if as_json:
+        terminal.say_json([dict(zip(fields, row)) for row in rows])
+    else:
+        terminal.say_all(terminal.table(["name", "what it is", "licence", "weights"], rows))
 
 
 def sdk(

@@ -34,7 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 _MODEL_COMMANDS = (run.run, compile.compile, check.check, explain.explain, bench.bench)
-for command in (*_MODEL_COMMANDS, installation.sdk, installation.devices, installation.cache):
+for command in (*_MODEL_COMMANDS, installation.models, installation.sdk, installation.devices, installation.cache):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.add_typer(oaax.app, name="oaax", cls=_Group)
 app.add_typer(sparsr.app, name="sparsr", cls=_Group)

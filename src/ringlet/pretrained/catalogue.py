@@ -8,11 +8,12 @@ from typing import Any
 from ringlet.errors import RingletError
 from ringlet.pretrained.fetching import HUB_SCHEME, Notify, fetch_from_hub
 from ringlet.pretrained.named import Located, NamedModel
+from ringlet.pretrained.pipeline_names import PIPELINES
 from ringlet.pretrained.silero import SILERO_VAD
 from ringlet.pretrained.swift_f0 import SWIFT_F0
 
 MODELS = {model.name: model for model in (SILERO_VAD, SWIFT_F0)}
-NAMED: dict[str, NamedModel] = {**MODELS}
+NAMED: dict[str, NamedModel] = {**MODELS, **{pipeline.name: pipeline for pipeline in PIPELINES}}
 
 
 def locate(model: Any, notify: Notify | None = None, rate: int | None = None) -> Located:
@@ -30,3 +31,9 @@ def locate(model: Any, notify: Notify | None = None, rate: int | None = None) ->
             f"give the path of a model, hf://owner/repository/file.onnx, or one of {', '.join(NAMED)}"
         )
     return Located(model, rate=rate)
+
+
+def files_in(model: str) -> list[str]:
+    """The user's own files that follow a name."""
+    name, _, arguments = model.partition(":")
+    return list(filter(os.path.isfile, arguments.split(","))) if name in NAMED else []

@@ -21,7 +21,7 @@ def speech_lines(segments: Iterable[tuple[float, float]]) -> Iterator[str]:
 class _Speech(Display):
     OUTPUTS = frozenset({"output"})
 
-    def lines(self, shown: Iterable[Piece], rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
         probabilities = (value for piece in shown for value in piece["output"].ravel().tolist())
         return speech_lines(speech_segments(probabilities, 1 / rate))
 

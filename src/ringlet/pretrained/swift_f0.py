@@ -39,7 +39,7 @@ class PitchTrack(Display):
         confidence = np.where(peaks < _SILENT_PEAK, 0, confidence)
         return {"pitch": np.where(confidence >= _VOICED_CONFIDENCE, pitch, np.nan), "confidence": confidence}
 
-    def lines(self, shown: Iterable[Piece], rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
         frames = (
             frame
             for piece in shown

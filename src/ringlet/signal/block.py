@@ -12,7 +12,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from ringlet import cache
-from ringlet.kernels.builder import Builder
+from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.model.code import Code, NativeCode
 from ringlet.model.operation import Declaration
@@ -40,7 +40,7 @@ class Block(NativeCode):
         self.digest = cache.key(name, *(np.asarray(each).tobytes() for each in settings))
         shapes = [("time",) if rank == 1 else ("",) * rank for rank in ranks]
         self.parameters = [Declaration(FLOAT32 if dtype is None else dtype, shape, is_hint=True) for shape in shapes]
-        self.optional_parameters = len(ranks) - 1
+        self.optional_parameters = max(len(ranks) - 1, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.remake, ()
@@ -65,6 +65,13 @@ def block(make: Callable[Arguments, Block]) -> Callable[Arguments, Code]:
         return made
 
     return remembering
+
+
+@block
+def table(values: np.ndarray) -> Block:
+    """An operation with no inputs, whose result is a constant."""
+    held = constant(values)
+    return Block("table", [values, values.shape, values.dtype.name], 0, [], lambda _: held)
 
 
 def check_counts(least: int = 1, /, **counts: Any) -> None:

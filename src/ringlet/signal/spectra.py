@@ -68,18 +68,18 @@ def istft(size: int, hop: int, window: str | Sequence[float] = "hann", *, center
 
 
 @block
-def frame(size: int, hop: int, window: str | Sequence[float] = "rectangular", *, lead: int = 0) -> Block:
-    """From [..., samples] to the whole frames, [..., frames, size], after `lead` zeros are put before the signal.
+def frame(size: int, hop: int, window: str | Sequence[float] = "rectangular", *, lead: int = 0, tail: int = 0) -> Block:
+    """From [..., samples] to whole frames, [..., frames, size], with `lead` zeros before the signal and `tail` after.
 
     With `lead=size - hop` each frame ends with the newest hop, as in a live buffer.
     """
     framing = _framing(size, hop, window, center=False)
-    check_counts(0, lead=lead)
+    check_counts(0, lead=lead, tail=tail)
 
     def lower(builder: Builder, x: Tensor) -> Tensor:
-        return spectra.whole_frames(builder, arrays.pad(builder, x, [(lead, 0)], 0), framing)
+        return spectra.whole_frames(builder, arrays.pad(builder, x, [(lead, tail)], 0), framing)
 
-    return Block("frame", (framing.window, hop, lead), size, [1], lower)
+    return Block("frame", (framing.window, hop, lead, tail), size, [1], lower)
 
 
 @block

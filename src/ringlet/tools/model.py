@@ -117,7 +117,7 @@ class OpenModel:
     def new_display(self) -> Display | None:
         """A named model's own way to show the results of one recording."""
         display = self.pretrained.display if self.pretrained and self.streams else None
-        return display() if display and set(self.output_names) == display.OUTPUTS else None
+        return display() if display and display.suits(self.output_names) else None
 
     @property
     def given_time_axes(self) -> Mapping[str, int]:

@@ -16,7 +16,7 @@ from ringlet.api.model import Model, locate_model
 from ringlet.api.saving import save_jobs
 from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
-from ringlet.pretrained.catalogue import NAMED
+from ringlet.pretrained.catalogue import NAMED, files_in
 from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
 from ringlet.tools import internals
@@ -138,7 +138,8 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     if (job := internals.job_of(model.program)) is None:
         raise RingletError(f"{model.label} is compiled already; give the ONNX file")
     model.require_native("be saved")
-    if destination.exists() and model.path.exists() and destination.samefile(model.path):
+    read = [path for path in (model.path, *map(Path, files_in(request.model))) if path.exists()]
+    if destination.exists() and any(map(destination.samefile, read)):
         raise RingletError(f"the output {destination} is the model itself; choose another name")
     constants = {name: np.asarray(value) for name, value in job.options.constants.items()}
     notes: dict[str, Any] = {

@@ -52,7 +52,7 @@ def take_through(
     if assignment.result:
         write_results(assignment.result, pieces, run.outputs, notify, assignment.sample_format)
     else:
-        say(summary_lines(run.display, pieces, run.outputs))
+        say(summary_lines(run.display, pieces, run.outputs, run.rate))
     if run.plot:
         collections.deque(pieces, maxlen=0)  # a closed pipe must not cut the plot short
         with _DRAWING:
@@ -64,7 +64,7 @@ class _Run:
         self, model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify, engine: Engine
     ) -> None:
         self._model, self._sources, self._engine = model, sources, engine
-        self._recordings, self._rate = open_sources(model, sources, options, notify)
+        self._recordings, self.rate = open_sources(model, sources, options, notify)
         self.plot: Plot | None = None
         self.display = model.new_display()
         self._arrays = {} if model.streams else read_whole(model, self._recordings)
@@ -73,7 +73,7 @@ class _Run:
         self.outputs = self._outputs()
 
     def _outputs(self) -> dict[str, Output]:
-        described = self._model.outputs(self._rate)
+        described = self._model.outputs(self.rate)
         if self._model.streams:
             return {name: self._labelled(name, output) for name, output in described.items()}
         if self._results:
@@ -140,7 +140,7 @@ class _Run:
         with self._engine.stream(states) as stream:
             for name, block, frames in self._blocks_in_step():
                 if self.plot:
-                    rate = self._rate and self._rate * model.hops[name] / model.hop
+                    rate = self.rate and self.rate * model.hops[name] / model.hop
                     self.plot.add_input(model.inputs[name], block, rate, self._recordings[name].channel_names)
                 if self.display:
                     self.display.add_audio(block)

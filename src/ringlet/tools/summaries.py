@@ -12,10 +12,12 @@ from ringlet.pretrained.named import Display
 _MOST_VALUES = 10
 
 
-def summary_lines(display: Display | None, pieces: Iterable[Piece], outputs: Mapping[str, Output]) -> Iterator[str]:
+def summary_lines(
+    display: Display | None, pieces: Iterable[Piece], outputs: Mapping[str, Output], input_rate: float | None
+) -> Iterator[str]:
     """Takes the pieces as they are shown. Each line comes as soon as it is certain."""
     rate = next(iter(outputs.values())).rate
-    return display.lines(pieces, rate) if display and rate else _statistics(pieces, outputs)
+    return display.lines(pieces, rate, input_rate) if display and rate and input_rate else _statistics(pieces, outputs)
 
 
 class _Statistics:
