@@ -3,7 +3,9 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
+from coreml.coreml_text import compiled, filtered
 from examples.test_examples import masking_network
 from networks import Network
 
@@ -54,6 +56,10 @@ def provide(page, folder):
     (folder / "given.py").write_text(VARIABLES + CLUSTER_VARIABLES * (page.name == "cluster.md"))
     for name, model in {"model": speech_detector(), "denoiser": denoiser(), "gtcrn": masking_network()}.items():
         onnx.save(model, folder / f"{name}.onnx")
+    if page.name == "coreml.md":
+        compiled(folder)
+        signal = np.linspace(-1, 1, 40, dtype=np.float32).reshape(1, 2, 20)
+        np.savez(folder / "expected.npz", x=signal, y=filtered(signal))
     if page.name == "oaax.md":  # Ringlet's own runtime stands in for another vendor's
         onnx.save(object_detector(), folder / "model.onnx")
         (folder / "converted").mkdir()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ringlet import cache, files
-from ringlet.api.origins import ModelOrigin, OnnxOrigin
+from ringlet.api.origins import MAIN, Origin
 from ringlet.errors import DecisiveInputsError, RingletError, warn
 from ringlet.native import targets
 from ringlet.native.targets import Target
@@ -24,8 +24,6 @@ from ringlet.runtime.types import Kind
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
     from ringlet.emit.entries import Entry
-
-MAIN = "main"
 
 
 @functools.cache
@@ -39,8 +37,9 @@ def _compiler_digest() -> str:
 
 
 class Job:
-    def __init__(self, origin: OnnxOrigin | ModelOrigin, options: Options, built_for: Sequence[Target] = ()) -> None:
+    def __init__(self, origin: Origin, options: Options, built_for: Sequence[Target] = ()) -> None:
         """`built_for` takes the place of the target that the options name."""
+        options = origin.completed(options)
         self.options, self.origin, self._targets = options, origin, tuple(built_for) or targets.named(options.target)
         self._digest, self._built_for = cache.key(self.origin.digest, options.digest), built_for
         self._warned: set[str] = set()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
-from ringlet.api.origins import ModelOrigin, OnnxOrigin, is_onnx
+from ringlet.api.origins import MAIN, ModelOrigin, Origin, is_network, network_origins, require_main
 from ringlet.errors import RingletError, blaming
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model import families
@@ -22,7 +22,7 @@ from ringlet.pretrained.fetching import Notify
 from ringlet.pretrained.named import Located
 
 Variables = Sequence[str] | Mapping[str, str]
-_ONNX_OPTIONS = ("states", "constants", "shapes", "time", "hop", "window", "mode", "join")
+_NETWORK_OPTIONS = ("states", "constants", "shapes", "time", "hop", "window", "mode", "join", "function")
 _OWN_OPTIONS = ("inputs", "outputs", "shapes", "time", "hop")
 
 
@@ -49,7 +49,7 @@ class Model:
         name: str | None = None,
         *,
         each: Mapping[str, int | Iterable[int]] | None = None,
-        **onnx_options: Any,
+        **network_options: Any,
     ) -> None:
         """Adds an operation, or one for each choice of the indices in `each`. See docs/models.md."""
         with blaming(f"operation {name!r}" if name else f"the operation for {outputs!r:.80}"):
@@ -62,14 +62,14 @@ class Model:
             if not listed or not wanted:
                 raise RingletError("it needs code, and at least one output")
             located = {device: locate_model(own) for device, own in listed.items()}
-            has_network = any(is_onnx(own.source) for own in located.values())
-            if unknown := onnx_options.keys() - (_ONNX_OPTIONS if has_network else ()):
+            has_network = any(is_network(own.source) for own in located.values())
+            if unknown := network_options.keys() - (_NETWORK_OPTIONS if has_network else ()):
                 raise RingletError(f"`{min(unknown)}` is not an option for this kind of code")
             if not isinstance(code, Mapping) and isinstance(inner := located["cpu"].source, Model):
                 nested, codes = inner._nested(inputs, outputs), {}
                 stem, usual_cost = "model", nested.cost
             else:
-                nested, codes = None, _codes(located, inputs, outputs, onnx_options)
+                nested, codes = None, _codes(located, inputs, outputs, network_options)
                 first = next(iter(codes.values()))
                 stem, usual_cost = first.name, first.cost if cost is None else cost
             added, names = list[Operation](), set[str]()
@@ -129,8 +129,17 @@ def locate_model(model: Any, notify: Notify | None = None, rate: int | None = No
     return located
 
 
-def origin_of(model: Any) -> ModelOrigin | OnnxOrigin:
-    return ModelOrigin(list(model._operations.values())) if isinstance(model, Model) else OnnxOrigin(model)
+def origins_of(model: Any, function: str | None = None) -> Mapping[str, Origin]:
+    """The function named, or all of a model's functions with the default one first."""
+    if not isinstance(model, Model):
+        return network_origins(model, function)
+    require_main(function)
+    return {MAIN: ModelOrigin(list(model._operations.values()))}
+
+
+def origin_of(model: Any, function: str | None = None) -> Origin:
+    """The function named, or the default one."""
+    return next(iter(origins_of(model, function).values()))
 
 
 def _variables(side: str, named: Any) -> list[str]:
@@ -169,18 +178,21 @@ def _as_code(code: Any, inputs: Variables, outputs: Variables, options: Mapping[
         raise RingletError("a model cannot be the code for one device; give its own operations their devices")
     if callable(code):
         return PythonCode(code)
-    if not is_onnx(code):
+    if not is_network(code):
         raise RingletError(
             f"its code must be a Python function, a fragment, a C function or a model, not {type(code).__name__}"
         )
-    from ringlet.compiler.onnx_code import OnnxCode
 
-    origin, checked = OnnxOrigin(code), checked_options(**options)
-    source, states = origin.source, checked.states or {}
+    from ringlet.compiler.network_code import NetworkCode
+
+    origin, *_ = network_origins(code, options.get("function")).values()
+    source, checked = origin.source, checked_options(**options)
+    states = {**source.states, **(checked.states or {})}
     own_inputs = [name for name in source.inputs if name not in (*states, *checked.constants)]
     own_outputs = [name for name in source.outputs if name not in states.values()]
     ports: dict[str, Any] = {
         "inputs": _connected("inputs", inputs, own_inputs, source.label),
         "outputs": _connected("outputs", outputs, own_outputs, source.label),
     }
-    return OnnxCode(source, origin.digest, checked_options(**options, **ports), options.get("join", {}))
+    connected = origin.completed(checked_options(**options, **ports))
+    return NetworkCode(source, origin.digest, connected, options.get("join", {}))

@@ -3,27 +3,68 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ringlet import cache, files
 from ringlet.errors import RingletError
 from ringlet.model.operation import Operation
+from ringlet.options import Options
 
 if TYPE_CHECKING:
     from ringlet.compiler.model_source import ModelSource
     from ringlet.compiler.onnx_source import OnnxSource
+    from ringlet.compiler.source import NetworkSource, Source
+
+MAIN = "main"
+CORE_ML_SUFFIXES = (".mlpackage", ".mlmodelc", ".mlmodel")
 
 
-def is_onnx(model: Any) -> bool:
+class Origin(Protocol):
+    folder: Path  # that of its external data
+
+    @property
+    def digest(self) -> str: ...
+
+    def source_for(self, accelerators: Sequence[str]) -> Source: ...
+
+    def completed(self, options: Options) -> Options:
+        """With what the model itself asks for."""
+
+
+class NetworkOrigin(Origin, Protocol):
+    @property
+    def source(self) -> NetworkSource: ...
+
+
+def is_network(model: Any) -> bool:
     return isinstance(model, str | os.PathLike) or type(model).__name__ == "ModelProto"
+
+
+def is_core_ml(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() in CORE_ML_SUFFIXES
+
+
+def network_origins(model: Any, function: str | None) -> Mapping[str, NetworkOrigin]:
+    """The function named, or all of a model's functions with the default one first."""
+    if is_core_ml(model):
+        from ringlet.api.coreml_origin import coreml_origins
+
+        return coreml_origins(Path(model), function)
+    require_main(function)
+    return {MAIN: OnnxOrigin(model)}
+
+
+def require_main(function: str | None) -> None:
+    if function not in (None, MAIN):
+        raise RingletError(f"the model has one function, and not {function!r}; leave out `function` (--function)")
 
 
 class OnnxOrigin:
     def __init__(self, model: Any) -> None:
-        if not is_onnx(model):
+        if not is_network(model):
             raise RingletError(f"a model is a path, an onnx.ModelProto or a ringlet.Model, not {type(model).__name__}")
         self._is_file = isinstance(model, str | os.PathLike)
         self._label, self.folder = (
@@ -43,6 +84,9 @@ class OnnxOrigin:
 
     def source_for(self, accelerators: Sequence[str]) -> OnnxSource:
         return self.source
+
+    def completed(self, options: Options) -> Options:
+        return options
 
 
 class ModelOrigin:
@@ -67,3 +111,6 @@ class ModelOrigin:
         from ringlet.compiler.model_source import ModelSource
 
         return ModelSource(self.operations, accelerators, self._allows_python)
+
+    def completed(self, options: Options) -> Options:
+        return options

@@ -13,7 +13,7 @@ from ringlet import files
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
 from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
-from ringlet.api.model import locate_model, origin_of
+from ringlet.api.model import locate_model, origins_of
 from ringlet.api.saving import save_jobs
 from ringlet.errors import RingletError
 from ringlet.options import checked_options
@@ -25,8 +25,8 @@ from ringlet.runtime.stream import Stream
 class Program:
     """Native code for one or more named functions. Any number of threads may run it and make streams of it."""
 
-    def __init__(self, functions: Mapping[str, Function]) -> None:
-        self._functions = dict(functions)
+    def __init__(self, functions: Mapping[str, Function], default: str | None = None) -> None:
+        self._functions, self._default = dict(functions), default
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -39,6 +39,8 @@ class Program:
         return Program({name: self._functions[name]})
 
     def _only(self) -> Function:
+        if self._default is not None:
+            return self._functions[self._default]
         if len(self._functions) > 1:
             raise RingletError(f"the program has several functions; pick one, as in program[{self.functions[0]!r}]")
         return next(iter(self._functions.values()))
@@ -103,6 +105,7 @@ def compile(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     *,
+    function: str | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     constants: Mapping[str, Any] | None = None,
     time: Mapping[str, int] | None = None,
@@ -123,12 +126,14 @@ def compile(
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
     located = locate_model(model)
     options = checked_options(target, **located.options_with({**ends, **streaming, **running}))
-    function = function_for(Job(origin_of(located.source), options))
-    if isinstance(function, CompiledFunction):
-        function.prepare()
+    origins = origins_of(located.source, function)
+    functions = {name: function_for(Job(origin, options)) for name, origin in origins.items()}
+    default, first = next(iter(functions.items()))  # the others are compiled when they are used or saved
+    if isinstance(first, CompiledFunction):
+        first.prepare()
     elif options.asks_for_stream:
-        function.native()  # refuses
-    return Program({MAIN: function})
+        first.native()  # refuses
+    return Program(functions, default)
 
 
 def load(path: str | os.PathLike[str]) -> Program:
@@ -141,6 +146,8 @@ def load(path: str | os.PathLike[str]) -> Program:
 
 def bundle(programs: Mapping[str, Program]) -> Program:
     """One program with a named function for each of these. In its file, equal weights are stored once."""
+    if any(len(program.functions) > 1 for program in programs.values()):
+        raise RingletError("a program has several functions; bundle each by itself, as in program[NAME]")
     functions = {name: program._only() for name, program in programs.items()}
     functions |= {name: each.native() for name, each in functions.items() if isinstance(each, InterpretedFunction)}
     compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]

@@ -35,7 +35,8 @@ def one_of(flag: str, choices: tuple[str, ...], text: str) -> Any:
 ModelName = Annotated[
     str,
     typer.Argument(
-        metavar="MODEL", help="An .onnx or .ringlet file, FILE.py:NAME, hf://..., or a name in `ringlet models`."
+        metavar="MODEL",
+        help="An ONNX, Core ML or .ringlet file, FILE.py:NAME, hf://..., or a name in `ringlet models`.",
     ),
 ]
 OptionalInputs = Annotated[
@@ -84,7 +85,7 @@ class ModelOptions:
     input: Annotated[Texts, option("--input", "NAME", "Start from this tensor of the graph.")] = None
     output: Annotated[Texts, option("--output", "NAME", "Compute this tensor of the graph.")] = None
     rate: Annotated[int | None, option("--rate", "HERTZ", "Frames per second of the first input.", min=1)] = None
-    function: Annotated[str | None, option("--function", "NAME", "The function of a program file.")] = None
+    function: Annotated[str | None, option("--function", "NAME", "A function of a program or a Core ML model.")] = None
     weights: Annotated[
         str | None, one_of("--weights", ("float32", "float16", "int8"), "Narrower weights are faster, and not exact.")
     ] = None

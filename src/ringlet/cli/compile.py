@@ -15,7 +15,7 @@ def compile(
 ) -> None:
     """Compile a model to a program file, for Python, C and the other commands.
 
-    The file remembers --rate. --function names its function.
+    The file remembers --rate. --function names its function, or picks one of a Core ML model.
 
     \b
     Example: ringlet compile model.onnx -o model.ringlet --time audio=1 --hop 512

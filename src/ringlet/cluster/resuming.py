@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ringlet import cache, files
-from ringlet.api.origins import OnnxOrigin
+from ringlet.compiler.source import NetworkSource
 from ringlet.formats import ReadOptions
 from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
@@ -29,9 +29,8 @@ def job_digest(model: OpenModel, reading: ReadOptions) -> str | None:
         made_from = [job.origin.digest, job.options.digest]
         if model.streams:
             made_from += model.code[0].report["external_data"].values()
-        elif isinstance(job.origin, OnnxOrigin):
-            job.origin.source.read_external_data()
-            made_from += job.origin.source.external_digests().values()
+        elif isinstance(source := job.interface.source, NetworkSource):
+            made_from += source.all_external_digests().values()
     return cache.key(VERSION, *made_from, repr((model.streams, model.rate, model.output_names, reading)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from ringlet.compiler.onnx_code import OnnxCode
+from ringlet.compiler.network_code import NetworkCode
 from ringlet.compiler.source import Lowered
 from ringlet.errors import NoPlanError, RingletError, blaming
 from ringlet.kernels.bounded import Bounded
@@ -87,7 +87,7 @@ class ModelSource:
             builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
             with blaming(builder.origin):
                 arguments = [_of_fixed_size(name, values[name]) for name in operation.inputs]
-                if isinstance(code, OnnxCode):
+                if isinstance(code, NetworkCode):
                     lowered = code.lower_with_states(builder, arguments)
                     results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]
                     warnings += lowered.warnings
@@ -104,6 +104,13 @@ class ModelSource:
         return Lowered({name: values[name] for name in wanted}, states, tuple(rings), warnings=tuple(warnings))
 
     def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:
+        return {}
+
+    @property
+    def states(self) -> Mapping[str, str]:
+        return {}
+
+    def infer_time(self, candidates: Sequence[str], states: Mapping[str, str]) -> dict[str, int]:
         return {}
 
     def external_digests(self) -> dict[str, str]:

@@ -26,6 +26,17 @@ class OnnxSource(OnnxFile):
     def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:
         return pairing.infer_states(flow_of(self), candidates, needs_a_signal)
 
+    @property
+    def states(self) -> Mapping[str, str]:
+        return {}
+
+    def infer_time(self, candidates: Sequence[str], states: Mapping[str, str]) -> dict[str, int]:
+        return {}
+
     def external_digests(self) -> dict[str, str]:
         folder = os.path.realpath(self.folder or ".")
         return {os.path.relpath(path, folder): files.digest(path) for path in sorted(self.external_files)}
+
+    def all_external_digests(self) -> dict[str, str]:
+        self.read_external_data()
+        return self.external_digests()

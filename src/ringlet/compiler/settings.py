@@ -35,16 +35,13 @@ class Settings:
 
 
 def settle(interface: Interface) -> Settings:
-    options, states = interface.options, interface.options.states
-    if states is None:
-        candidates = [name for name in interface.inputs if name not in (options.time or ())]
-        states = interface.source.infer_states(candidates, needs_a_signal=options.time is None)
+    options, states = interface.options, _states(interface)
     outputs = list(dict.fromkeys([*interface.outputs, *states.values()]))
     inputs = interface.inputs_for(outputs)
     time = (
         _checked_time(interface, states)
         if options.time
-        else _infer_time(interface, [each for each in inputs if each not in states])
+        else _infer_time(interface, [each for each in inputs if each not in states], states)
     )
     inputs = list(dict.fromkeys([*inputs, *time]))
     hops, windows = (_by_input(interface, name, time) for name in ("hop", "window"))
@@ -57,7 +54,9 @@ def settle(interface: Interface) -> Settings:
         if windows:
             raise interface.refusal("`window` is for per-call streaming; leave out either it or mode='sequence'")
         return Settings(inputs, outputs, mode, time, states, hops, {})
-    windows = windows or {name: int(fixed.get(name) or (hops or {}).get(name, 1)) for name in time}
+    windows = windows or {
+        name: int(fixed.get(name) or (hops or {}).get(name) or _usual(interface, name, time)) for name in time
+    }
     for name, hop in (hops := hops or windows).items():
         if fixed.get(name, windows[name]) != windows[name]:
             raise interface.refusal(
@@ -71,6 +70,20 @@ def settle(interface: Interface) -> Settings:
     if options.time is None and options.window is None:
         _refuse_features_as_time(interface, settings)
     return settings
+
+
+def _states(interface: Interface) -> dict[str, str]:
+    """Those that the file declares are always fed back, as far as the outputs depend on them."""
+    options, declared = interface.options, interface.source.states
+    states = options.states
+    if states is None:
+        candidates = [name for name in interface.inputs if name not in (*(options.time or ()), *declared)]
+        states = interface.source.infer_states(candidates, needs_a_signal=options.time is None)
+    while True:
+        inputs = interface.inputs_for([*interface.outputs, *states.values()])
+        if not (more := {name: declared[name] for name in inputs if name in declared and name not in states}):
+            return states
+        states = states | more
 
 
 def _refuse_features_as_time(interface: Interface, settings: Settings) -> None:
@@ -103,6 +116,12 @@ def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str
             shape = arrays.replaced(shape, settings.time[name], lengths[name])
         tensors[name] = interface.tensor(name, shape)
     return tensors
+
+
+def _usual(interface: Interface, name: str, time: Mapping[str, int]) -> int:
+    """The frames of a call along an open axis."""
+    usual = interface.source.declaration(name).usual
+    return (usual and usual[time[name]]) or 1
 
 
 def _by_input(interface: Interface, option: str, time: dict[str, int]) -> dict[str, int] | None:
@@ -140,11 +159,13 @@ def _fixed_axes(shape: OpenShape, hop: object, window: object) -> list[int]:
     return [axis for axis in axes if shape[axis] == 1 and axis < len(shape) - 1] or axes
 
 
-def _infer_time(interface: Interface, names: list[str]) -> dict[str, int]:
+def _infer_time(interface: Interface, names: list[str], states: Mapping[str, str]) -> dict[str, int]:
     shapes = {name: interface.ranked_shape(name) for name in names}
     found = {name: axes for name in names if (axes := _open_axes(interface.declared_shape(name) or shapes[name]))}
     is_open = bool(found)
     if not is_open:
+        if shown := interface.source.infer_time(names, states):
+            return shown
         hop, window = interface.options.hop, interface.options.window
         found = {name: axes for name, shape in shapes.items() if (axes := _fixed_axes(shape, hop, window))}
     if found and all(len(axes) == 1 for axes in found.values()) and (is_open or len(found) == 1):

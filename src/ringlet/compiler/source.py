@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
@@ -38,6 +39,11 @@ class Source(Protocol):
     @property
     def names(self) -> Collection[str]: ...
 
+    @property
+    def states(self) -> Mapping[str, str]:
+        """Those that the file declares, each with the output that updates it."""
+        ...
+
     def declaration(self, name: str) -> Declaration: ...
 
     def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan: ...
@@ -46,6 +52,24 @@ class Source(Protocol):
 
     def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]: ...
 
+    def infer_time(self, candidates: Sequence[str], states: Mapping[str, str]) -> dict[str, int]:
+        """The time axes that the model shows among inputs of fixed shapes. Without any, the shapes must tell."""
+        ...
+
     def external_digests(self) -> dict[str, str]:
         """A digest of each other file that has been read so far, by its path from the model's folder."""
         ...
+
+
+@runtime_checkable
+class NetworkSource(Source, Protocol):
+    """One that was read from a file format."""
+
+    @property
+    def folder(self) -> Path | None: ...
+
+    @property
+    def weights(self) -> Mapping[str, object]: ...
+
+    def all_external_digests(self) -> dict[str, str]:
+        """As `external_digests`, for the files that have not been read yet too."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ringlet.kernels.expression import Load, Tensor, placed_loads
+from ringlet.kernels.expression import Choice, Load, Tensor, placed_loads
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import nominal
@@ -30,7 +30,26 @@ _Carriers = Mapping[Tensor, set[int]]  # the axes of each tensor that the follow
 
 def uses_of_axis(graph: Graph, tensor: Tensor, axis: int) -> Iterator[AxisUse]:
     """The axis is followed past filters, whose results still lie along it."""
+    return _follow(graph, {tensor: {axis}})
+
+
+def is_appended(graph: Graph, tensor: Tensor, axis: int, states: Sequence[tuple[Tensor, Tensor]]) -> bool:
+    """Whether the axis takes up from one of these states and goes on into its update, as time does."""
     carriers = {tensor: {axis}}
+    uses = list(_follow(graph, carriers))
+    remembered = graph.downstream(state for state, _ in states) - carriers.keys()
+    shifted = graph.downstream(state for state, update in states if update in carriers) - carriers.keys()
+    is_walked = any(use.mixing is Mixing.RECURRENCE and not remembered.isdisjoint(use.context) for use in uses)
+    return is_walked or any(
+        isinstance(kernel.body, Choice)
+        and not shifted.isdisjoint(kernel.inputs)
+        and any(condition.variables & _moving_variables(kernel, carriers) for condition in kernel.body.conditions)
+        for kernel in graph.kernels
+    )
+
+
+def _follow(graph: Graph, carriers: dict[Tensor, set[int]]) -> Iterator[AxisUse]:
+    """Adds to `carriers` as it goes."""
     for group in graph.groups:
         walkers = [kernel for kernel in group if _walks_along(graph, kernel, carriers)]
         if walkers:

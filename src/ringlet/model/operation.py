@@ -16,6 +16,8 @@ class Declaration:
     dtype: np.dtype
     shape: tuple[int | str, ...] | None
     is_hint: bool = False  # whether other shapes work too: with batch axes in front, or longer along time
+    usual: tuple[int, ...] | None = None  # the shape that the file suggests where sizes are open
+    bounds: tuple[tuple[int, int | None], ...] | None = None  # the least and the greatest size of each axis
 
 
 @dataclass(frozen=True, eq=False)

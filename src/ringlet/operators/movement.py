@@ -173,18 +173,23 @@ def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
     return smaller(larger(from_start, low), high)
 
 
+def slice_extent(extent: Size, start: Size, stop: Size, step: int) -> tuple[Size, Size]:
+    """A slice's first index and its count. Negative bounds count from the end, and any are held to the axis."""
+    require(step != 0, "its step is zero")
+    backward = int(step < 0)
+    first = _slice_bound(start, extent, 0, extent - backward)
+    end = _slice_bound(stop, extent, -backward, extent - backward)
+    return first, larger(-((first - end) // step), 0)
+
+
 def strided_slice(builder: Builder, data: Tensor, ranges: Mapping[int, tuple[Size, Size, int]]) -> Tensor:
-    """A start, a stop and a step for some axes. Negative bounds count from the end, and any are held to the axis."""
+    """A start, a stop and a step for some axes, as in `slice_extent`."""
     sizes = list(data.shape)
     firsts: list[Size] = [0] * data.rank
     steps = [1] * data.rank
     for axis, (start, stop, step) in ranges.items():
-        require(step != 0, "its step is zero")
-        extent, backward = data.shape[axis], int(step < 0)
-        first = _slice_bound(start, extent, 0, extent - backward)
-        end = _slice_bound(stop, extent, -backward, extent - backward)
-        sizes[axis] = larger(-((first - end) // step), 0)
-        firsts[axis], steps[axis] = first, step
+        firsts[axis], sizes[axis] = slice_extent(data.shape[axis], start, stop, step)
+        steps[axis] = step
     return builder.compute(sizes, lambda *at: data[(i * step + first for i, step, first in zip(at, steps, firsts))])
 
 

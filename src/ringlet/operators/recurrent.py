@@ -16,7 +16,7 @@ from ringlet.kernels.scan import scan
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.activations import Activation
 from ringlet.operators.checks import require, require_rank
-from ringlet.operators.scalars import where_less
+from ringlet.operators.scalars import clamp, where_less
 
 # Takes a builder, a [batch, features] tensor and whether that is the state. Gives its product with all gates' weights.
 Product: TypeAlias = Callable[[Builder, Tensor, bool], Tensor]
@@ -128,6 +128,7 @@ class LstmCell(Cell):
 
     peepholes: Tensor | None = None  # [3 * width]
     is_coupled: bool = False  # whether the forget gate is one less the input gate
+    cell_limit: float | None = None  # the magnitude that the cell is clipped to
 
     def step(self, builder: Builder, frame: Tensor, states: Sequence[Tensor]) -> list[Tensor]:
         (hidden, cell), width = states, self.width
@@ -144,7 +145,8 @@ class LstmCell(Cell):
         def element(row: Index, j: Index) -> Expression:
             admitted = opening(_INPUT, cell, row, j)
             retained = 1 - admitted if self.is_coupled else opening(_FORGET, cell, row, j)
-            return retained * cell[row, j] + admitted * squash_in(gates[row, j + _CANDIDATE * width])
+            value = retained * cell[row, j] + admitted * squash_in(gates[row, j + _CANDIDATE * width])
+            return value if self.cell_limit is None else clamp(value, -self.cell_limit, self.cell_limit)
 
         new_cell = builder.compute(cell.shape, element)
         new_hidden = builder.compute(cell.shape, lambda *at: opening(_OUTPUT, new_cell, *at) * squash_out(new_cell[at]))

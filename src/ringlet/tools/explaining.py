@@ -10,7 +10,7 @@ import numpy as np
 
 from ringlet import files
 from ringlet.api.job import MAIN, Job
-from ringlet.api.origins import OnnxOrigin
+from ringlet.api.origins import ModelOrigin
 from ringlet.codegen.weights import Weights
 from ringlet.emit.build import Generated, c_sources, generate
 from ringlet.emit.entries import StreamEntry
@@ -65,7 +65,7 @@ def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:
     updates = report["settings"]["states"].values() if "settings" in report else ()
     plan = job.interface.plan([*job.interface.outputs, *updates])
     counts = {"nodes": len(plan.operations), "nodes_in_file": len(job.interface.source.operations)}
-    if isinstance(job.origin, OnnxOrigin):
+    if not isinstance(job.origin, ModelOrigin):
         return counts | {"operators": dict(Counter(each.code.op_type for each in plan.operations).most_common())}
     operations = [
         {"name": each.name, "inputs": each.inputs, "outputs": each.outputs, "cost": each.cost}
@@ -82,7 +82,7 @@ def _generated(model: OpenModel, job: Job) -> Generated:
 def write_c(model: OpenModel, folder: Path) -> list[str]:
     """Writes all that the C compiler is given for the first target, and returns the files' names."""
     if (job := internals.job_of(model.program)) is None:
-        raise RingletError(f"{model.label} holds machine code and no C; give the ONNX file")
+        raise RingletError(f"{model.label} holds machine code and no C; give the model that it was compiled from")
     model.require_native("be written as C")
     sources = c_sources(_generated(model, job))
     make_folder(folder)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ringlet import files
-from ringlet.compiler.onnx_source import OnnxSource
+from ringlet.compiler.source import NetworkSource
 from ringlet.errors import RingletError
 from ringlet.plan.drawing import draw
 from ringlet.tools import internals
@@ -16,14 +16,14 @@ _FORMATS = {".svg": "svg", ".dot": "dot", ".mmd": "mermaid"}
 
 
 def write_graph(model: OpenModel, path: Path) -> None:
-    """The weights of an ONNX file are left out."""
+    """The weights of a network are left out."""
     if path.suffix.lower() not in _FORMATS:
         raise RingletError(f"cannot tell how to draw {path}; end its name with {', '.join(_FORMATS)}")
     if (job := internals.job_of(model.program)) is None:
         raise RingletError(f"{model.label} holds machine code and no graph; give the model that it was compiled from")
     interface = job.interface
     source, given = interface.source, [*interface.inputs, *job.options.constants]
-    weights = source.weights.keys() - {*given} if isinstance(source, OnnxSource) else set()
+    weights = source.weights.keys() - {*given} if isinstance(source, NetworkSource) else set()
     shown = {
         each: replace(each, inputs=tuple(name for name in each.inputs if name not in weights))
         for each in source.operations

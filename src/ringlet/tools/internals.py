@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
 from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
-from ringlet.api.model import origin_of
+from ringlet.api.model import origin_of, origins_of
 from ringlet.api.program import Program
 from ringlet.options import checked_options
 from ringlet.runtime.binary import Binary, Context, Signature
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def unbuilt(model: Any, **options: Any) -> Program:
     """Like `ringlet.compile`, but no code is made until it is needed. Saving makes its own."""
-    return Program({MAIN: function_for(Job(origin_of(model), checked_options(**options)))})
+    checked, origins = checked_options(**options), origins_of(model, options.get("function"))
+    return Program({name: function_for(Job(origin, checked)) for name, origin in origins.items()}, next(iter(origins)))
 
 
 def without_python(program: Program) -> Program:
@@ -61,7 +62,7 @@ def loaded_binary(program: Program) -> Binary:
 
 def interface_for(model: Any, options: Mapping[str, Any]) -> Interface:
     """A model as `ringlet.compile` would see it with these options, without compiling anything."""
-    return Job(origin_of(model), checked_options(**options)).interface
+    return Job(origin_of(model, options.get("function")), checked_options(**options)).interface
 
 
 def names_in(model: Any) -> Collection[str]:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 import ringlet
-from ringlet.api.job import MAIN
 from ringlet.api.model import Model, locate_model
+from ringlet.api.origins import is_core_ml
 from ringlet.api.saving import save_jobs
 from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
+from ringlet.options import checked_options
 from ringlet.pretrained.catalogue import NAMED, files_in
 from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
@@ -65,6 +66,8 @@ def open_model(request: Request, notify: Notify, is_for_saving: bool = False) ->
     if is_program_file(path):
         return _load(request, path)
     options = located.options_with(request.options)
+    if request.function is not None:
+        options = {**options, "function": request.function}
     try:
         program = (internals.unbuilt if is_for_saving else ringlet.compile)(location.source, **options)
     except CallsPythonError:
@@ -76,18 +79,19 @@ def open_model(request: Request, notify: Notify, is_for_saving: bool = False) ->
         program = internals.without_python(program)
     job = internals.job_of(program)
     is_asked = job is not None and job.options.asks_for_stream and not internals.python_operation(program)
-    if is_asked and request.stream is False:
+    if is_asked and request.stream is False and checked_options(**options).asks_for_stream:
         raise RingletError(f"{request.model} has streaming options, which --no-stream contradicts; leave out either")
-    if request.function is not None:
-        raise RingletError(f"{request.model} has one function; --function is for a program file that bundles several")
-    streams = is_asked or bool(request.stream)
+    if len(program.functions) > 1 and not is_for_saving:
+        default, *others = program.functions
+        notify(f"using the function {default!r} of {request.model}; --function picks {', '.join(map(repr, others))}")
+    streams = is_asked if request.stream is None else request.stream
     return OpenModel(request.model, path, location.source, program, options, streams, located.rate, located.named)
 
 
 def _load(request: Request, path: Path) -> OpenModel:
     if fixed := [name for name in request.options if name != "outputs"]:
         raise RingletError(
-            f"{path} is compiled already, so its `{fixed[0]}` cannot change; leave that out, or give the ONNX file"
+            f"{path} is compiled already, so its `{fixed[0]}` cannot change; leave that out, or give its model"
         )
     program = ringlet.load(path)
     if request.function is None and len(program.functions) > 1:
@@ -133,10 +137,15 @@ def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenMo
 
 
 def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
-    """Writes the program, with what later commands need to know about it. `request.function` names its function."""
-    model = open_model(replace(request, function=None), notify, is_for_saving=True)
+    """Writes the program, with what later commands need to know about it. `request.function` names its function.
+
+    Of a Core ML model, it writes that function, or all of them.
+    """
+    model = open_model(
+        request if is_core_ml(request.model) else replace(request, function=None), notify, is_for_saving=True
+    )
     if (job := internals.job_of(model.program)) is None:
-        raise RingletError(f"{model.label} is compiled already; give the ONNX file")
+        raise RingletError(f"{model.label} is compiled already; give its model")
     model.require_native("be saved")
     read = [path for path in (model.path, *map(Path, files_in(request.model))) if path.exists()]
     if destination.exists() and any(map(destination.samefile, read)):
@@ -147,5 +156,10 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     }
     notes |= {"rate": model.rate} if model.rate else {}
     notes |= {"pretrained": model.pretrained.name} if model.pretrained else {}
-    save_jobs(destination, {request.function or MAIN: (job, model.streams)}, notes)
+    default, *others = model.program.functions
+    functions = {request.function or default: (job, model.streams)}
+    for name in others:
+        if own := internals.job_of(model.program[name]):
+            functions[name] = own, own.options.asks_for_stream if request.stream is None else request.stream
+    save_jobs(destination, functions, notes)
     return model

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import ringlet
+from ringlet.api.origins import CORE_ML_SUFFIXES
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.tools import internals
@@ -24,11 +25,9 @@ from ringlet.tools.reference.recorded import Recorded
 from ringlet.tools.reference.twin import Twin, has_same_names
 from ringlet.tools.unstreamed import Unstreamed
 
-_CORE_ML_SUFFIXES = (".mlpackage", ".mlmodel", ".mlmodelc")
-
 
 def is_onnx_file(source: Source) -> bool:
-    return isinstance(source, Path) and source.suffix.lower() not in (".npz", *_CORE_ML_SUFFIXES)
+    return isinstance(source, Path) and source.suffix.lower() not in (".npz", *CORE_ML_SUFFIXES)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""An ONNX model as the code of an operation."""
+"""An ONNX or Core ML model as the code of an operation."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from pathlib import Path
 
 from ringlet import cache
 from ringlet.compiler.interface import Interface, shape_text
-from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.compiler.settings import settle
-from ringlet.compiler.source import Lowered
+from ringlet.compiler.source import Lowered, NetworkSource
 from ringlet.compiler.streams import lower_calls, zero_states
 from ringlet.errors import NoPlanError, RingletError
 from ringlet.kernels import arrays
@@ -28,15 +27,17 @@ from ringlet.options import Options
 _NOMINAL_SIZE = 128  # of an open axis other than the first, when estimating the cost
 
 
-class OnnxCode(Code):
+class NetworkCode(Code):
     """`options.inputs` and `options.outputs` name the model's tensors in the order of the operation's variables."""
 
-    def __init__(self, source: OnnxSource, digest: str, options: Options, join: Mapping[str, int]) -> None:
+    def __init__(self, source: NetworkSource, digest: str, options: Options, join: Mapping[str, int]) -> None:
         self._source, self._inputs, self._outputs = source, options.inputs or (), options.outputs or ()
         states = options.states
+        declared = {name: own for name, own in source.states.items() if name not in (*self._inputs, *options.constants)}
         if states is None:  # whatever the operation does not connect must be a state
-            left = [name for name in source.inputs if name not in (*self._inputs, *options.constants)]
+            left = [name for name in source.inputs if name not in (*self._inputs, *options.constants, *declared)]
             states = source.infer_states(left, needs_a_signal=False)
+        states = declared | states
         try:
             self._interface, self._join = Interface(source, replace(options, states=states)), dict(join)
         except NoPlanError:
@@ -50,9 +51,8 @@ class OnnxCode(Code):
             ) from None
         self._interface.check_names("join", join, self._outputs, self._outputs)
         self._is_repeated = self._interface.options.asks_for_stream or bool(join)  # also along a signal of known length
-        source.read_external_data()
         self.name = Path(source.label).stem if source.folder else "network"
-        self.digest = cache.key(digest, options.digest, repr(self._join), *source.external_digests().values())
+        self.digest = cache.key(digest, options.digest, repr(self._join), *source.all_external_digests().values())
 
     def parameter(self, position: int) -> Declaration:
         name = self._inputs[position]

@@ -1,0 +1,1 @@
+"""Reads Core ML programs, and translates them to `ringlet.operators`."""

@@ -1,0 +1,131 @@
+"""What the function that lowers an operator is given, and the registry of those functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.frontend.coreml import mil
+from ringlet.kernels import arrays
+from ringlet.kernels.builder import Builder, NeedsConstantError
+from ringlet.kernels.expression import Expression, Tensor
+from ringlet.kernels.length import Size, fixed
+from ringlet.operators.checks import distinct_axes, normal_axis, require
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A list of tensors of one shape. Those that have not been written are zeros."""
+
+    length: Size
+    stacked: Tensor | None  # None until one is written
+
+
+Value: TypeAlias = Tensor | Rows | str | list[Any]  # the last is a constant list, such as one of labels
+Lowering: TypeAlias = "Callable[[Node], Tensor | Rows | Sequence[Value]]"  # several outputs come as a list
+
+OPERATORS: dict[str, Lowering] = {}
+_REQUIRED: Any = object()
+_Function = TypeVar("_Function", bound=Lowering)
+_Choice = TypeVar("_Choice")
+
+
+def operator(*names: str) -> Callable[[_Function], _Function]:
+    def register(lowering: _Function) -> _Function:
+        OPERATORS.update(dict.fromkeys(names, lowering))
+        return lowering
+
+    return register
+
+
+class Scope(Protocol):
+    def value(self, binding: mil.Binding) -> Value: ...
+
+    def run(self, block: mil.Block, given: Mapping[str, Value], builder: Builder) -> list[Value]:
+        """The outputs of a block. Any of its variables may be given, and only what they leave open is lowered."""
+
+    def count_iteration(self) -> None:
+        """Refuses to unroll loops past the limit."""
+
+
+@dataclass
+class Node:
+    statement: mil.Statement
+    builder: Builder
+    scope: Scope
+
+    @property
+    def kind(self) -> str:
+        return self.statement.op_type
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self.statement.arguments.get(name))
+
+    def values(self, name: str) -> list[Value]:
+        require(name in self, f"its argument {name!r} is missing")
+        return [self.scope.value(binding) for binding in self.statement.arguments[name]]
+
+    def tensors(self, name: str) -> list[Tensor]:
+        values = self.values(name)
+        tensors = [value for value in values if isinstance(value, Tensor)]
+        require(len(tensors) == len(values), f"its argument {name!r} must be a tensor")
+        return tensors
+
+    def __getitem__(self, name: str) -> Tensor:
+        first, *others = self.tensors(name)
+        require(not others, f"its argument {name!r} must be a single tensor")
+        return first
+
+    def optional(self, name: str) -> Tensor | None:
+        return self[name] if self.statement.arguments.get(name) else None
+
+    def text(self, name: str, default: Any = _REQUIRED) -> str:
+        value = self.values(name)[0] if name in self or default is _REQUIRED else default
+        if not isinstance(value, str):
+            raise RingletError(f"its argument {name!r} must be text")
+        return value
+
+    def choice(self, name: str, choices: Mapping[str, _Choice], default: Any = _REQUIRED) -> _Choice:
+        text = self.text(name, default)
+        require(text in choices, f"its {name} {text!r:.100} is not supported; use {' or '.join(choices)}")
+        return choices[text]
+
+    def known(self, name: str) -> np.ndarray:
+        """An argument that must be known while compiling. Its elements may be lengths."""
+        tensor = self[name]
+        if tensor.value is None:
+            raise NeedsConstantError(f"its argument {name!r} must be known while compiling", tensor)
+        return tensor.value
+
+    def numbers(self, name: str, default: Any = _REQUIRED) -> Any:
+        return self.known(name).ravel().tolist() if name in self or default is _REQUIRED else default
+
+    def number(self, name: str, default: Any = _REQUIRED) -> Any:
+        numbers = self.numbers(name) if default is _REQUIRED else self.numbers(name, [default])
+        require(len(numbers) == 1, f"its argument {name!r} must be a single number")
+        return numbers[0]
+
+    def integer(self, name: str, default: Any = _REQUIRED) -> int:
+        """As `number`, where no length will do."""
+        return fixed(self.number(name, default))
+
+    def axis(self, rank: int, default: Any = _REQUIRED, name: str = "axis") -> int:
+        return normal_axis(self.integer(name, default), rank)
+
+    def axes(self, rank: int, default: Any = _REQUIRED) -> list[int]:
+        return distinct_axes(self.numbers("axes", default), rank)
+
+    def pairs(self, name: str) -> list[tuple[Size, Size]]:
+        """A width before and one after, for each of some axes."""
+        widths = self.numbers(name)
+        return list(zip(widths[::2], widths[1::2], strict=True))
+
+    def compute(self, shape: Iterable[Size], element: Callable[..., Expression]) -> Tensor:
+        return self.builder.compute(shape, element)
+
+    def elementwise(self, function: Callable[..., Expression], *tensors: Tensor) -> Tensor:
+        return arrays.elementwise(self.builder, function, *tensors)
