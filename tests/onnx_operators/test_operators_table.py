@@ -19,7 +19,7 @@ def table():
     rows = {
         "Lowered directly": names & set(OPERATORS),
         "Expanded from the standard's body": expanded,
-        "ONNX Runtime's own (`com.microsoft`)": {name.rpartition(".")[2] for name in set(OPERATORS) - names},
+        "ONNX Runtime's own, most in `com.microsoft`": {name.rpartition(".")[2] for name in set(OPERATORS) - names},
         "Take an input whose size depends on data": {*carrying.RULES, *carrying.AWARE},
         "Refused": names - set(OPERATORS) - expanded,
     }

@@ -28,6 +28,14 @@ def tanh(x: Expression) -> Expression:
     return apply("tanh", x)
 
 
+def scaled_tanh(x: Expression, alpha: Operand, beta: Operand) -> Expression:
+    return tanh(x * beta) * alpha
+
+
+def affine(x: Expression, alpha: Operand, beta: Operand) -> Expression:
+    return x * alpha + beta
+
+
 def sigmoid(x: Expression) -> Expression:
     return apply("sigmoid", x)
 
@@ -54,6 +62,10 @@ def softsign(x: Expression) -> Expression:
 
 def softplus(x: Expression) -> Expression:
     return relu(x) + apply("log1p", apply("exp", -apply("abs", x)))
+
+
+def scaled_softplus(x: Expression, alpha: Operand, beta: Operand) -> Expression:
+    return softplus(x * beta) * alpha
 
 
 def mish(x: Expression) -> Expression:

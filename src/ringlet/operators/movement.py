@@ -179,6 +179,8 @@ def slice_extent(extent: Size, start: Size, stop: Size, step: int) -> tuple[Size
     backward = int(step < 0)
     first = _slice_bound(start, extent, 0, extent - backward)
     end = _slice_bound(stop, extent, -backward, extent - backward)
+    if step >= OPEN_END and isinstance(extent, Length):  # TensorFlow's way to take one element
+        end, step = smaller(end, first + 1), 1
     return first, larger(-((first - end) // step), 0)
 
 

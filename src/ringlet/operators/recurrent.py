@@ -113,6 +113,10 @@ class GruCell(Cell):
         return [builder.compute(hidden.shape, element)]
 
 
+_LENGTHS_IN_A_STREAM = (
+    "its sequence_lens is not the length of the signal, which a stream learns only at its end; "
+    "export the layer without lengths, or stream the model per call with `window`"
+)
 _INPUT, _OUTPUT, _FORGET, _CANDIDATE = range(4)
 
 
@@ -165,6 +169,7 @@ def run_cell(
     """From frames [steps, batch, features] to the last states and every hidden state, [steps, batch, width].
 
     An initial state of None is zeros. Past its length, a sequence's states hold still and its results are zero.
+    An empty sequence's last states are zero.
     """
     require_rank(frames, 3)
     require(
@@ -177,7 +182,7 @@ def run_cell(
     require(all(state.shape == (batch, cell.width) for state in starts), "its initial state has the wrong shape")
     if lengths and lengths.value is not None and all(length == count for length in lengths.value.flat):
         lengths = None
-    require(not (lengths and isinstance(count, Length)), "its sequence_lens must be the length of the signal")
+    require(not (lengths and isinstance(count, Length)), _LENGTHS_IN_A_STREAM)
     require(lengths is None or lengths.shape == (batch,), "it needs one length for each sequence")
 
     def ordered(tensor: Tensor) -> Tensor:
@@ -199,7 +204,18 @@ def run_cell(
         return updated, updated[:1]
 
     last, (hidden,) = scan(builder, count, starts, [ordered(frames), builder.compute([count], position)], step)
+    if lengths:
+        last = [_zeroed_if_empty(builder, state, lengths, fixed(count)) for state in last]
     return last, ordered(hidden)
+
+
+def _zeroed_if_empty(builder: Builder, state: Tensor, lengths: Tensor, count: int) -> Tensor:
+    def element(row: Index, j: Index) -> Expression:
+        length = cast(lengths[row], INT64)
+        checked = position(lookup(where_less(length, 0, count + 1, length), count + 1))  # any other fails the run
+        return where_less(0, checked, state[row, j], 0)
+
+    return builder.compute(state.shape, element)
 
 
 def _held(builder: Builder, number: Tensor, lengths: Tensor, new: Tensor, old: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from ringlet.kernels.index import Index
 from ringlet.kernels.length import fixed
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
 from ringlet.operators.convolution import add_bias, check_operands
-from ringlet.operators.scalars import clamp, where_less
+from ringlet.operators.scalars import clamp, sign, where_equal, where_less
 from ringlet.operators.windows import Sliding, sliding_windows
 
 _TAP_COUNTS = {"nearest": 1, "linear": 2, "cubic": 4}
@@ -226,3 +226,38 @@ def align_regions(
     shape = (regions.shape[0], data.shape[1], *grid.bins)
     samples = builder.compute((*shape, *rooms), sample)
     return builder.compute(shape, element)
+
+
+def pool_regions(builder: Builder, data: Tensor, regions: Tensor, bins: Sequence[int], scale: float) -> Tensor:
+    """The maximum of the whole pixels in each bin, or 0 for none. A region is (image, left, top, right, bottom)."""
+    require_rank(data, 4, "image")
+    require(regions.shape[1:] == (5,) and len(bins) == 2, "it needs regions of the shape [count, 5], and two sizes")
+    require_positive(min(bins), "number of bins")
+
+    def membership(axis: int) -> Tensor:
+        """[region, bin, pixel]: whether the pixel lies in the bin along one axis."""
+
+        def edge(region: Index, side: int) -> Expression:
+            scaled = regions[region, 2 + 2 * side - axis] * scale
+            return apply("floor", apply("abs", scaled) + 0.5) * sign(scaled)
+
+        def element(region: Index, cell: Index, pixel: Index) -> Expression:
+            width = apply("maximum", edge(region, 1) - edge(region, 0) + 1, 1) / bins[axis]
+            low, high = (cast(position(number), data.dtype) * width for number in (cell, cell + 1))
+            place = cast(position(pixel), data.dtype) - edge(region, 0)
+            return apply("and", apply("less_equal", apply("floor", low), place), apply("less", place, high))
+
+        return builder.compute((regions.shape[0], bins[axis], data.shape[2 + axis]), element)
+
+    def peak(region: Index, channel: Index, y: Index, x: Index) -> Expression:
+        image = lookup(cast(regions[region, 0], INT64), data.shape[0])
+
+        def term(row: Index, column: Index) -> Expression:
+            is_inside = apply("and", rows[region, y, row], columns[region, x, column])
+            return apply("where", is_inside, data[image, channel, row, column], -math.inf)
+
+        return reduce_over("max", data.shape[2:], term)
+
+    rows, columns = membership(0), membership(1)
+    peaks = builder.compute((regions.shape[0], data.shape[1], *bins), peak)
+    return arrays.elementwise(builder, lambda x: where_equal(x, -math.inf, 0, x), peaks)

@@ -85,6 +85,8 @@ class _Scope:
             return [self._decoded(each) for each in value]
         if isinstance(value, onnx.TensorProto):
             return self.file.array(value)
+        if isinstance(value, onnx.SparseTensorProto):
+            return self.file.dense_array(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def _node(self, node: onnx.NodeProto, builder: Builder) -> Sequence[Value]:

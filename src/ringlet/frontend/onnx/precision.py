@@ -35,7 +35,7 @@ def _is_half(node: Node, halves: list[int], output: int) -> bool:
     """Whether an output has the type of one of these inputs."""
     schema = schema_of(node.kind, node.opset)
     if schema is None:
-        return output == 0 or (node.kind.startswith("Skip") and output == 3)
+        return output == 0 or (node.kind.startswith("Skip") and output == 3) or node.kind.endswith("Attention")
     types = {schema.inputs[min(place, len(schema.inputs) - 1)].type_str for place in halves}
     return schema.outputs[min(output, len(schema.outputs) - 1)].type_str in types
 

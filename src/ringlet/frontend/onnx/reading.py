@@ -76,6 +76,9 @@ class OnnxFile:
         graph = self.proto.graph
         if len(graph.node) > MAXIMUM_NODES:
             raise RingletError(f"{label} has {len(graph.node)} nodes; the limit is {MAXIMUM_NODES}")
+        for sparse in graph.sparse_initializer:
+            graph.node.insert(0, onnx.helper.make_node("Constant", [], [sparse.values.name], sparse_value=sparse))
+        del graph.sparse_initializer[:]
         self.weights = {tensor.name: tensor for tensor in graph.initializer}  # read these with `array`
         self.inputs = [value.name for value in graph.input if value.name not in self.weights]
         self.outputs = list(dict.fromkeys(value.name for value in graph.output))
@@ -136,6 +139,22 @@ class OnnxFile:
             return onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError, OverflowError):
             raise RingletError(f"the data of {tensor.name!r} does not fill its shape {list(shape)}") from None
+
+    def dense_array(self, sparse: onnx.SparseTensorProto) -> np.ndarray:
+        """Its indices are positions in the flattened tensor, or rows of coordinates."""
+        shape, values, indices = tuple(sparse.dims), self.array(sparse.values), self.array(sparse.indices)
+        check_shape(shape)
+        sizes = shape if indices.ndim == 2 else (math.prod(shape),)
+        fits = (
+            values.ndim == 1
+            and indices.dtype.kind == "i"
+            and indices.shape in (values.shape, (values.size, len(shape)))
+        )
+        if not fits or not sizes or ((indices < 0) | (indices >= sizes)).any():
+            raise RingletError(f"the indices of the sparse tensor {sparse.values.name!r} do not fit its shape")
+        dense = np.zeros(sizes, values.dtype)
+        dense[tuple(indices.reshape(values.size, len(sizes)).T)] = values
+        return dense.reshape(shape)
 
     def read_external_data(self) -> None:
         """Finds the external files before anything is lowered."""

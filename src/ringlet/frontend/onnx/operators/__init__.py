@@ -6,10 +6,12 @@ from ringlet.frontend.onnx.operators import (
     convolution,
     elementwise,
     indexing,
+    legacy,
     linear,
     loops,
     microsoft,
     movement,
+    ngrams,
     normalisation,
     quantised,
     recurrent,
@@ -18,6 +20,7 @@ from ringlet.frontend.onnx.operators import (
     sampling,
     selection,
     spectral,
+    transformers,
 )
 
 __all__ = [
@@ -26,10 +29,12 @@ __all__ = [
     "convolution",
     "elementwise",
     "indexing",
+    "legacy",
     "linear",
     "loops",
     "microsoft",
     "movement",
+    "ngrams",
     "normalisation",
     "quantised",
     "recurrent",
@@ -38,4 +43,5 @@ __all__ = [
     "sampling",
     "selection",
     "spectral",
+    "transformers",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ringlet.errors import RingletError
@@ -18,7 +19,8 @@ from ringlet.operators.checks import normal_axis, require, require_positive
 
 @operator("Scan")
 def scanning(node: Node) -> list[Tensor]:
-    require(node.opset >= 9, "the batched form of opset 8 is not supported; convert the model to a later opset")
+    if node.opset < 9:
+        return _batched_scan(node)
     builder, body = node.builder, node.attribute("body")
     carried = len(node.inputs) - node.attribute("num_scan_inputs")
 
@@ -50,6 +52,23 @@ def scanning(node: Node) -> list[Tensor]:
         arrays.move_axis(builder, ordered(each, backward), 0, normal_axis(axis, each.rank))
         for each, (axis, backward) in zip(stacked, settings("output", len(stacked)), strict=True)
     ]
+
+
+def _batched_scan(node: Node) -> list[Tensor]:
+    """In opset 8, every input and output has a batch axis first."""
+    require(not node.optional(0), "its sequence_lens is not supported; export the model with opset 9 or later")
+    builder, inputs = node.builder, node.tensors(1)
+    batches = {tensor.shape[:1] for tensor in inputs}
+    require(len(batches) == 1 and batches.isdisjoint([(), (0,)]), "its inputs must share a batch axis")
+    attributes = dict(node.attributes)
+    if "directions" in attributes:
+        attributes["scan_input_directions"] = attributes.pop("directions")
+    rows = []
+    for number in range(fixed(inputs[0].shape[0])):
+        node.scope.count_iteration()
+        row = [arrays.pick(builder, tensor, 0, number) for tensor in inputs]
+        rows.append(scanning(replace(node, opset=9, inputs=row, attributes=attributes)))
+    return [arrays.stack(builder, column, 0) for column in zip(*rows)]
 
 
 def _items(node: Node) -> list[Tensor]:

@@ -57,6 +57,9 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Expression], dict[str, float | str]]]
     "Mish": (activations.mish, {}),
     "Swish": (activations.swish, {"alpha": 1.0}),
     "Gelu": (_gelu, {"approximate": "none"}),
+    "Affine": (activations.affine, {"alpha": 1.0, "beta": 0.0}),
+    "ScaledTanh": (activations.scaled_tanh, {"alpha": 1.0, "beta": 1.0}),
+    "ParametricSoftplus": (activations.scaled_softplus, {"alpha": 1.0, "beta": 1.0}),
 }
 
 

@@ -22,7 +22,14 @@ from ringlet.operators.movement import size_tensor
 
 Bound = TypeVar("Bound")
 
-_CONSTANTS = {"value": None, "value_float": FLOAT32, "value_floats": FLOAT32, "value_int": INT64, "value_ints": INT64}
+_CONSTANTS = {
+    "value": None,
+    "sparse_value": None,
+    "value_float": FLOAT32,
+    "value_floats": FLOAT32,
+    "value_int": INT64,
+    "value_ints": INT64,
+}
 
 
 @operator("Constant")

@@ -40,3 +40,9 @@ def align_regions(node: Node) -> Tensor:
     )
     is_mean = node.attribute("mode", "avg") == "avg"
     return sampling.align_regions(node.builder, node[0], node[1], node[2], grid, is_mean=is_mean)
+
+
+@operator("MaxRoiPool")
+def pool_regions(node: Node) -> Tensor:
+    bins, scale = node.attribute("pooled_shape"), node.attribute("spatial_scale", 1.0)
+    return sampling.pool_regions(node.builder, node[0], node[1], bins, scale)
