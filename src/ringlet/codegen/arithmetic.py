@@ -1,4 +1,7 @@
-"""The C for each scalar function, on single numbers and on vectors."""
+"""The C for each scalar function, on single numbers and on vectors.
+
+Beyond C's operators, vectors are touched only through vectors.h, so that the same text builds in any C99 compiler.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,10 @@ from ringlet.codegen.c_text import c_type
 from ringlet.kernels.expression import FLOAT32, Apply, Expression
 from ringlet.kernels.functions import COMPARISONS, DIVISIONS
 
-_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "and": "&", "or": "|", "xor": "^"}
+_ARITHMETIC = {"add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "negate": "-{}"}
+_BITWISE = {"and": "&", "or": "|", "xor": "^"}
 _RELATIONS = {"equal": "==", "less": "<", "less_equal": "<="}
-_BUILTINS = {"floor": "floor", "ceil": "ceil", "round": "rint", "sqrt": "sqrt", "abs": "abs"}
+_EXACT_FUNCTIONS = {"floor": "floor", "ceil": "ceil", "round": "rint", "sqrt": "sqrt", "abs": "fabs"}
 _LIBRARY_NAMES = {"power": "pow", "remainder": "fmod", "modulo": "float_modulo"}
 
 # The functions of elementary.h, with the instructions that each takes.
@@ -45,10 +49,10 @@ class Value:
     is_number: bool = False  # known not to be NaN
 
     def spread(self, lanes: int) -> str:
-        return self.text if self.lanes == lanes else f"({c_type(self.dtype, lanes)})({self.text})"
+        return self.text if self.lanes == lanes else f"vector_spread({c_type(self.dtype, lanes)}, {self.text})"
 
     def lane(self, lane: int) -> Value:
-        return self if self.lanes == 1 else Value(f"{self.text}[{lane}]", self.dtype)
+        return self if self.lanes == 1 else Value(f"vector_lane({self.text}, {lane})", self.dtype)
 
 
 def apply_text(function: str, arguments: Sequence[Value], dtype: np.dtype) -> str:
@@ -59,7 +63,7 @@ def apply_text(function: str, arguments: Sequence[Value], dtype: np.dtype) -> st
     each = [
         _on_one_lane(function, [argument.lane(lane).text for argument in arguments], dtype) for lane in range(lanes)
     ]
-    return each[0] if lanes == 1 else f"({c_type(dtype, lanes)}){{{', '.join(each)}}}"
+    return each[0] if lanes == 1 else list_text(each, dtype, lanes)
 
 
 def joined_text(values: Sequence[Value], lanes: int) -> str:
@@ -74,20 +78,42 @@ def shuffle_text(first: str, second: str, picks: Iterable[int]) -> str:
     return f"__builtin_shufflevector({first}, {second}, {', '.join(map(str, picks))})"
 
 
-def _mask(truth: str, dtype: np.dtype, lanes: int) -> str:
-    """A test of booleans that can select between values of a type."""
-    return truth if lanes == 1 else f"__builtin_convertvector({truth}, i{8 * dtype.itemsize}x{lanes}) != 0"
+def mask_type(dtype: np.dtype, lanes: int) -> str:
+    """The vector of signed integers that has the same shape."""
+    return f"i{8 * dtype.itemsize}x{lanes}"
+
+
+def list_text(elements: Iterable[str], dtype: np.dtype, lanes: int) -> str:
+    return f"vector_list({c_type(dtype, lanes)}, {lanes}, {', '.join(elements)})"
 
 
 def _truth(test: str, lanes: int) -> str:
-    return test if lanes == 1 else f"__builtin_convertvector(-({test}), u8x{lanes})"
+    return test if lanes == 1 else f"vector_truth(u8x{lanes}, {test})"
+
+
+def _pick(test: str, yes: str, no: str, dtype: np.dtype, lanes: int) -> str:
+    if lanes == 1:
+        return f"{test} ? {yes} : {no}"
+    return f"vector_pick({c_type(dtype, lanes)}, {mask_type(dtype, lanes)}, {test}, {yes}, {no})"
+
+
+def wrapping_text(form: str, operands: Sequence[str], dtype: np.dtype, lanes: int) -> str:
+    """Fills in a form such as `{} + {}`. Signed integers go through unsigned ones, whose overflow C defines."""
+    if dtype.kind != "i" or dtype.itemsize < 4:
+        return form.format(*operands)
+    unsigned = c_type(np.dtype(f"u{dtype.itemsize}"), lanes)
+    return f"({c_type(dtype, lanes)})({form.format(*(f'({unsigned}){operand}' for operand in operands))})"
 
 
 def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, lanes: int) -> str | None:
     texts = [argument.spread(lanes) for argument in arguments]
-    first, last, is_float = texts[0], texts[-1], dtype.kind == "f"
-    if function in _OPERATORS or (function == "divide" and is_float):
-        return f"{first} {_OPERATORS.get(function, '/')} {last}"
+    first = texts[0]
+    last = texts[-1]
+    is_float = dtype.kind == "f"
+    if function in _ARITHMETIC:
+        return wrapping_text(_ARITHMETIC[function], texts, dtype, lanes)
+    if function in _BITWISE or (function == "divide" and is_float):
+        return f"{first} {_BITWISE.get(function, '/')} {last}"
     if function in COMPARISONS:
         return _truth(f"{first} {_RELATIONS[function]} {last}", lanes)
     if function in ("maximum", "minimum"):
@@ -95,25 +121,29 @@ def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, la
             first, last = last, first
         test = f"{last} {'>' if function == 'maximum' else '<'} {first}"
         needs_check = is_float and not (arguments[0].is_number or arguments[1].is_number)
-        return f"(({test}) | ({last} != {last})) ? {last} : {first}" if needs_check else f"{test} ? {last} : {first}"
+        return _pick(f"(({test}) | ({last} != {last}))" if needs_check else test, last, first, dtype, lanes)
     if function == "pair_product":
-        return f"pair_product{'s' * (lanes > 1)}({first}, {last})"
+        return f"pair_product({first}, {last})" if lanes == 1 else f"pair_products({lanes})({first}, {last})"
     if function == "where":
-        return f"{_mask(first, dtype, lanes)} ? {texts[1]} : {last}"
+        test = first if lanes == 1 else f"vector_convert({mask_type(dtype, lanes)}, {first}) != 0"
+        return _pick(test, texts[1], last, dtype, lanes)
     if function == "cast":
         if dtype.kind == "b":
             return _truth(f"{first} != 0", lanes)
-        return (
-            f"({c_type(dtype)}){first}" if lanes == 1 else f"__builtin_convertvector({first}, {c_type(dtype, lanes)})"
-        )
-    if function in ("negate", "not"):
-        return f"-{first}" if function == "negate" else f"{first} ^ 1" if dtype.kind == "b" else f"~{first}"
-    if function in _BUILTINS:
-        is_needed = is_float or (function == "abs" and dtype.kind == "i")
-        return f"__builtin_elementwise_{_BUILTINS[function]}({first})" if is_needed else first
+        return f"({c_type(dtype)}){first}" if lanes == 1 else f"vector_convert({c_type(dtype, lanes)}, {first})"
+    if function == "not":
+        return f"{first} ^ 1" if dtype.kind == "b" else f"~{first}"
+    if function == "abs" and dtype.kind == "i":
+        return _pick(f"{first} < 0", wrapping_text("-{}", texts, dtype, lanes), first, dtype, lanes)
+    if function in _EXACT_FUNCTIONS:
+        if not is_float:
+            return first
+        name = _EXACT_FUNCTIONS[function]
+        if lanes == 1:
+            return f"({c_type(dtype)})scalar_math({name}, {first})"
+        return f"vector_math({c_type(dtype, lanes)}, {name}, {first})"
     if function in ELEMENTARY and dtype == FLOAT32:
-        call = f"vector_{function}({', '.join(argument.spread(max(lanes, 4)) for argument in arguments)})"
-        return call if lanes > 1 else f"{call}[0]"
+        return f"vector_function({function}, {lanes})({', '.join(texts)})"
     return None
 
 
@@ -131,7 +161,7 @@ def _on_one_lane(function: str, texts: Sequence[str], dtype: np.dtype) -> str:
     elif function == "power":
         text = f"{sign}_power({listed})"
     elif function == "popcount":
-        text = f"__builtin_popcountll((u{bits}){first})"
+        text = f"count_bits((u{bits}){first})"
     elif function == "shift_left":
         text = f"(u64){last} < {bits} ? (u64){first} << {last} : 0"
     else:

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ringlet.codegen.arithmetic import Value, apply_text
+from ringlet.codegen.arithmetic import Value, apply_text, wrapping_text
 from ringlet.codegen.block import CodeBlock
 from ringlet.codegen.c_text import c_number, c_type
 from ringlet.kernels.expression import INT64, Apply, Choice, Expression, Literal, Load, Position, Reduce, Unchanged
@@ -89,10 +89,10 @@ class ExpressionWriter(ABC, Generic[Point]):
     def start_totals(self, reduce: Reduce, points: Sequence[Point]) -> dict[Point, Value]:
         """Declares the totals of a reduction. From here on they are its values."""
         totals = {}
-        start = c_number(neutral_value(reduce.kind, reduce.dtype))
+        start = Value(c_number(neutral_value(reduce.kind, reduce.dtype)), reduce.dtype)
         for point in dict.fromkeys(self.representative(reduce, point) for point in points):
             total = Value(self.code.fresh_name("total"), reduce.dtype, self.lanes(reduce, point))
-            self.code.line(f"{c_type(total.dtype, total.lanes)} {total.text} = {start};")
+            self.code.line(f"{c_type(total.dtype, total.lanes)} {total.text} = {start.spread(total.lanes)};")
             self.code.values[reduce, point] = total
             totals[point] = total
         return totals
@@ -100,7 +100,8 @@ class ExpressionWriter(ABC, Generic[Point]):
     def join_term(self, reduce: Reduce, total: Value, operands: Sequence[Value]) -> None:
         if reduce.kind == "dot":
             form = "multiply_add({}, {}, {})" if reduce.dtype.kind == "f" else "{} * {} + {}"
-            text = form.format(*(value.spread(total.lanes) for value in (*operands, total)))
+            texts = [value.spread(total.lanes) for value in (*operands, total)]
+            text = wrapping_text(form, texts, reduce.dtype, total.lanes)
         else:
             text = self.function_text(REDUCTIONS[reduce.kind], [total, *operands], reduce.dtype)
         self.code.line(f"{total.text} = {text};")

@@ -125,13 +125,25 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
         if tensor.time_axis is not None and (role is Role.OUTPUT or not entry.plan.signal.accepted.all())
     ]
     steps = [
-        f"    last = __builtin_elementwise_max(last, (i64)({c_size(each, 'length')}));"
-        for each in dict.fromkeys(entry.plan.last_steps)
+        f"    last = larger_integer(last, {c_size(each, 'length')});" for each in dict.fromkeys(entry.plan.last_steps)
     ]
     return "\n".join(
         [
-            *(f"static i64 {name}_output_length(i64 argument, i64 length) {{", *lengths, "    return 0;", "}"),
-            *(f"static i64 {name}_last_step(i64 length) {{", "    i64 last = -1;", *steps, "    return last;", "}"),
+            *(
+                f"static i64 {name}_output_length(i64 argument, i64 length) {{",
+                "    (void)argument, (void)length;",
+                *lengths,
+                "    return 0;",
+                "}",
+            ),
+            *(
+                f"static i64 {name}_last_step(i64 length) {{",
+                "    i64 last = -1;",
+                "    (void)length;",
+                *steps,
+                "    return last;",
+                "}",
+            ),
         ]
     )
 

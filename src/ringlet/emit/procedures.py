@@ -64,7 +64,7 @@ def generate_procedure(
     parts = thread_parts or [1] * len(tasks)
     memory = plan_memory(procedure, tasks, tiling.layout, dependencies if is_shared else None, borrowed)
 
-    cpu = CpuWriter(procedure, tiling, memory, weights)
+    cpu = CpuWriter(name, procedure, tiling, memory, weights)
     functions = {
         number: cpu.add(number, task, is_split=parts[number] > 1)
         for number, task in enumerate(tasks)

@@ -15,7 +15,9 @@ INLINE i64 division_fault(ringlet_call *call) {
     return 0;
 }
 
-INLINE i64 signed_divide(ringlet_call *call, i64 a, i64 b) { return !b ? division_fault(call) : b == -1 ? -a : a / b; }
+INLINE i64 signed_divide(ringlet_call *call, i64 a, i64 b) {
+    return !b ? division_fault(call) : b == -1 ? (i64)(0 - (u64)a) : a / b;
+}
 INLINE i64 signed_remainder(ringlet_call *call, i64 a, i64 b) {
     return !b ? division_fault(call) : b == -1 ? 0 : a % b;
 }

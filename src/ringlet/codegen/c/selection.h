@@ -1,5 +1,4 @@
 /* Sorting and selecting. The caller gives all memory. Lists that are shorter than their room are padded with zeros. */
-#define ROUTINE static __attribute__((unused))
 
 /* Rows of `width` keys, which are f64 or i64. NaN is the largest number. */
 typedef struct {
@@ -130,5 +129,3 @@ ROUTINE void suppress_boxes(const f32 *boxes, const f64 *scores, const i64 *most
     memset(rows + 3 * found, 0, (size_t)(room - found) * 3 * sizeof *rows);
     *count = found;
 }
-
-#undef ROUTINE

@@ -1,61 +1,54 @@
-/* What generated code stands on: number and vector types, checked integer operations, and rings. */
-#include <math.h>
-#include <string.h>
+/* What generated code stands on: vectors, checked integer operations, elementary functions, and rings. */
+#ifndef RINGLET_SUPPORT_H
+#define RINGLET_SUPPORT_H
 
 #include "module.h"
+#include "vectors.h"
 
-#define INLINE static inline __attribute__((always_inline, unused))
-
-/* For each type T: the vectors Tx4, Tx8, Tx16 and Tx32, and Tx4u and so on for accesses at any element's address. */
-#define VECTOR_TYPE(name, lanes)                                         \
-    typedef name name##x##lanes __attribute__((ext_vector_type(lanes))); \
-    typedef name##x##lanes name##x##lanes##u __attribute__((aligned(sizeof(name)), may_alias));
-#define NUMBER_TYPE(name, type) \
-    typedef type name;          \
-    VECTOR_TYPE(name, 4) VECTOR_TYPE(name, 8) VECTOR_TYPE(name, 16) VECTOR_TYPE(name, 32)
-
-NUMBER_TYPE(i8, int8_t)
-NUMBER_TYPE(i16, int16_t)
-NUMBER_TYPE(i32, int32_t)
-NUMBER_TYPE(i64, int64_t)
-NUMBER_TYPE(u8, uint8_t)
-NUMBER_TYPE(u16, uint16_t)
-NUMBER_TYPE(u32, uint32_t)
-NUMBER_TYPE(u64, uint64_t)
-NUMBER_TYPE(f16, _Float16)
-NUMBER_TYPE(f32, float)
-NUMBER_TYPE(f64, double)
-
-/* Contraction is off, so this is the only place where a product is not rounded. */
-#if defined(__FMA__) || defined(__aarch64__)
-#define multiply_add(a, b, c) __builtin_elementwise_fma(a, b, c)
-#else
-#define multiply_add(a, b, c) ((a) * (b) + (c))
-#endif
-
-/* Into the second-level cache. The address may lie past the weights, which is harmless. */
-#define fetch_ahead(weights, bytes) __builtin_prefetch((const void *)((uintptr_t)(weights) + (bytes)), 0, 2)
-
+/* It needs the types of those. */
 #include "integers.h"
 
-/* pair_product on each lane. `multiply_pairs` takes the operands as vectors of twice as many 16-bit numbers. */
-#define PAIR_PRODUCTS(lanes, twice, multiply_pairs)                                                                   \
-    INLINE __attribute__((overloadable)) i32x##lanes pair_products(i32x##lanes wide, i16x##lanes narrow) {            \
-        i32x##lanes extended = __builtin_convertvector(narrow, i32x##lanes);                                          \
-        return (void)extended, (i32x##lanes)multiply_pairs((i16x##twice)wide,                                         \
-                                                           __builtin_convertvector((i8x##twice)narrow, i16x##twice)); \
-    }
-#define PORTABLE_PAIRS(...) ((wide << 16 >> 16) * (extended << 24 >> 24) + (wide >> 16) * (extended >> 8))
-#if defined(__SSE2__)
-PAIR_PRODUCTS(4, 8, __builtin_ia32_pmaddwd128)
+INLINE i64 larger_integer(i64 a, i64 b) { return a > b ? a : b; }
+
+INLINE int count_bits(u64 bits) {
+#if defined(__GNUC__)
+    return __builtin_popcountll(bits);
 #else
-PAIR_PRODUCTS(4, 8, PORTABLE_PAIRS)
+    int count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
+#endif
+}
+
+/* pair_product on each lane. x86's instruction takes the operands as vectors of twice as many 16-bit numbers. */
+#if defined(CLANG_VECTORS) || defined(GNU_VECTORS)
+#define pair_products(lanes) pair_products_##lanes
+#define PAIRS_WITH(lanes, twice, instruction)                                                                \
+    INLINE i32x##lanes pair_products_##lanes(i32x##lanes wide, i16x##lanes narrow) {                         \
+        return (i32x##lanes)instruction((i16x##twice)wide, vector_convert(i16x##twice, (i8x##twice)narrow)); \
+    }
+#define PORTABLE_PAIRS(lanes)                                                                \
+    INLINE i32x##lanes pair_products_##lanes(i32x##lanes wide, i16x##lanes narrow) {         \
+        i32x##lanes extended = vector_convert(i32x##lanes, narrow);                          \
+        return (wide << 16 >> 16) * (extended << 24 >> 24) + (wide >> 16) * (extended >> 8); \
+    }
+#if defined(__SSE2__)
+PAIRS_WITH(4, 8, __builtin_ia32_pmaddwd128)
+#else
+PORTABLE_PAIRS(4)
 #endif
 #if defined(__AVX2__)
-PAIR_PRODUCTS(8, 16, __builtin_ia32_pmaddwd256)
+PAIRS_WITH(8, 16, __builtin_ia32_pmaddwd256)
+#else
+PORTABLE_PAIRS(8)
 #endif
-#if defined(__AVX512BW__)
-PAIR_PRODUCTS(16, 32, __builtin_ia32_pmaddwd512)
+#if defined(__AVX512BW__) && defined(__clang__)
+PAIRS_WITH(16, 32, __builtin_ia32_pmaddwd512)
+#else
+PORTABLE_PAIRS(16)
+#endif
+#else
+#define pair_products(lanes) pair_product
 #endif
 
 INLINE f64 float_modulo(f64 a, f64 b) {
@@ -96,13 +89,43 @@ INLINE void copy_back(char *source, intptr_t distance, size_t bytes, intptr_t ro
 
 #include "selection.h"
 
-#define PASTE(a, b) a##b
-#define WITH_WIDTH(name, width) PASTE(name, width)
+INLINE u32 bits_of_f32(f32 number) {
+    union {
+        f32 number;
+        u32 bits;
+    } both = {number};
+    return both.bits;
+}
+
+INLINE f32 f32_from_bits(u32 bits) {
+    union {
+        u32 bits;
+        f32 number;
+    } both = {bits};
+    return both.number;
+}
+
+INLINE u32 low_bits_of_f64(f64 number) {
+    union {
+        f64 number;
+        u64 bits;
+    } both = {number};
+    return (u32)both.bits;
+}
+
+#define WIDTH 1
+#include "elementary.h"
+#if defined(CLANG_VECTORS) || defined(GNU_VECTORS)
 #define WIDTH 4
 #include "elementary.h"
 #define WIDTH 8
 #include "elementary.h"
 #define WIDTH 16
 #include "elementary.h"
+#endif
+#if defined(CLANG_VECTORS)
 #define WIDTH 32
 #include "elementary.h"
+#endif
+
+#endif

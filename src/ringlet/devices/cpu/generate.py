@@ -42,9 +42,10 @@ def compiler_flags(target: Target) -> list[str]:
 
 
 class CpuWriter:
-    """Writes each task as `static void taskN(ringlet_call *call, intptr_t part, intptr_t parts)`."""
+    """Writes each task as `static void NAME_taskN(ringlet_call *call, intptr_t part, intptr_t parts)`."""
 
-    def __init__(self, procedure: Procedure, tiling: Tiling, memory: Memory, weights: Weights) -> None:
+    def __init__(self, name: str, procedure: Procedure, tiling: Tiling, memory: Memory, weights: Weights) -> None:
+        self._name = name
         self._procedure = procedure
         self._tiles = tiling.tiles
         self._placements = memory.placements
@@ -57,7 +58,7 @@ class CpuWriter:
 
     def add(self, number: int, task: Task, is_split: bool) -> str:
         """Writes a task, and gives the name of its function."""
-        lines = []
+        lines = ["(void)part, (void)parts;"]
         if self._procedure.member:
             lines.append("ringlet_call *const group __attribute__((unused)) = call;")
         if task.ring:
@@ -66,9 +67,9 @@ class CpuWriter:
         else:
             lines += self._member_addresses(task)
             lines += (line for item in task.items for line in self._statements(item, [], is_split))
-        head = f"static inline void task{number}(ringlet_call *call, intptr_t part, intptr_t parts)"
+        head = f"static inline void {self._name}_task{number}(ringlet_call *call, intptr_t part, intptr_t parts)"
         self._tasks.append("\n".join(braced(head, lines)))
-        return f"task{number}"
+        return f"{self._name}_task{number}"
 
     def source(self) -> list[str]:
         functions = [
@@ -93,12 +94,13 @@ class CpuWriter:
         function = writer.function(is_split)
         self._weight_bytes[nest] = function.weight_bytes
 
+        attributes = "KERNEL"
         if nest.when is When.EDGE:
-            attributes = "static __attribute__((noinline, cold))"
-        else:
-            attributes = "INLINE" if outer else "static __attribute__((noinline))"
+            attributes = "COLD_KERNEL"
+        elif outer:
+            attributes = "INLINE"
         key = attributes, function.parameters, function.body
-        name = self._function_names.setdefault(key, f"kernel{len(self._function_names)}")
+        name = self._function_names.setdefault(key, f"{self._name}_kernel{len(self._function_names)}")
 
         arguments = ["call", *map(self._address, function.pointers), *(f"loop{depth}" for depth in range(len(outer)))]
         if is_split:

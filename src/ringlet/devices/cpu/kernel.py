@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ringlet.codegen.arithmetic import Value, apply_text, is_elementary, joined_text, shuffle_text
+from ringlet.codegen.arithmetic import Value, apply_text, is_elementary, joined_text, list_text, mask_type, shuffle_text
 from ringlet.codegen.block import CodeBlock
-from ringlet.codegen.c_text import c_index, c_list, c_type
+from ringlet.codegen.c_text import c_index, c_type
 from ringlet.codegen.expressions import ExpressionWriter, unconditional_nodes, unconditional_reductions
 from ringlet.codegen.weights import Weights
 from ringlet.devices.cpu.loops import TileLoops
@@ -24,6 +24,7 @@ from ringlet.kernels.procedure import Procedure
 from ringlet.schedule.memory import Placement
 
 _WIDEST = 32  # lanes, of the vectors that elementary.h has functions for
+_STRIDED_LOADS = {-1: "vector_load_backward", 2: "vector_load_alternate"}
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,14 @@ class NestWriter(ExpressionWriter[Point]):
         self._pointer(nest.output, nest.output.dtype)
         order = loop_order(nest, self._placements[nest.output].strides)
         variables = [variable for variable in order if variable not in nest.routine_variables]
+        self.code.line(f"(void){'group' if self._member else 'call'};")
+        for variable in self._outer:
+            self.code.line(f"(void){self.loops.counters[variable]};")
         self.write_prologue()
         with self.loops.shared(variables) if is_split else self.loops.nested(variables):
-            self._write_tile()
+            lanes = self._tile.lanes
+            with self.code.nested(f"EACH_LANE({lanes})") if lanes > 1 else nullcontext():
+                self._write_tile()
         parameters = [
             "ringlet_call *group" if self._member else "ringlet_call *call",
             *map(self._declaration, self._pointers),
@@ -134,10 +140,14 @@ class NestWriter(ExpressionWriter[Point]):
                 joined, texts = texts[:count], texts[count:]
                 sides = zip(*(pending[text] for text in joined))
                 arguments = [Value(joined_text(side, lanes), node.dtype, width) for side in sides]
-                wide = self.code.named(apply_text(node.function, arguments, node.dtype), node.dtype, width).text
+                wide = self.code.fresh_name("joined")
+                call = apply_text(node.function, arguments, node.dtype)
+                self.code.line(f"IF_JOINED(const {c_type(node.dtype, width)} {wide} = {call};)")
                 for start, text in zip(range(0, width, lanes), joined):
                     part = shuffle_text(wide, wide, range(start, start + lanes))
-                    self.code.values[text, lanes] = self.code.named(part, node.dtype, lanes)
+                    self.code.values[text, lanes] = self.code.named(
+                        f"joined_or_alone({part}, {text})", node.dtype, lanes
+                    )
 
     def lanes(self, node: Expression, point: Point) -> int:
         is_vector = point.lane is None and self._tile.along in node.variables
@@ -174,8 +184,8 @@ class NestWriter(ExpressionWriter[Point]):
         lanes = self.lanes(position, point)
         if lanes == 1:
             return super().position_text(position, point)
-        values = c_list(self.index_text(position.index, lane) for lane in self._lanes_of(point))
-        return f"({c_type(position.dtype, lanes)}){values}"
+        values = [ExpressionWriter.position_text(self, position, lane) for lane in self._lanes_of(point)]
+        return list_text(values, position.dtype, lanes)
 
     def reduction_value(self, reduce: Reduce, point: Point) -> Value:
         vector = self.code.values.get((reduce, replace(point, lane=None)))
@@ -202,24 +212,18 @@ class NestWriter(ExpressionWriter[Point]):
         lanes = self.lanes(load, point)
         vector_type = c_type(load.dtype, lanes)
         if load.tensor.value is not None and (element := self._packed_element(load, point)):
-            return element if lanes == 1 else f"*(const {vector_type}u *)&{element}"
+            return element if lanes == 1 else f"vector_load({vector_type}, {element})"
         address = self._address(load)
         if lanes == 1 or self._tile.along is None:
             return self._element(load.tensor, address, point)
-
-        def vector_at(shift: int) -> str:
-            return f"*(const {vector_type}u *)&{self._element(load.tensor, address + shift, point)}"
-
         stride = address.stride(self._tile.along)
         if stride == 1:
-            return vector_at(0)
-        if stride == -1:
-            return shuffle_text(vector_at(1 - lanes), vector_at(1 - lanes), reversed(range(lanes)))
-        if stride == 2:  # the second vector starts one element early, so as not to read past the last
-            picks = [*range(0, lanes, 2), *range(lanes + 1, 2 * lanes, 2)]
-            return shuffle_text(vector_at(0), vector_at(lanes - 1), picks)
-        elements = c_list(self._element(load.tensor, address, lane) for lane in self._lanes_of(point))
-        return f"({vector_type}){elements}"
+            return f"vector_load({vector_type}, {self._element(load.tensor, address, point)})"
+        if stride in _STRIDED_LOADS:
+            first = self._element(load.tensor, address, point)
+            return f"{_STRIDED_LOADS[stride]}({vector_type}, {mask_type(load.dtype, lanes)}, {lanes}, {first})"
+        elements = [self._element(load.tensor, address, lane) for lane in self._lanes_of(point)]
+        return list_text(elements, load.dtype, lanes)
 
     def write_result(self, body: Expression, point: Point) -> None:
         if self.nest.call:
@@ -233,11 +237,12 @@ class NestWriter(ExpressionWriter[Point]):
         if tile.along is None or tile.lanes == 1:
             self.code.line(f"{self._element(output, address, point)} = {value.text};")
         elif address.stride(tile.along) == 1:
-            vector = f"*({c_type(body.dtype, tile.lanes)}u *)&{self._element(output, address, point)}"
-            self.code.line(f"{vector} = {value.spread(tile.lanes)};")
+            first = self._element(output, address, point)
+            self.code.line(f"vector_store({c_type(body.dtype, tile.lanes)}, {first}, {value.spread(tile.lanes)});")
         else:
             for number, lane in enumerate(self._lanes_of(point)):
-                self.code.line(f"{self._element(output, address, lane)} = {value.lane(number).text};")
+                element = self._element(output, address, lane)
+                self.code.line(f"if (is_lane({number})) {element} = {value.lane(number).text};")
 
     def _write_call(self, call: Call, point: Point) -> None:
         corner = dict.fromkeys((*call.over, *self.nest.routine_variables), as_index(0))

@@ -81,9 +81,9 @@ class TileLoops:
     def _ask_for_unrolling(self, count: int, work: int, is_innermost: bool) -> None:
         factors = [times for times in (4, 2) if work * times <= _PARTLY_UNROLLED_WORK and count % times == 0]
         if work * count <= _FULLY_UNROLLED_WORK:
-            self._code.line("#pragma clang loop unroll(full)")
+            self._code.line(f"UNROLL_FULLY({count})")
         elif is_innermost and factors:
-            self._code.line(f"#pragma clang loop unroll_count({factors[0]})")
+            self._code.line(f"UNROLL({factors[0]})")
 
     def _enter(self, variable: Variable, counter: str) -> None:
         count = self._tile.count(variable)
