@@ -17,8 +17,8 @@ class Signal:
 
 
 class RandomNetwork:
-    def __init__(self, seed):
-        self.net, self.random = Network(seed), np.random.default_rng(seed)
+    def __init__(self, seed, builder=Network):
+        self.net, self.random = builder(seed), np.random.default_rng(seed)
         self.channels = self.pick(1, 2, 3, 8)
         self.source = Signal(self.net.input("x", [1, self.channels, "T"]), self.channels)
 

@@ -1,17 +1,21 @@
-"""Random networks called once per hop on overlapping windows, with a state and a control, equal those calls."""
+"""Random networks called once per hop on overlapping windows, with states and controls, equal those calls."""
 
-import os
+import itertools
 
 import numpy as np
 import pytest
+from exactness import SIGNALS, assert_frames_close, in_float64, seeds
 from networks import assert_close, assert_same_bits, noise, reference_per_call, streamed
+from random_call_networks import RandomCallNetwork
 from random_signal_networks import RandomNetwork, Signal
 
 import ringlet
+from ringlet.tools.reference.calls import Convention, State
 
-SEEDS = list(range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:10").split(":"))))
+SEEDS = seeds(4)
 SEEDS += [24, 103]  # these have reads that only their guards keep inside the window, which must not delay them
 WINDOW = 120
+STEPS = 60
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -38,3 +42,32 @@ def test_stream_equals_the_calls(seed):
         results[0], reference_per_call(model, inputs | state, {"x": 2}, hop, WINDOW, {"state": "update"}), 1e-4
     )
     assert_same_bits(*results)
+
+
+def pushed(program, network, x, controls, cuts):
+    """Each push must answer all the hops that it completes. A saved copy of the stream takes over after each."""
+    stream, hop, entries = program.stream(network.initial), network.hop, []
+    for start, stop in itertools.pairwise(sorted({*cuts, *(step * hop for step in controls), x.shape[2]})):
+        changed = controls.get(start / hop, {})
+        entries.append(stream.push({"x": x[:, :, start:stop]} | changed)["y"])
+        assert len(entries[-1]) == stop // hop - start // hop
+        saved, stream = stream.save(), program.stream()
+        stream.restore(saved)
+    return {"y": np.concatenate([*entries, stream.flush()["y"]])}
+
+
+@pytest.mark.parametrize("seed", seeds(10))
+def test_odd_states_and_changing_controls(seed):
+    network, random = RandomCallNetwork(seed), np.random.default_rng(seed)
+    model, hop, window = network.model(), network.hop, network.window
+    states = {name: State(f"{name}_out", first.dtype, first.shape) for name, first in network.initial.items()}
+    pairs = {name: state.update for name, state in states.items()}
+    program = ringlet.compile(model, time={"x": 2}, hop=hop, window=window, states=pairs)
+    assert program.latency == program.startup_latency == 0
+    x = SIGNALS[seed % len(SIGNALS)](random, (1, network.channels, STEPS * hop + hop // 2))
+    changes = [0, *random.integers(1, 8, 3).tolist()]  # and then a stretch that is long enough to be batched
+    controls = {step: {name: draw() for name, draw in network.controls.items()} for step in changes}
+    by_hops = pushed(program, network, x, controls, range(0, x.shape[2], hop))
+    assert_same_bits(pushed(program, network, x, controls, random.integers(0, 9 * hop, 3).tolist()), by_hops)
+    convention = Convention(["y"], {"x": 2}, {"x": hop}, {"x": window}, states)
+    assert_frames_close(by_hops, in_float64(model, {"x": x} | network.initial, convention, controls), {"y": 0})

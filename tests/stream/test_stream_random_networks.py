@@ -1,16 +1,14 @@
-"""Random whole-sequence networks, streamed in ragged chunks, equal ONNX Runtime's one offline call."""
-
-import os
+"""Random whole-sequence networks, streamed in ragged chunks, equal one offline call."""
 
 import numpy as np
 import pytest
-from networks import assert_close, assert_same_bits, noise, session, streamed
+from exactness import SIGNALS, assert_frames_close, in_float64, seeds, steady
+from networks import assert_close, assert_same_bits, cut, session, streamed
 from random_signal_networks import RandomNetwork
 
 import ringlet
 
-SEEDS = list(range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:30").split(":"))))
-SEEDS += [90]  # a recurrence that reads its input through a division along time
+SEEDS = [*seeds(24), 90]  # the last is a recurrence that reads its input through a division along time
 
 
 def hop_of(program):
@@ -26,6 +24,19 @@ def compile_with_some_hop(model, random):
         return ringlet.compile(model, time={"x": 2})
 
 
+def assert_causal(model, run, x, random):
+    """Changing the later input changes no bit before the first frame that it changes in float64."""
+    is_later = np.arange(x.shape[2]) >= random.integers(x.shape[2])
+    variants = [np.where(is_later, level * steady(random, x.shape), x) for level in (1, 1000, -1000)]
+    exact, *others = (in_float64(model, {"x": signal})() for signal in (x, *variants))
+    before, after = run(x), run(variants[1])
+    for name in exact.keys() - {"last"}:
+        is_changed = np.any([other[name] != exact[name] for other in others], axis=(0, 1, 2))
+        if is_changed.any():
+            first = is_changed.argmax()
+            assert_same_bits({name: cut(after[name], 2, 0, first)}, {name: cut(before[name], 2, 0, first)})
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_stream_equals_offline(seed):
     network, random = RandomNetwork(seed), np.random.default_rng(seed)
@@ -33,16 +44,21 @@ def test_stream_equals_offline(seed):
     program, offline = compile_with_some_hop(model, random), session(model)
     axes = {value.name: 0 if value.name == "last" else 2 for value in model.graph.output}
     shortest, hop, stream = program.min_length, hop_of(program), program.stream()
-    for length in (
-        shortest,
-        shortest + 1,
-        shortest + 2,
-        shortest + int(random.integers(3, 40)),
-        shortest + 130 * hop + 1,
-    ):
-        inputs = {"x": noise(1, network.channels, length, seed=length)}
+
+    def run(x):
+        """By hops, which must give the bits of any other chunks."""
+        length = x.shape[2]
         stream.reset()
-        by_hops = streamed(stream, inputs, {"x": 2}, [*range(0, length, hop), length], axes)
-        assert_close(by_hops, offline(inputs), 1e-4)
+        by_hops = streamed(stream, {"x": x}, {"x": 2}, [*range(0, length, hop), length], axes)
         cuts = [0, *sorted(random.integers(0, length + 1, 2).tolist()), length]
-        assert_same_bits(streamed(program.stream(), inputs, {"x": 2}, cuts, axes), by_hops)
+        assert_same_bits(streamed(program.stream(), {"x": x}, {"x": 2}, cuts, axes), by_hops)
+        return by_hops
+
+    for more in 0, 1, 2, int(random.integers(3, 40)), 130 * hop + 1:
+        x = steady(random, (1, network.channels, shortest + more))
+        assert_close(run(x), offline({"x": x}), 1e-4)
+    shape = 1, network.channels, shortest + 4 * hop + 50
+    for signal in SIGNALS:
+        x = signal(random, shape)
+        assert_frames_close(run(x), in_float64(model, {"x": x}), axes)
+    assert_causal(model, run, steady(random, shape), random)

@@ -136,6 +136,6 @@ class Subject:
     def recompiled(self, outputs: Sequence[str] | None = None, **changes: Any) -> Subject:
         """The same question, put to a program that is compiled afresh from the source."""
         source = self.against.source if self.is_loaded else self.model.source
-        options = self.options() | changes | ({"outputs": list(outputs)} if outputs else {})
+        options: dict[str, Any] = self.options() | changes | ({"outputs": list(outputs)} if outputs else {})
         model = replace(self.model, source=source, program=ringlet.compile(source, **options), options=options)
         return replace(self, model=model)

@@ -82,7 +82,7 @@ class Float64Evaluator:
             elif is_data:
                 results = self._on_data(node, operands, random)
             else:
-                results = self._evaluate(node, [value.array for value in operands])
+                results = list(self._evaluate(node, [value.array for value in operands]))
             scope.update((name, _Value(array, is_data)) for name, array in zip(node.proto.output, results))
 
     def _on_data(self, node: _Node, operands: Sequence[_Value], random: np.random.Generator | None) -> list[Any]:

@@ -41,8 +41,8 @@ def _conv(attributes: Attributes, _: int, x: np.ndarray, weights: np.ndarray, bi
     strides, dilations, spans = _geometry(attributes, weights)
     totals = [max(span - 1 - (size - 1) % stride, 0) for size, stride, span in zip(x.shape[2:], strides, spans)]
     padded, rank = np.pad(x, [(0, 0), (0, 0), *_padding(attributes, totals)]), len(spans)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, spans, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
-    windows = windows[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, spans, tuple(range(2, x.ndim)))
+    windows = windows[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
     sizes, groups = windows.shape[2 : 2 + rank], attributes.get("group", 1)
     columns = np.moveaxis(windows, range(2, 2 + rank), range(-rank, 0)).reshape(len(x), groups, -1, math.prod(sizes))
     y = weights.reshape(groups, len(weights) // groups, -1) @ columns
@@ -61,10 +61,10 @@ def _conv_transpose(
         matrices = weights[(..., *tap)].reshape(groups, -1, weights.shape[1]).swapaxes(1, 2)
         starts = [position * dilation for position, dilation in zip(tap, dilations)]
         place = [slice(start, start + (size - 1) * step + 1, step) for start, size, step in zip(starts, sizes, strides)]
-        y[(..., *place)] += (matrices @ x.reshape(len(x), groups, -1, math.prod(sizes))).reshape(len(x), -1, *sizes)
+        y[:, :, *place] += (matrices @ x.reshape(len(x), groups, -1, math.prod(sizes))).reshape(len(x), -1, *sizes)
     wanted = attributes.get("output_shape", [size * stride for size, stride in zip(sizes, strides)])[-len(sizes) :]
     crops = _padding(attributes, [max(size - kept, 0) for size, kept in zip(whole, wanted)])
-    return _with_bias(y[(..., *(slice(before, size - after) for size, (before, after) in zip(whole, crops)))], bias)
+    return _with_bias(y[:, :, *(slice(before, size - after) for size, (before, after) in zip(whole, crops))], bias)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -132,7 +132,8 @@ class _Cell:
 def _recurrent(
     step: Callable[..., list[np.ndarray]], defaults: list[str], attributes: Attributes, _: int, *operands: Any
 ) -> list[np.ndarray]:
-    x, weights, recurrence, biases, lengths, *initial, peepholes = (*operands, *[None] * 8)[:8]
+    padded: list[Any] = [*operands, *[None] * 8]
+    x, weights, recurrence, biases, lengths, *initial, peepholes = padded[:8]
     is_batch_first, directions, width = attributes.get("layout"), len(weights), recurrence.shape[-1]
     if is_batch_first:
         x, *initial = (array if array is None else array.swapaxes(0, 1) for array in (x, *initial))

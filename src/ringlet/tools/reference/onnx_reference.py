@@ -36,7 +36,8 @@ class OnnxReference:
         self.name, self._file = engines.ENGINES[engine], file
         self._constants = {name: self._constant(name, value) for name, value in question.constants.items()}
         states = {name: self._state(name, update, question) for name, update in question.states.items()}
-        types = {name: value.dtype for name, value in (*self._constants.items(), *states.items())}
+        types = {name: array.dtype for name, array in self._constants.items()}
+        types |= {name: state.dtype for name, state in states.items()}
         types |= question.inputs
         self._wanted = list(dict.fromkeys([*question.outputs, *question.states.values()]))
         self._needed = file.needs(types, self._wanted)
