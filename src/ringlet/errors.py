@@ -28,7 +28,7 @@ class DecisiveInputsError(RingletError):
 
 
 class RingletWarning(UserWarning):
-    """The results are what the options ask for, but probably not what was meant. The message says how to settle it."""
+    """The results are what the options ask for, but perhaps not what was meant."""
 
 
 def warn(message: str) -> None:

@@ -9,3 +9,4 @@ MAXIMUM_ITERATIONS = 1 << 24  # of one Loop
 MAXIMUM_UNROLLED = 2048  # iterations of loops that are spelled out one by one, over a whole model
 MAXIMUM_FOLDED_BYTES = 1 << 30  # of constants computed while compiling, over a whole model
 MAXIMUM_FOLDED_GROWTH = 32  # more such bytes for each byte of the model
+MAXIMUM_TREE_DEPTH = 2048

@@ -12,6 +12,10 @@ PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
+def in_domain(domain):
+    return {kind for own, _, kind in (name.rpartition(".") for name in OPERATORS) if own == domain}
+
+
 def table():
     newest = onnx.defs.onnx_opset_version()
     names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
@@ -19,7 +23,8 @@ def table():
     rows = {
         "Lowered directly": names & set(OPERATORS),
         "Expanded from the standard's body": expanded,
-        "ONNX Runtime's own, most in `com.microsoft`": {name.rpartition(".")[2] for name in set(OPERATORS) - names},
+        "ONNX Runtime's own, most in `com.microsoft`": in_domain("com.microsoft") | (in_domain("") - names),
+        "Classical models (`ai.onnx.ml`)": in_domain("ai.onnx.ml"),
         "Take an input whose size depends on data": {*carrying.RULES, *carrying.AWARE},
         "Refused": names - set(OPERATORS) - expanded,
     }

@@ -51,7 +51,9 @@ class Job:
     def interface(self) -> Interface:
         from ringlet.compiler.interface import Interface
 
-        return Interface(self.origin.source_for(self.options.execution.accelerators), self.options)
+        interface = Interface(self.origin.source_for(self.options.execution.accelerators), self.options)
+        self._warn(interface.notices)
+        return interface
 
     @cached_property
     def _execution_digest(self) -> str:
@@ -76,7 +78,7 @@ class Job:
         return entry
 
     def _warn(self, messages: Sequence[str]) -> None:
-        """Each message once, whether the stream is compiled, found in the cache or saved."""
+        """Each message once, whether the code is compiled, found in the cache or saved."""
         for message in messages:
             if message not in self._warned:
                 warn(message)
@@ -107,11 +109,13 @@ class Job:
                     files.digest(self.origin.folder / each) == digest
                     for each, digest in binary.report["external_data"].items()
                 ):
+                    self._warn(binary.report["notices"])
                     return binary
         from ringlet.emit.build import build_program
 
         compiled = entries()
-        parts = build_program(compiled, chosen, {"external_data": self.interface.source.external_digests()})
+        notes = {"external_data": self.interface.source.external_digests(), "notices": self.interface.notices}
+        parts = build_program(compiled, chosen, notes)
         try:
             path = cache.store(name, *parts)
         except RingletError:  # a full disk costs only the caching

@@ -62,6 +62,9 @@ class CoreMlSource(CoreMlFunction):
             given[name] = Tensor(name, declared.dtype, shape)
         return self.lower(builder, given, wanted).finish(builder, given)
 
+    def notices(self, plan: Plan) -> list[str]:
+        return []
+
     def external_digests(self) -> dict[str, str]:
         """Of all the function's files, whichever other functions have been compiled."""
         return {name: hashlib.sha256(data).hexdigest() for name, data in sorted(self.weight_files.items())}

@@ -51,6 +51,10 @@ class Interface:
         with blaming(self.source.label):
             return self.source.plan([*self.offered, *self.options.constants], outputs)
 
+    @cached_property
+    def notices(self) -> list[str]:
+        return self.source.notices(self.plan(self.outputs))
+
     def inputs_for(self, outputs: Sequence[str]) -> list[str]:
         """With other outputs than the file's own, the inputs that those do not need are left out."""
         operations = self.plan(outputs).operations

@@ -113,5 +113,8 @@ class ModelSource:
     def infer_time(self, candidates: Sequence[str], states: Mapping[str, str]) -> dict[str, int]:
         return {}
 
+    def notices(self, plan: Plan) -> list[str]:
+        return []  # a variable is always a tensor
+
     def external_digests(self) -> dict[str, str]:
         return {}  # they are part of the digests of the operations' code

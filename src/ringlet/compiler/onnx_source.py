@@ -10,6 +10,7 @@ from ringlet.compiler.source import Lowered
 from ringlet.frontend import pairing
 from ringlet.frontend.onnx import lowering
 from ringlet.frontend.onnx.flow import flow_of
+from ringlet.frontend.onnx.labels import zip_map_notices
 from ringlet.frontend.onnx.reading import OnnxFile
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
@@ -32,6 +33,9 @@ class OnnxSource(OnnxFile):
 
     def infer_time(self, candidates: Sequence[str], states: Mapping[str, str]) -> dict[str, int]:
         return {}
+
+    def notices(self, plan: Plan) -> list[str]:
+        return [f"{self.label}: {notice}" for notice in zip_map_notices(plan.operations)]
 
     def external_digests(self) -> dict[str, str]:
         folder = os.path.realpath(self.folder or ".")

@@ -56,6 +56,10 @@ class Source(Protocol):
         """The time axes that the model shows among inputs of fixed shapes. Without any, the shapes must tell."""
         ...
 
+    def notices(self, plan: Plan) -> list[str]:
+        """How a program of these operations differs in form from the model."""
+        ...
+
     def external_digests(self) -> dict[str, str]:
         """A digest of each other file that has been read so far, by its path from the model's folder."""
         ...

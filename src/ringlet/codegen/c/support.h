@@ -88,6 +88,7 @@ INLINE void copy_back(char *source, intptr_t distance, size_t bytes, intptr_t ro
 }
 
 #include "selection.h"
+#include "trees.h"
 
 INLINE u32 bits_of_f32(f32 number) {
     union {

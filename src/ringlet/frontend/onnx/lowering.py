@@ -13,6 +13,7 @@ import onnx
 from ringlet.errors import RingletError, blaming
 from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.onnx.carrying import carry
+from ringlet.frontend.onnx.labels import refuse_text_labels
 from ringlet.frontend.onnx.node import OPERATORS, Node, Value, unstacked
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
@@ -186,6 +187,7 @@ def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> P
     found = plan(file.operations, [*given, *file.weights], wanted)
     _refuse_oversized(file, found.operations)
     _refuse_unsupported(file, found.operations)
+    refuse_text_labels(found.operations, wanted)
     return found
 
 

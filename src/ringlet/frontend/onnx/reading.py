@@ -183,7 +183,7 @@ class OnnxFile:
 
 def _is_unchanged(model: onnx.ModelProto, version: int) -> bool:
     """Whether every operator of an old model still means the same in the oldest opset that is read."""
-    schemas = (schema_of(node.op_type, OLDEST_OPSET) for node in model.graph.node)
+    schemas = (schema_of(node.op_type, OLDEST_OPSET) for node in model.graph.node if node.domain != "ai.onnx.ml")
     is_flat = not model.functions and not any(any(subgraphs(node)) for node in model.graph.node)
     return is_flat and all(schema and schema.since_version <= version for schema in schemas)
 

@@ -17,8 +17,10 @@ _RANDOM = {"Bernoulli"}  # their bodies draw random numbers
 
 @cache
 def schema_of(name: str, opset: int) -> onnx.defs.OpSchema | None:
+    """`opset` is that of the standard domain. An operator of `ai.onnx.ml` is held to its latest version."""
+    domain, _, kind = name.rpartition(".")
     try:
-        return onnx.defs.get_schema(name, opset, "")
+        return onnx.defs.get_schema(kind, domain) if domain == "ai.onnx.ml" else onnx.defs.get_schema(name, opset, "")
     except onnx.defs.SchemaError:
         return None
 

@@ -1,0 +1,140 @@
+"""Support vector machines: kernels, contests between pairs of classes, and probabilities from those."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringlet.kernels import arrays
+from ringlet.kernels.arrays import elementwise
+from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.expression import Expression, Tensor, apply, cast, choose, literal, lookup, position, reduce_over
+from ringlet.kernels.index import Index, within
+from ringlet.kernels.length import fixed
+from ringlet.kernels.scan import scan
+from ringlet.operators import activations, linear, movement, reductions
+from ringlet.operators.checks import require
+from ringlet.operators.scalars import clamp, power, where_equal, where_less
+
+_LEAST_PROBABILITY = 1e-7
+_MOST_SWEEPS = 100
+_SETTLED = 0.005  # divided by the number of classes
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """The machine's kernel function."""
+
+    kind: str  # "linear", "poly", "rbf" or "sigmoid"
+    gamma: float = 0
+    offset: float = 0
+    degree: float = 0
+
+    def between(self, builder: Builder, data: Tensor, vectors: np.ndarray) -> Tensor:
+        """From [rows, features] and [vectors, features] to [rows, vectors]."""
+        require(vectors.shape[1] == data.shape[1], f"it expects {vectors.shape[1]} features, not {data.shape[1]}")
+        support = constant(np.ascontiguousarray(vectors.T), data.dtype)
+        if self.kind == "rbf":
+
+            def distance(row: Index, vector: Index) -> Expression:
+                return reduce_over("dot", data.shape[1:], lambda k: (data[row, k] - support[k, vector],) * 2)
+
+            distances = builder.compute((data.shape[0], len(vectors)), distance)
+            return elementwise(builder, lambda squared: apply("exp", squared * -self.gamma), distances)
+        products = linear.matrix_product(builder, data, support)
+        if self.kind == "linear":
+            return products
+        scaled = elementwise(builder, lambda product: product * self.gamma + self.offset, products)
+        if self.kind == "poly":
+            return elementwise(builder, lambda x: power(x, literal(self.degree, x.dtype)), scaled)
+        return elementwise(builder, activations.tanh, scaled)
+
+
+def _pairs(class_count: int) -> list[tuple[int, int]]:
+    return list(itertools.combinations(range(class_count), 2))
+
+
+def pairwise_scores(
+    builder: Builder, similarities: Tensor, counts: Sequence[int], coefficients: np.ndarray, biases: np.ndarray
+) -> Tensor:
+    """[rows, pairs]. A positive score speaks for the first class of its pair.
+
+    The vectors are ordered by class, with these counts. Each has a coefficient for every class but its own.
+    """
+    rows, starts, sums = similarities.shape[0], np.cumsum([0, *counts]).tolist(), []
+    for start, stop in itertools.pairwise(starts):
+        own = arrays.take(builder, similarities, 1, start, stop - start)
+        sums.append(linear.matrix_product(builder, own, constant(coefficients[:, start:stop].T, similarities.dtype)))
+    joined, others, pairs = arrays.concatenate(builder, sums, 1), len(counts) - 1, _pairs(len(counts))
+    of_first = arrays.gather(builder, joined, constant([first * others + second - 1 for first, second in pairs]), 1)
+    of_second = arrays.gather(builder, joined, constant([second * others + first for first, second in pairs]), 1)
+    bias = constant(biases, similarities.dtype)
+    return builder.compute((rows, len(pairs)), lambda *at: of_first[at] + of_second[at] + bias[at[1]])
+
+
+def _against_each_other(builder: Builder, of_first: Tensor, class_count: int) -> Tensor:
+    """[rows, classes, classes]: each class's share of its contest with each other one, and 0 with itself."""
+    pair_count = fixed(of_first.shape[1])
+    places = np.full((class_count, class_count), 2 * pair_count)
+    for number, (first, second) in enumerate(_pairs(class_count)):
+        places[first, second], places[second, first] = number, pair_count + number
+    shares = arrays.concatenate(builder, [of_first, elementwise(builder, lambda share: 1 - share, of_first)], 1)
+    return arrays.gather(builder, arrays.pad(builder, shares, [(0, 1)], 0), constant(places), 1)
+
+
+def wins(builder: Builder, scores: Tensor, class_count: int) -> Tensor:
+    """[rows, classes]: how many contests each class wins."""
+    first_wins = elementwise(builder, lambda score: cast(apply("less", 0, score), score.dtype), scores)
+    contests = _against_each_other(builder, first_wins, class_count)
+    return movement.squeeze(builder, reductions.reduce(builder, "sum", contests, [2]), [2])
+
+
+def probabilities(builder: Builder, scores: Tensor, slopes: np.ndarray, offsets: np.ndarray, count: int) -> Tensor:
+    """[rows, classes], by Platt's scaling of each pair's score and the second method of Wu, Lin and Weng.
+
+    That minimises p'Qp one coordinate at a time. Its result is what LIBSVM has when it stops, so this stops there too.
+    """
+
+    def platt(score: Expression, slope: Expression, offset: Expression) -> Expression:
+        return clamp(activations.sigmoid(-(score * slope + offset)), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+
+    rows, dtype = scores.shape[0], scores.dtype
+    of_first = elementwise(builder, platt, scores, constant(slopes, dtype), constant(offsets, dtype))
+    beats = _against_each_other(builder, of_first, count)
+    diagonal = builder.compute(
+        (rows, count), lambda row, i: reduce_over("dot", [count], lambda j: (beats[row, j, i],) * 2)
+    )
+    form = builder.compute(
+        beats.shape,
+        lambda row, i, j: choose(within(i - j, 0, 1), diagonal[row, i], -(beats[row, i, j] * beats[row, j, i])),
+    )
+
+    def step(inner: Builder, carried: list[Tensor], slices: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        (estimate, sweep_error), coordinate = carried, slices[0][()]
+        product = inner.compute(
+            estimate.shape, lambda row, i: reduce_over("dot", [count], lambda j: (form[row, i, j], estimate[row, j]))
+        )
+        value = inner.compute(
+            [rows], lambda row: reduce_over("dot", [count], lambda i: (estimate[row, i], product[row, i]))
+        )
+        gap = inner.compute(estimate.shape, lambda row, i: value[row] - product[row, i])
+        largest = inner.compute([rows], lambda row: reduce_over("max", [count], lambda i: apply("abs", gap[row, i])))
+        error = inner.compute([rows], lambda row: where_equal(coordinate, 0, largest[row], sweep_error[row]))
+
+        def change(row: Index) -> Expression:
+            at = row, lookup(coordinate, count)
+            return where_less(error[row], _SETTLED / count, 0, gap[at] / diagonal[at])
+
+        move = inner.compute([rows], change)
+
+        def moved(row: Index, i: Index) -> Expression:
+            return (estimate[row, i] + where_equal(position(i), coordinate, move[row], 0)) / (move[row] + 1)
+
+        return [inner.compute(estimate.shape, moved), error], []
+
+    initial = [movement.full(builder, (rows, count), 1 / count, dtype), movement.full(builder, [rows], 0, dtype)]
+    coordinates = constant(np.tile(np.arange(count), _MOST_SWEEPS))
+    return scan(builder, _MOST_SWEEPS * count, initial, [coordinates], step)[0][0]
