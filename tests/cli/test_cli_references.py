@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from coreml.coreml_text import compiled, filtered
 from networks import Network, noise, reference, reference_per_call
 from test_cli_support import ACCUMULATOR, accumulator_model, dense_model, filter_model, ringlet, saved  # noqa: F401
 
@@ -118,6 +119,14 @@ def test_recorded_results_of_calls(ringlet, is_stacked):
     arrays = {"x": inputs["x"].reshape(6, 1, 4), "y": y} if is_stacked else {"y": y.reshape(1, 24)}
     np.savez("steps", **inputs | arrays)
     assert "matches steps.npz" in ringlet(f"check {ACCUMULATOR} --against steps.npz").out
+
+
+def test_a_core_ml_model_needs_a_reference_from_elsewhere(ringlet, tmp_path):
+    x = noise(1, 2, 40).round(1)
+    compiled(tmp_path)
+    np.savez("expected", x=x, y=filtered(x))
+    assert "(per-call) matches expected.npz" in ringlet("check filter.mlmodelc --against expected.npz").out
+    assert "no independent reference" in ringlet("check filter.mlmodelc --steps 5").out
 
 
 @pytest.mark.parametrize(

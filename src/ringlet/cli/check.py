@@ -68,7 +68,7 @@ def check(
 
     from ringlet.cli.loading import given_arrays, opened
     from ringlet.tools.checking import Checker
-    from ringlet.tools.opening import is_program_file
+    from ringlet.tools.opening import is_program_file, stream_if_stateful
     from ringlet.tools.subjects import Against, Subject
 
     if against is None and is_program_file(Path(model)):
@@ -77,7 +77,7 @@ def check(
             param_hint="--against",
         )
     request, other = (request, None) if against is None else _shared_out(request, against)
-    opened_model = opened(request, inputs or ())
+    opened_model = stream_if_stateful(opened(request, inputs or ()), request, terminal.notify)
     opened_model.require_native("be streamed, and so has nothing to be compared with")
     given, _ = given_arrays(opened_model, inputs or (), reading)
     subject = Subject(opened_model, other or Against(opened_model.source), reference)

@@ -136,6 +136,14 @@ def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenMo
         raise RingletError(f"{refusal}. For one call instead of a stream, fix the open sizes with --shape") from None
 
 
+def stream_if_stateful(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
+    """A model that declares states of its own is meant to be called again and again."""
+    job = internals.job_of(model.program)
+    return (
+        as_stream(model, notify) if job and may_infer_stream(model, request) and job.interface.source.states else model
+    )
+
+
 def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
     """Writes the program, with what later commands need to know about it. `request.function` names its function.
 
