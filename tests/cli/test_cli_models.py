@@ -102,8 +102,9 @@ def test_refusals(ringlet, line, text, message):
 def test_explain_lists_and_draws_the_plan(ringlet):
     plan = json.loads(ringlet("explain models.py:smooth --hop 16 --graph plan.svg --json").out)["plan"]
     assert [each["name"] for each in plan["operations"]] == ["cheap"]
-    groups = ElementTree.parse("plan.svg").iterfind(".//*[@class]")
-    roles = {"".join(each.itertext()).split()[0]: each.get("class") for each in groups}
+    groups = ElementTree.parse("plan.svg").iterfind(".//{*}g[@class]")
+    nodes = [each for each in groups if each.get("class").startswith("node")]
+    roles = {node.find("{*}text").text.split()[0]: node.get("class").split()[1] for node in nodes}
     assert roles == {"x": "given", "y": "wanted", "cheap": "planned", "dear": "unused"}
 
 

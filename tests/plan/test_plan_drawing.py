@@ -51,3 +51,11 @@ def test_mermaid_marks_the_plan_and_escapes_names():
 def test_an_unknown_format_is_refused():
     with pytest.raises(RingletError, match="dot, mermaid, svg"):
         drawing("png")
+
+
+def test_a_large_picture_keeps_its_long_edges_and_its_rows():
+    chain = [Operation(f"add {number}", (f"v{number}", "mask"), (f"v{number + 1}",), 1, None) for number in range(160)]
+    picture = ElementTree.fromstring(draw(chain, None, ["v0", "mask"], ["v160"], "svg"))
+    heights = {text.text: float(text.get("y")) for text in picture.iterfind(".//{*}text")}
+    assert all(heights[f"v{number}"] < heights[f"v{number + 1}"] for number in range(160))
+    assert len(picture.findall(".//*[@class='edge']")) == 3 * 160

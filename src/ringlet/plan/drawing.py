@@ -12,7 +12,9 @@ from ringlet.plan.planner import Plan
 _INK, _FAINT = "#1f3b57", "#8a939c"
 _FILLS = {"given": "#cdeccf", "wanted": "#ffdf9e", "planned": "#dbe9f8", "unused": "#ffffff"}
 _LEGEND = "green: given, amber: wanted, dashed: not in the plan"
-_LARGEST_POLISHED = 300  # nodes; beyond that Graphviz would take too long over its best layout
+_MOST_POLISHED, _MOST_DRAWN = 300, 10_000  # nodes
+_LONGEST_LABEL = 500  # Graphviz cannot read a very long string
+_LONGEST_EDGE = 40  # in the order of the nodes
 
 
 class _Node(NamedTuple):
@@ -70,6 +72,8 @@ def _diagram(
 
 def _label(item: str | Operation) -> str:
     text = f"{item.name} ({item.cost:g})" if isinstance(item, Operation) else item
+    if len(text) > _LONGEST_LABEL:
+        text = text[:_LONGEST_LABEL] + "..."
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
@@ -107,8 +111,26 @@ def _mermaid(nodes: list[_Node], edges: list[_Edge]) -> Iterable[str]:
 def _svg(nodes: list[_Node], edges: list[_Edge]) -> Iterable[str]:
     import pygraphviz
 
+    if len(nodes) > _MOST_DRAWN:
+        raise RingletError(
+            f"{len(nodes)} nodes are too many for a picture, of {_MOST_DRAWN} at most; write a .dot file"
+        )
     graph = pygraphviz.AGraph(string="\n".join(_dot(nodes, edges)))
-    if len(nodes) > _LARGEST_POLISHED:
-        graph.graph_attr.update(nslimit=1, mclimit=0.1, splines="line")
-    picture = graph.draw(format="svg", prog="dot").decode()
+    if len(nodes) <= _MOST_POLISHED:
+        picture = graph.draw(format="svg", prog="dot").decode()
+    else:
+        outline = pygraphviz.AGraph(string="\n".join(_dot(nodes, _short_edges(edges))))
+        outline.graph_attr.update(nslimit=_MOST_POLISHED / len(nodes), nslimit1=1, mclimit=0.1, splines="none")
+        outline.layout("dot")
+        for node in outline.nodes():
+            graph.get_node(node).attr["pos"] = node.attr["pos"]
+        picture = graph.draw(format="svg", prog="nop").decode()
     yield picture[picture.index("<svg") :].rstrip()
+
+
+def _short_edges(edges: list[_Edge]) -> list[_Edge]:
+    """Layout slows with the rows that edges cross, so the long ones are left out of it, and drawn straight."""
+    nearest: dict[int, _Edge] = {}
+    for edge in sorted(edges, key=lambda edge: abs(edge.target - edge.source)):
+        nearest.setdefault(edge.source, edge)
+    return [edge for edge in edges if abs(edge.target - edge.source) <= _LONGEST_EDGE or nearest[edge.source] is edge]
