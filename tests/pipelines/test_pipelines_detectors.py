@@ -80,3 +80,11 @@ def test_wake_word_scores_from_the_first_chunk():
     stream = ringlet.compile("wake-word:timer,dtype=int16").stream()
     results = [stream.push({"audio": chunk})["timer"] for chunk in audio.reshape(-1, 1280)]
     np.testing.assert_allclose(np.stack(results)[:, 0], scores, rtol=2e-3, atol=1e-12)
+
+
+def test_a_pipeline_is_an_operation_by_its_name():
+    audio, model = soundfile.read(SPEECH, dtype="float32")[0], ringlet.Model()
+    model.add(ringlet.signal.fir([1]), ["microphone"], ["filtered"])
+    model.add("voice-activity", ["filtered"], {"start": "onsets"})
+    onsets = ringlet.compile(model, time={"microphone": 0}).run({"microphone": audio})["onsets"]
+    np.testing.assert_allclose(onsets[onsets >= 0] / 16000, [0.40, 2.11, 3.85], atol=0.1)

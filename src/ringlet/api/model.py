@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ringlet.api.origins import MAIN, ModelOrigin, Origin, is_network, network_origins, require_main
+from ringlet.api.torch_modules import exported
 from ringlet.errors import RingletError, blaming
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model import families
@@ -49,6 +50,7 @@ class Model:
         name: str | None = None,
         *,
         each: Mapping[str, int | Iterable[int]] | None = None,
+        example: Mapping[str, Any] | None = None,
         **network_options: Any,
     ) -> None:
         """Adds an operation, or one for each choice of the indices in `each`. See docs/models.md."""
@@ -58,6 +60,8 @@ class Model:
                 raise RingletError("its `name` must be text")
             if cost is not None and not (isinstance(cost, Real) and 0 <= cost < math.inf):
                 raise RingletError(f"its `cost` must be a finite number that is not negative, not {cost!r}")
+            if example is not None:
+                code = exported(code, example, checked_options(**network_options))
             listed = code if isinstance(code, Mapping) else {"cpu": code}
             if not listed or not wanted:
                 raise RingletError("it needs code, and at least one output")

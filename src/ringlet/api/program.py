@@ -15,6 +15,7 @@ from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
 from ringlet.api.model import locate_model, origins_of
 from ringlet.api.saving import save_jobs
+from ringlet.api.torch_modules import exported, is_torch_module
 from ringlet.errors import RingletError
 from ringlet.options import checked_options
 from ringlet.runtime.binary import Binary
@@ -106,6 +107,7 @@ def compile(
     outputs: Sequence[str] | None = None,
     *,
     function: str | None = None,
+    example: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     constants: Mapping[str, Any] | None = None,
     time: Mapping[str, int] | None = None,
@@ -120,13 +122,14 @@ def compile(
     policy: str = "earliest-finish",
     target: str = "native",
 ) -> Program:
-    """Compiles a model's file or name, an `onnx.ModelProto` or a `ringlet.Model`. docs/python.md has the options."""
+    """Compiles a file, a name, an `onnx.ModelProto`, a PyTorch module or a `ringlet.Model`. See docs/python.md."""
     ends = {"inputs": inputs, "outputs": outputs, "shapes": shapes, "constants": constants}
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
     located = locate_model(model)
     options = checked_options(target, **located.options_with({**ends, **streaming, **running}))
-    origins = origins_of(located.source, function)
+    source = exported(model, example, options) if example is not None or is_torch_module(model) else located.source
+    origins = origins_of(source, function)
     functions = {name: function_for(Job(origin, options)) for name, origin in origins.items()}
     default, first = next(iter(functions.items()))  # the others are compiled when they are used or saved
     if isinstance(first, CompiledFunction):

@@ -13,7 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ringlet import files, pretrained
+from ringlet import files
+from ringlet.pretrained.catalogue import is_name
+from ringlet.pretrained.fetching import HUB_SCHEME, fetch_from_hub
 from ringlet.api.job import MAIN
 from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError
@@ -75,15 +77,18 @@ def _publish(folder: Path, contents: dict[str, bytes]) -> list[Path]:
 
 def _compile(request: Request, scratch: Path, note: Notify) -> tuple[str, bytes, dict]:
     (unpacked := scratch / "unpacked").mkdir()
-    path = archives.model_in(Path(request.model), unpacked)
+    is_named = is_name(request.model)
+    given = fetch_from_hub(request.model, note) if request.model.startswith(HUB_SCHEME) else Path(request.model)
+    path = archives.model_in(given, unpacked)
     if is_program_file(path):
         raise RingletError(f"{request.model} is compiled already; give the ONNX file")
     target = request.options.get("target", "portable" if platform.machine() == "x86_64" else "native")
-    request = replace(request, model=str(path), options={**request.options, "target": target})
-    if request.model not in pretrained.MODELS and not request.stream:
+    request = replace(request, model=request.model if is_named else str(path), options={**request.options, "target": target})
+    if not is_named and not request.stream:
         request = _with_batch_of_one(request, note)
     model = save_model(request, scratch / "program", note)
-    name = re.sub(r"[\\\ud800-\udfff]", "_", path.stem) + ".ringlet"
+    stem = request.model.partition(":")[0] if is_named else path.stem
+    name = re.sub(r"[\\\ud800-\udfff]", "_", stem) + ".ringlet"
     return name, files.read_bytes(scratch / "program"), _manifest(name, model, target)
 
 

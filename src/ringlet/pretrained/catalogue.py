@@ -33,7 +33,10 @@ def locate(model: Any, notify: Notify | None = None, rate: int | None = None) ->
     return Located(model, rate=rate)
 
 
+def is_name(model: str) -> bool:
+    return model.partition(":")[0] in NAMED and not os.path.isfile(model)
+
+
 def files_in(model: str) -> list[str]:
     """The user's own files that follow a name."""
-    name, _, arguments = model.partition(":")
-    return list(filter(os.path.isfile, arguments.split(","))) if name in NAMED else []
+    return list(filter(os.path.isfile, model.partition(":")[2].split(","))) if is_name(model) else []
