@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from ringlet import files
-from ringlet.pretrained.catalogue import is_name
-from ringlet.pretrained.fetching import HUB_SCHEME, fetch_from_hub
 from ringlet.api.job import MAIN
 from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.oaax import archives, manifest
+from ringlet.pretrained.catalogue import is_name
+from ringlet.pretrained.fetching import HUB_SCHEME, fetch_from_hub
 from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
@@ -83,7 +83,9 @@ def _compile(request: Request, scratch: Path, note: Notify) -> tuple[str, bytes,
     if is_program_file(path):
         raise RingletError(f"{request.model} is compiled already; give the ONNX file")
     target = request.options.get("target", "portable" if platform.machine() == "x86_64" else "native")
-    request = replace(request, model=request.model if is_named else str(path), options={**request.options, "target": target})
+    request = replace(
+        request, model=request.model if is_named else str(path), options={**request.options, "target": target}
+    )
     if not is_named and not request.stream:
         request = _with_batch_of_one(request, note)
     model = save_model(request, scratch / "program", note)
