@@ -8,20 +8,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringlet.kernels import arrays
+from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import Expression, Tensor, apply, cast, choose, literal, lookup, position, reduce_over
+from ringlet.kernels.expression import (
+    Expression,
+    Routine,
+    Tensor,
+    apply,
+    cast,
+    choose,
+    literal,
+    reduce_over,
+)
 from ringlet.kernels.index import Index, within
 from ringlet.kernels.length import fixed
-from ringlet.kernels.scan import scan
 from ringlet.operators import activations, linear, movement, reductions
 from ringlet.operators.checks import require
-from ringlet.operators.scalars import clamp, power, where_equal, where_less
+from ringlet.operators.scalars import clamp, power
 
 _LEAST_PROBABILITY = 1e-7
-_MOST_SWEEPS = 100
-_SETTLED = 0.005  # divided by the number of classes
 
 
 @dataclass(frozen=True)
@@ -93,10 +99,7 @@ def wins(builder: Builder, scores: Tensor, class_count: int) -> Tensor:
 
 
 def probabilities(builder: Builder, scores: Tensor, slopes: np.ndarray, offsets: np.ndarray, count: int) -> Tensor:
-    """[rows, classes], by Platt's scaling of each pair's score and the second method of Wu, Lin and Weng.
-
-    That minimises p'Qp one coordinate at a time. Its result is what LIBSVM has when it stops, so this stops there too.
-    """
+    """[rows, classes] in float32, by Platt's scaling of each pair's score. The routine is in coupling.h."""
 
     def platt(score: Expression, slope: Expression, offset: Expression) -> Expression:
         return clamp(activations.sigmoid(-(score * slope + offset)), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
@@ -111,30 +114,4 @@ def probabilities(builder: Builder, scores: Tensor, slopes: np.ndarray, offsets:
         beats.shape,
         lambda row, i, j: choose(within(i - j, 0, 1), diagonal[row, i], -(beats[row, i, j] * beats[row, j, i])),
     )
-
-    def step(inner: Builder, carried: list[Tensor], slices: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        (estimate, sweep_error), coordinate = carried, slices[0][()]
-        product = inner.compute(
-            estimate.shape, lambda row, i: reduce_over("dot", [count], lambda j: (form[row, i, j], estimate[row, j]))
-        )
-        value = inner.compute(
-            [rows], lambda row: reduce_over("dot", [count], lambda i: (estimate[row, i], product[row, i]))
-        )
-        gap = inner.compute(estimate.shape, lambda row, i: value[row] - product[row, i])
-        largest = inner.compute([rows], lambda row: reduce_over("max", [count], lambda i: apply("abs", gap[row, i])))
-        error = inner.compute([rows], lambda row: where_equal(coordinate, 0, largest[row], sweep_error[row]))
-
-        def change(row: Index) -> Expression:
-            at = row, lookup(coordinate, count)
-            return where_less(error[row], _SETTLED / count, 0, gap[at] / diagonal[at])
-
-        move = inner.compute([rows], change)
-
-        def moved(row: Index, i: Index) -> Expression:
-            return (estimate[row, i] + where_equal(position(i), coordinate, move[row], 0)) / (move[row] + 1)
-
-        return [inner.compute(estimate.shape, moved), error], []
-
-    initial = [movement.full(builder, (rows, count), 1 / count, dtype), movement.full(builder, [rows], 0, dtype)]
-    coordinates = constant(np.tile(np.arange(count), _MOST_SWEEPS))
-    return scan(builder, _MOST_SWEEPS * count, initial, [coordinates], step)[0][0]
+    return routines.call(builder, Routine("couple_classes"), [rows], [(form, 2)], [(dtype, [count])], [count])[0]

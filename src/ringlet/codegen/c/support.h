@@ -87,6 +87,7 @@ INLINE void copy_back(char *source, intptr_t distance, size_t bytes, intptr_t ro
     for (intptr_t row = 0; row < rows; row++, source += row_bytes) memcpy(source - distance, source, bytes);
 }
 
+#include "coupling.h"
 #include "selection.h"
 #include "trees.h"
 
