@@ -47,6 +47,15 @@ def test_a_saved_stream_goes_on_in_the_copy_of_a_model():
     assert other.push({"x": np.float32([[2]])})["w"].tolist() == [[6]]
 
 
+def test_a_model_with_a_large_network_and_a_c_function_pickles():
+    net, model = Network(), ringlet.Model()
+    network = net.model(y=net.MatMul(net.input("x", [1, 300]), net.weights(300, 300)))
+    model.add(network, ["x"], ["y"])
+    model.add(ringlet.c_function("one(x: f32) -> (y: f32)", "int one(const float *x, float *y);"), ["a"], ["b"])
+    copy, inputs = pickle.loads(pickle.dumps(ringlet.compile(model, ["x"], ["y"]))), {"x": noise(1, 300)}
+    assert_close(copy.run(inputs), reference(network, inputs))
+
+
 def test_a_program_that_calls_python_pickles():
     model = ringlet.Model()
     model.add(np.negative, ["x"], ["y"])

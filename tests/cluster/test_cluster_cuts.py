@@ -82,7 +82,7 @@ def test_calls_with_a_window_a_control_a_queue_and_two_rates(small_pieces):
     assert len(small_pieces) > 10
     with pytest.raises(ringlet.RingletError, match=r"'slow' must have the shape \[1, time\]"):
         ringlet.cluster.stream(program, inputs | {"slow": noise(101)})
-    with pytest.raises(ringlet.RingletError, match="longer than the other inputs"):
+    with pytest.raises(ringlet.RingletError, match="do not fit their rates"):
         ringlet.cluster.stream(program, inputs | {"slow": noise(1, 50)})
 
 

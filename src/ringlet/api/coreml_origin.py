@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ringlet import cache
 from ringlet.errors import RingletError
@@ -25,6 +25,9 @@ class CoreMlOrigin:
     def __init__(self, package: Package, function: str, digest: str, is_marked_streaming: bool) -> None:
         self._package, self._function, self._is_marked_streaming = package, function, is_marked_streaming
         self.folder, self.digest = package.folder, cache.key(digest, function)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "source"}
 
     @cached_property
     def source(self) -> CoreMlSource:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
-from ringlet.api.origins import MAIN, ModelOrigin, Origin, is_network, network_origins, require_main
+from ringlet.api.origins import MAIN, ModelOrigin, NetworkOrigin, Origin, is_network, network_origins, require_main
 from ringlet.api.torch_modules import exported
 from ringlet.errors import RingletError, blaming
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model import families
 from ringlet.model.code import Code, PythonCode
 from ringlet.model.operation import Operation, loose_ends
-from ringlet.options import checked_options
+from ringlet.options import Options, checked_options
 from ringlet.plan.nesting import NestedModel
 from ringlet.plan.planner import Plan, plan
 from ringlet.pretrained import catalogue
@@ -186,9 +187,6 @@ def _as_code(code: Any, inputs: Variables, outputs: Variables, options: Mapping[
         raise RingletError(
             f"its code must be a Python function, a fragment, a C function or a model, not {type(code).__name__}"
         )
-
-    from ringlet.compiler.network_code import NetworkCode
-
     origin, *_ = network_origins(code, options.get("function")).values()
     source, checked = origin.source, checked_options(**options)
     states = {**source.states, **(checked.states or {})}
@@ -199,4 +197,12 @@ def _as_code(code: Any, inputs: Variables, outputs: Variables, options: Mapping[
         "outputs": _connected("outputs", outputs, own_outputs, source.label),
     }
     connected = origin.completed(checked_options(**options, **ports))
-    return NetworkCode(source, origin.digest, connected, options.get("join", {}))
+    return _network_code(origin, connected, dict(options.get("join", {})))
+
+
+def _network_code(origin: NetworkOrigin, options: Options, join: Mapping[str, int]) -> Code:
+    from ringlet.compiler.network_code import NetworkCode
+
+    code = NetworkCode(origin.source, origin.digest, options, join)
+    code.remake = functools.partial(_network_code, origin, options, join)
+    return code

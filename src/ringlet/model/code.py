@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
@@ -22,6 +22,10 @@ class Code:
     name = "operation"  # of an operation that is given none
     digest = ""  # of everything that decides what it computes
     cost = 1.0  # of an operation that is given none
+    remake: Callable[[], Code] | None = None  # code that cannot be pickled as it is travels as this call
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return (self.remake, ()) if self.remake else super().__reduce_ex__(protocol)
 
     def check_counts(self, inputs: int, outputs: int) -> None:
         """Refuses an operation with numbers of variables that the code does not have."""

@@ -24,8 +24,6 @@ LARGEST = 1 << 16  # of a transform, a hop, a filter or a resampling factor
 
 
 class Block(NativeCode):
-    remake: Callable[[], Code]
-
     def __init__(
         self,
         name: str,
@@ -41,9 +39,6 @@ class Block(NativeCode):
         shapes = [("time",) if rank == 1 else ("",) * rank for rank in ranks]
         self.parameters = [Declaration(FLOAT32 if dtype is None else dtype, shape, is_hint=True) for shape in shapes]
         self.optional_parameters = max(len(ranks) - 1, 0)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.remake, ()
 
     def lower(self, builder: Builder, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
         for argument, parameter in zip(arguments, self.parameters):
