@@ -3,6 +3,7 @@ import signal
 import sys
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["RINGLET_VERIFY"] = "1"
 sys.modules["openvino_telemetry"] = None
 
 

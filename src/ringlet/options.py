@@ -20,7 +20,8 @@ MODES = ("per-call", "sequence")
 POLICIES = ("earliest-finish", "first-come")  # in the order of ringlet_policy
 WEIGHTS = ("float32", "float16", "int8")
 CPU = "cpu"
-_MOST_THREADS, _MOST_DEVICES, _LARGEST_GROUP = 1024, 8, 1024
+_MOST_THREADS, _MOST_DEVICES = 1024, 8
+_LARGEST_CPU_GROUP, _LARGEST_GROUP = 1024, 65536
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def checked_options(target: str = "native", **given: Any) -> Options:
     targets.named(target)
     shared = {each.name: value for each in fields(Execution) if (value := values.pop(each.name)) is not None}
     execution = Execution(**shared)
-    if execution.group > 1 and execution.accelerators:
-        raise RingletError("streams step together only on the CPU; leave out `group` or `devices`")
+    if execution.group > _LARGEST_CPU_GROUP and not execution.accelerators:
+        raise RingletError(f"`group` must be a number from 1 to {_LARGEST_CPU_GROUP} on the CPU, not {execution.group}")
     values |= {"execution": execution, "weights": values["weights"] or WEIGHTS[0]}
     return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

@@ -15,12 +15,9 @@ from ringlet.kernels.evaluate import evaluate
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.kernels.index import Variable, simplest_condition
 from ringlet.kernels.length import Length, Signal, larger_for_any_length
-from ringlet.optimise.cse import eliminate_common_kernels
-from ringlet.optimise.embed import embed
-from ringlet.optimise.fuse import fuse
-from ringlet.optimise.reductions import split_reductions
-from ringlet.optimise.trim import trim
-from ringlet.optimise.views import inline_views
+from ringlet.native import targets
+from ringlet.optimise.context import PassContext
+from ringlet.optimise.passes import Optimisation
 from ringlet.schedule.assignment import Assignment
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "stream"))
@@ -65,9 +62,6 @@ def test_lengths_equal_the_same_arithmetic_on_numbers(seed):
             assert (got[start:] >= 0).all() and (start == 0 or got[start - 1] < 0)
 
 
-PASSES = inline_views, trim, eliminate_common_kernels, lambda graph: embed(graph, True), split_reductions, fuse
-
-
 @pytest.mark.parametrize("is_streamed", [False, True])
 @pytest.mark.parametrize("seed", range(1000, 1025))
 def test_each_pass_keeps_the_meaning(seed, is_streamed):
@@ -77,9 +71,9 @@ def test_each_pass_keeps_the_meaning(seed, is_streamed):
     given = {"x": Tensor("x", FLOAT32, (1, network.channels, signal.length if is_streamed else 150))}
     graph, expected = source.lower(builder, given, source.outputs).finish(builder, given), reference(model, inputs)
     count = len(graph.kernels)
-    for step in (lambda same: same, *PASSES):
-        assert_close(evaluate(graph := step(graph), inputs, 150), expected, 1e-4)
-    assert len(graph.kernels) <= count
+    for _, stage in Optimisation(graph, PassContext(targets.native(), hop=1 if is_streamed else None)).stages():
+        assert_close(evaluate(stage, inputs, 150), expected, 1e-4)
+    assert len(stage.kernels) <= count
 
 
 @pytest.mark.parametrize("seed", range(10))

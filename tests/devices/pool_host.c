@@ -164,7 +164,7 @@ static void check(void) {
     _Atomic(uint8_t *) placement = NULL;
     random_graph();
     launches_left = -1;
-    pool *pool = make_pool(&procedure, &(ringlet_options){0}, "", 0, NULL, &error);
+    pool *pool = make_pool(&procedure, &(ringlet_options){0}, &(device_set){.weights = ""}, NULL, &error);
     ringlet_call call = {.memory = memory};
     REQUIRE(pool && try_out_pool(pool, call, rand() % 2 ? &placement : NULL, &error) &&
             gather_pool(pool, memory, false, &error));
@@ -193,7 +193,7 @@ static int compare(const void *first, const void *second) {
 
 static double median_run(const ringlet_options *options, int runs) {
     static char memory[(2 * MIXED_TASKS + 1) * BLOCK_BYTES];
-    pool *pool = make_pool(&procedure, options, "", 0, NULL, &error);
+    pool *pool = make_pool(&procedure, options, &(device_set){.weights = ""}, NULL, &error);
     ringlet_call call = {.memory = memory};
     REQUIRE(pool && try_out_pool(pool, call, NULL, &error));
     int64_t times[runs];

@@ -17,6 +17,9 @@ def explain(
     options: ModelOptions,
     c_folder: Annotated[Path | None, option("--c", "DIR", "Write the generated C to this folder.")] = None,
     graph: Annotated[Path | None, option("--graph", "FILE", "Draw the model and its plan: .svg, .dot or .mmd.")] = None,
+    after: Annotated[
+        str | None, option("--after", "PASS", "Print only the kernels after a pass, such as fuse.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a model's settled options, plan, rings, latency, work, memory and kernels.
@@ -38,6 +41,10 @@ def explain(
         write_graph(subject, graph)
         terminal.notify(f"wrote {graph}")
     subject = settled(subject, request)
+    if after is not None:
+        text = explaining.text_after(subject, after)
+        terminal.say_json({"after": after, "kernels": text}) if as_json else terminal.say_all(text.splitlines())
+        return
     with terminal.working(f"compiling {model}"):
         facts = explaining.explain(subject)
         if c_folder is not None:

@@ -64,15 +64,17 @@ def c_size(size: Size, length: str) -> str:
     return " + ".join([text, *(f"{bends[at]} * shortfall({length}, {at + 1})" for at in np.flatnonzero(bends))])
 
 
-def c_index(index: Index, name: Callable[[Any], str]) -> str:
+def c_index(index: Index, name: Callable[[Any], str], prefers_32_bits: bool = False) -> str:
     """`name` gives the text of a variable or a lookup."""
 
     def atom_text(atom: Atom) -> str:
         if not isinstance(atom, Quotient | Remainder):
             return name(atom)
-        inner, is_quotient = c_index(atom.inner, name), isinstance(atom, Quotient)
-        if is_nonnegative(atom.inner.bounds()[0]) and not atom.inner.uses_length:
-            return f"(i64)((u64)({inner}) {'/' if is_quotient else '%'} {atom.divisor})"
+        inner, is_quotient = c_index(atom.inner, name, prefers_32_bits), isinstance(atom, Quotient)
+        low, high = atom.inner.bounds()
+        if is_nonnegative(low) and not atom.inner.uses_length:
+            bits = 32 if prefers_32_bits and is_nonnegative((1 << 31) - 1 - high) else 64
+            return f"(i{bits})((u{bits})({inner}) {'/' if is_quotient else '%'} {atom.divisor})"
         return f"floor_{'divide' if is_quotient else 'modulo'}({inner}, {atom.divisor})"
 
     return index.text(atom_text, lambda length: c_size(length, "call->length"))

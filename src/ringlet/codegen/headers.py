@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
+from ringlet.kernels import native_calls
 from ringlet.native import toolchain
 
 
 @functools.cache
 def headers() -> dict[str, str]:
     """Their texts, by file name."""
-    return toolchain.sources_in(Path(__file__).with_name("c"))
+    return toolchain.sources_in(Path(__file__).with_name("c")) | {"selection.h": native_calls.headers()["selection.h"]}

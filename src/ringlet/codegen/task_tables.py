@@ -12,7 +12,7 @@ from ringlet.codegen.c_text import c_array, c_fields, c_list, c_string
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.procedure import Home, Procedure
 from ringlet.options import CPU, Execution
-from ringlet.schedule.memory import ALIGNMENT, Memory
+from ringlet.schedule.memory import Memory
 from ringlet.schedule.tasks import Dependencies, Task
 
 
@@ -35,6 +35,9 @@ class Sharing:
     parts: Sequence[int]  # for each task, the parts in which CPU threads share it
     attachments: Sequence[Attachment]
     can_fail: bool  # whether a task can fail on an accelerator
+    runs_whole: bool  # whether one device takes every task
+    outbox_offset: int  # in a device's memory, after the records of the members
+    outbox_bytes: int  # for each member
 
 
 def task_tables(
@@ -112,8 +115,11 @@ def _graph(name: str, procedure: Procedure, tasks: Sequence[Task], memory: Memor
         block_count=len(blocks),
         devices=c_array("ringlet_attachment", devices),
         blocks=c_array("ringlet_block", blocks),
-        device_bytes=memory.argument_bytes + ALIGNMENT,
+        device_bytes=sharing.outbox_offset + sharing.outbox_bytes * procedure.member_count,
         fault_offset=memory.argument_bytes,
         can_fail=int(sharing.can_fail),
+        runs_whole=int(sharing.runs_whole),
+        outbox_offset=sharing.outbox_offset,
+        outbox_bytes=sharing.outbox_bytes,
     )
     return [*declarations, f"const ringlet_graph {name}_graph = {graph};"]

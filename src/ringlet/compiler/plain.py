@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ringlet.compiler.interface import Interface
+from ringlet.compiler.optimising import optimisation_of
 from ringlet.emit.entries import PlainEntry
-from ringlet.optimise.passes import optimise
+from ringlet.kernels.procedure import plain_procedure
 
 
 def plain_entry(
@@ -20,4 +21,4 @@ def plain_entry(
         for name in interface.inputs
     }
     graph, _ = interface.graph(given, interface.outputs)
-    return PlainEntry(function, optimise(graph, interface.options), interface.options)
+    return PlainEntry(function, optimisation_of(graph, interface.options, None, plain_procedure), interface.options)

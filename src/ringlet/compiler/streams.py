@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from ringlet import cache
 from ringlet.compiler.forgetting import forgetting_warnings
 from ringlet.compiler.growth import open_axes, refuse_free_sizes, refuse_growth
 from ringlet.compiler.interface import Interface
+from ringlet.compiler.optimising import optimisation_of
 from ringlet.compiler.settings import Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
 from ringlet.emit.entries import StreamEntry
@@ -23,10 +25,11 @@ from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal, SomeLengthsError, fixed
 from ringlet.limits import MAXIMUM_PERIOD
-from ringlet.optimise.passes import optimise, simplify
+from ringlet.optimise.passes import simplify
 from ringlet.runtime.report import SettingsReport
 from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.plan import StreamPlan, choose_hop
+from ringlet.stream.step import Step
 
 _MOST_GUESSES = 24
 
@@ -100,10 +103,12 @@ def _entry(
         graph = lowered.finish(builder, given)
     with blaming(interface.source.label):
         hop = choose_hop(simplify(graph), hop, next(iter(units.values())))
+        plan_of = functools.partial(StreamPlan, signal=signal, hop=hop, rings=lowered.rings)
         try:
-            plan = StreamPlan(optimise(graph, interface.options, hop), signal, hop, lowered.rings)
+            optimisation = optimisation_of(graph, interface.options, hop, lambda graph: Step(plan_of(graph)).procedure)
+            plan = plan_of(optimisation.result)
         except RingletError:
-            StreamPlan(graph, signal, hop, lowered.rings)  # before fusion, a refusal names the very node at fault
+            plan_of(graph)  # before fusion, a refusal names the very node at fault
             raise
     hops = {name: hop * unit for name, unit in units.items()}
     settled: SettingsReport = {
@@ -114,7 +119,15 @@ def _entry(
     }
     origin = cache.key(digest, *interface.source.external_digests().values())
     return StreamEntry(
-        function, plan, interface.options, settings.mode, origin, lowered.states, settled, lowered.warnings
+        function,
+        optimisation,
+        plan,
+        interface.options,
+        settings.mode,
+        origin,
+        lowered.states,
+        settled,
+        lowered.warnings,
     )
 
 

@@ -14,6 +14,13 @@ def has_cpu_code(task: Task) -> bool:
     return all(nest.call.routine.device == CPU for nest in task.nests if nest.call)
 
 
+def takes_whole(accelerators: Sequence[Device], places: Sequence[Sequence[str]]) -> bool:
+    """Whether one device has every task to itself, and can run them as one step."""
+    if len(accelerators) != 1 or accelerators[0].table_version < 2:
+        return False
+    return all(list(able) == [accelerators[0].name] for able in places)
+
+
 def places_for(task: Task, accelerators: Sequence[Device], execution: Execution) -> list[str]:
     """The CPU runs what no accelerator can, and if it was named it shares the rest."""
     able = [device.name for device in accelerators if device.accepts(task)]

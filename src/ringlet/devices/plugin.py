@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,12 +13,23 @@ from ringlet import cache
 from ringlet.codegen.weights import Weights
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Tensor
+from ringlet.kernels.graph import Graph
 from ringlet.kernels.procedure import Procedure
 from ringlet.native import toolchain
+from ringlet.optimise.context import PassContext
 from ringlet.schedule.memory import Placement
 from ringlet.schedule.tasks import Task
 
 ENTRY_POINTS = "ringlet.devices"
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """Where in its `memory` a device that runs whole steps leaves each stream's results for the host."""
+
+    offset: int  # of the first stream's
+    size: int  # of each stream's
+    results: Sequence[tuple[int, int, int]]  # each one's offset in the stream's slot, size, and offset in the outbox
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class Unit:
     placements: Mapping[Tensor, Placement]  # in the device's `memory`
     weights: Weights  # `add` gives an array's offset in the device's `weights`
     fault_offset: int  # of an int32 in `memory`, which a kernel sets to a RINGLET_FAULT number to fail the run
+    outbox: Outbox | None = None  # if the device runs whole steps of a stream
 
 
 @dataclass(frozen=True)
@@ -45,11 +57,17 @@ class Device:
     name = ""
     summary = ""
     table = ""
+    table_version = 1  # 2 if the table is a `ringlet_device_2`
     link_flags: Sequence[str] = ("-ldl",)
     wants_dense = False  # whether tensors must keep their axes in order, with no padding
+    passes: Sequence[Callable[[Graph, PassContext], Graph]] = ()  # its own rewrites of the work that it takes
 
     def accepts(self, task: Task) -> bool:
         raise NotImplementedError
+
+    def fuse(self, tasks: Sequence[Task]) -> list[Task]:
+        """A device that runs whole steps may join tasks that follow each other, before their memory is planned."""
+        return list(tasks)
 
     def generate(self, unit: Unit) -> DeviceCode:
         raise NotImplementedError

@@ -15,10 +15,13 @@ from ringlet.emit.module import module_source
 from ringlet.emit.procedures import GeneratedProcedure, generate_procedure
 from ringlet.emit.report import entry_report
 from ringlet.emit.routines import link_flags
+from ringlet.kernels.expression import Tensor
+from ringlet.kernels.procedure import Home, Procedure
 from ringlet.native import toolchain
 from ringlet.native.targets import Target
 from ringlet.options import Execution
 from ringlet.runtime import library
+from ringlet.schedule.memory import Placement
 
 Generated = list[tuple[Entry, Mapping[str, GeneratedProcedure]]]
 
@@ -30,13 +33,25 @@ def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Gene
 def _generate_entry(entry: Entry, name: str, target: Target, weights: Weights) -> dict[str, GeneratedProcedure]:
     procedures: dict[str, GeneratedProcedure] = {}
     for kind, procedure in entry.procedures.items():
-        execution, borrowed = entry.options.execution, {}
-        if procedure.member:  # a group runs on the calling thread, in the memory that the single step laid out
-            placements = procedures["single"].memory.placements
-            pairs = zip(procedure.storage, entry.procedures["single"].storage)
-            execution, borrowed = Execution(), {wide: placements[own].repeated(own.dtype) for wide, own in pairs}
+        execution = entry.options.execution
+        borrowed = {}
+        if procedure.member:
+            single = procedures["single"]
+            if execution.accelerators and not single.runs_whole:
+                continue  # streams whose work is shared between places step one by one
+            execution = execution if single.runs_whole else Execution()
+            borrowed = _in_members(procedure, entry.procedures["single"], single)
         procedures[kind] = generate_procedure(procedure, f"{name}_{kind}", execution, target, weights, borrowed)
     return procedures
+
+
+def _in_members(group: Procedure, single: Procedure, generated: GeneratedProcedure) -> dict[Tensor, Placement]:
+    """The tensors of a group that lie where the single step laid them out. A device gets the inputs as one block."""
+    return {
+        wide: generated.memory.placements[own].repeated(own.dtype)
+        for wide, (own, storage) in zip(group.storage, single.storage.items())
+        if storage.home is Home.PERSISTENT or not generated.runs_whole
+    }
 
 
 def c_sources(generated: Generated) -> dict[str, str]:

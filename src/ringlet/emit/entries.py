@@ -14,6 +14,7 @@ from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import fixed
 from ringlet.kernels.procedure import Home, Procedure, plain_procedure
+from ringlet.optimise.passes import Optimisation
 from ringlet.options import Options
 from ringlet.runtime.report import SettingsReport
 from ringlet.runtime.tensors import Argument
@@ -39,9 +40,13 @@ def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argumen
 @dataclass(frozen=True)
 class PlainEntry:
     function: str
-    graph: Graph
+    optimisation: Optimisation
     options: Options
     kind = Kind.PLAIN
+
+    @property
+    def graph(self) -> Graph:
+        return self.optimisation.result
 
     @property
     def arguments(self) -> list[Argument]:
@@ -63,6 +68,7 @@ class PlainEntry:
 @dataclass(frozen=True)
 class StreamEntry:
     function: str
+    optimisation: Optimisation
     plan: StreamPlan
     options: Options
     mode: str

@@ -153,9 +153,11 @@ def _group_fields(entry: StreamEntry, code: GeneratedProcedure | None) -> dict[s
     graph = f"&(const ringlet_graph){c_fields(threads=entry.options.execution.threads)}"
     if code is None:
         return {"group": c_fields(graph=graph)}
+    size = entry.options.execution.group
+    if code.runs_whole:
+        return {"group": _procedure(code), "group_size": size, "smallest_group": 2}
     # A tile costs the same however few of its places are taken, which at best is a quarter of stepping as many alone.
     smallest = max(2, code.widest_members // 4)
-    size = entry.options.execution.group
     return {"group": _procedure(code, graph=graph), "group_size": size, "smallest_group": smallest}
 
 

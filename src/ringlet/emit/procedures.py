@@ -12,7 +12,7 @@ from ringlet.devices import plugin
 from ringlet.devices.cpu.generate import CpuWriter
 from ringlet.devices.cpu.layout import Tiling, choose_tiling
 from ringlet.devices.cpu.threads import share_out
-from ringlet.devices.placing import has_cpu_code, places_for
+from ringlet.devices.placing import has_cpu_code, places_for, takes_whole
 from ringlet.errors import blaming
 from ringlet.kernels.expression import Tensor, can_fail
 from ringlet.kernels.graph import multiply_adds
@@ -20,11 +20,13 @@ from ringlet.kernels.nests import When
 from ringlet.kernels.printer import Printer
 from ringlet.kernels.procedure import Procedure
 from ringlet.native.targets import Target
-from ringlet.options import Execution
+from ringlet.options import CPU, Execution
 from ringlet.runtime.report import TaskReport
 from ringlet.schedule.loops import counted_nests
-from ringlet.schedule.memory import Memory, Placement, plan_memory
+from ringlet.schedule.memory import Memory, Placement, aligned, plan_memory
 from ringlet.schedule.tasks import Dependencies, Task, tasks_of
+
+_MEMBER_BYTES = 48  # of a ringlet_member
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class GeneratedProcedure:
     memory: Memory
     runs_on_cpu: bool
     has_graph: bool
+    runs_whole: bool  # on one device
     widest_members: int  # that one tile of a group takes
     printer: Printer  # has the names that the tasks' statements use
 
@@ -54,21 +57,28 @@ def generate_procedure(
     accelerators = list(map(plugin.find, execution.accelerators))
     places = [places_for(task, accelerators, execution) for task in tasks]
 
+    runs_whole = takes_whole(accelerators, places)
+    if runs_whole:
+        tasks = accelerators[0].fuse(tasks)
+        places = places[: len(tasks)]
+
     items = [item for task in tasks if not task.ring for item in task.items]
-    is_dense = any(device.wants_dense for device in accelerators)
+    is_dense = runs_whole or any(device.wants_dense for device in accelerators)
     tiling = choose_tiling(procedure, items, target, is_dense, borrowed)
 
     dependencies = Dependencies(tasks)
-    thread_parts = share_out(tasks, dependencies, tiling, execution.threads) if execution.threads > 1 else None
+    has_threads = execution.threads > 1 and not runs_whole
+    thread_parts = share_out(tasks, dependencies, tiling, execution.threads) if has_threads else None
     is_shared = bool(thread_parts or accelerators)
     parts = thread_parts or [1] * len(tasks)
     memory = plan_memory(procedure, tasks, tiling.layout, dependencies if is_shared else None, borrowed)
 
     cpu = CpuWriter(name, procedure, tiling, memory, weights)
+    needs_fallback = not (runs_whole and procedure.member)  # without their device, streams step one by one
     functions = {
-        number: cpu.add(number, task, is_split=parts[number] > 1)
+        number: cpu.add(number, task, is_split=parts[number] > 1, is_fallback=CPU not in places[number])
         for number, task in enumerate(tasks)
-        if has_cpu_code(task)
+        if has_cpu_code(task) and needs_fallback
     }
     text = cpu.source()
     runs_on_cpu = len(functions) == len(tasks)
@@ -79,15 +89,27 @@ def generate_procedure(
     sources: dict[str, str] = {}
     attachments = []
     may_fail = False
+    outbox = _outbox(procedure, memory)
+    delivered = outbox if runs_whole and procedure.step else None
     for position, device in enumerate(accelerators):
         accepted = {number: task for number, task in enumerate(tasks) if device.name in places[number]}
         unit = plugin.Unit(
-            f"{name}_device{position}", procedure, accepted, memory.placements, weights, memory.argument_bytes
+            f"{name}_device{position}",
+            procedure,
+            accepted,
+            memory.placements,
+            weights,
+            memory.argument_bytes,
+            delivered,
         )
         sources |= _device_sources(device, unit)
         attachments.append(Attachment(device.name, device.table, unit.name))
         may_fail |= any(can_fail(nest.body) for task in accepted.values() for nest in task.nests)
-    sharing = Sharing(execution, dependencies, places, parts, attachments, may_fail) if is_shared else None
+    sharing = (
+        Sharing(execution, dependencies, places, parts, attachments, may_fail, runs_whole, outbox.offset, outbox.size)
+        if is_shared
+        else None
+    )
     text += task_tables(name, procedure, tasks, functions, memory, sharing)
     sources[f"{name}.c"] = "\n\n".join(text) + "\n"
 
@@ -97,7 +119,19 @@ def generate_procedure(
         for number, task in enumerate(tasks)
     )
     widest = max(tile.width(procedure.member) for tile in tiling.tiles.values()) if procedure.member else 0
-    return GeneratedProcedure(name, sources, reports, memory, runs_on_cpu, is_shared, widest, printer)
+    return GeneratedProcedure(name, sources, reports, memory, runs_on_cpu, is_shared, runs_whole, widest, printer)
+
+
+def _outbox(procedure: Procedure, memory: Memory) -> plugin.Outbox:
+    """It follows the records of the members, which follow all else in a device's memory."""
+    results = []
+    size = 0
+    for tensor, storage in procedure.storage.items():
+        if storage.is_result:
+            placement = memory.placements[tensor]
+            results.append((placement.offset, placement.size, size))
+            size += -(-placement.size // 8) * 8
+    return plugin.Outbox(memory.argument_bytes + aligned(_MEMBER_BYTES * procedure.member_count), size, results)
 
 
 def _device_sources(device: plugin.Device, unit: plugin.Unit) -> dict[str, str]:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
-from ringlet.kernels.expression import Apply, Choice, Expression, Literal, Load, Position, Reduce, Tensor
+from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor, leaves
 from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, neutral_value
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Lookup, Quotient, Variable
-from ringlet.kernels.length import Length, Size
+from ringlet.kernels.length import Size, size_at
+from ringlet.kernels.native_calls import run_routine
 
 
 class _Evaluation:
@@ -26,7 +27,7 @@ class _Evaluation:
         self.active: Any = True  # where the present branch is taken
 
     def number(self, size: Size) -> int:
-        return size.at(self.length) if isinstance(size, Length) else size
+        return size_at(size, self.length)
 
     def spanning(self, variables: Any) -> list[int]:
         return [self.number(variable.extent) if variable in variables else 1 for variable in self.axes]
@@ -48,21 +49,27 @@ class _Evaluation:
         return total
 
     def load(self, load: Load) -> np.ndarray:
-        array = self.values[load.tensor] if load.tensor.value is None else load.tensor.value
+        array = _array(load.tensor, self.values)
         bounds = [tuple(map(self.number, index.bounds())) for index in load.indices]
         inside = all(0 <= low <= high < size for (low, high), size in zip(bounds, array.shape))
         if inside and all(index.is_affine for index in load.indices):
             corner: Any = (*(slice(self.number(index.constant), None) for index in load.indices), ...)
             start = array[corner]
             strides = [
-                sum((index.stride(variable) or 0) * stride for index, stride in zip(load.indices, array.strides))
+                sum(index.constant_stride(variable) * stride for index, stride in zip(load.indices, array.strides))
                 for variable in self.axes
             ]
             return np.lib.stride_tricks.as_strided(start, self.spanning(load.variables), strides, writeable=False)
+        positions = []
+        for index, size in zip(load.indices, array.shape):
+            position = self.index(index)
+            is_outside = (position < 0) | (position >= size)
+            if (is_outside & self.active).any():
+                raise IndexError(f"a kernel reads outside {load.tensor.name!r}, whose shape is {list(array.shape)}")
+            positions.append(np.where(is_outside, 0, position))  # only in a branch that is not taken
         if not array.size:
             return np.zeros(self.spanning(()), array.dtype)
-        picked = array[tuple(self.index(index).clip(0, size - 1) for index, size in zip(load.indices, array.shape))]
-        return np.asarray(picked, array.dtype)
+        return np.asarray(array[tuple(positions)], array.dtype)
 
     def choice(self, choice: Choice) -> np.ndarray:
         holds: Any = True
@@ -121,8 +128,35 @@ def _long_axes(shape: Any) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size != 1]
 
 
+def _evaluate_calls(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length: int) -> np.ndarray:
+    """Calls the routine once for each index of the axes that it does not write itself."""
+    result = np.zeros([size_at(size, length) for size in kernel.output.shape], kernel.output.dtype)
+    rank = next(leaf.rank for leaf in leaves(kernel.body) if isinstance(leaf, Call))
+    for batch in np.ndindex(result.shape[: result.ndim - rank]):
+        point = dict(zip(kernel.variables, batch))
+        call = kernel.body
+        while isinstance(call, Choice):
+            holds = all(condition.values(point, length) >= 0 for condition in call.conditions)
+            call = call.inside if holds else call.outside
+        if isinstance(call, Call):
+            over = {variable: size_at(variable.extent, length) for variable in call.over}
+            point |= dict(zip(over, np.indices(tuple(over.values()), sparse=True)))
+            operands = [
+                _array(load.tensor, values)[tuple(index.values(point, length) for index in load.indices)]
+                for load in call.loads
+            ]
+            run_routine(call, operands, result[(*batch, ...)])
+    return result
+
+
+def _array(tensor: Tensor, values: Mapping[Tensor, np.ndarray]) -> np.ndarray:
+    return values[tensor] if tensor.value is None else tensor.value
+
+
 def evaluate_kernel(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length: int = 0) -> np.ndarray:
     """The result may be a read-only view of what the kernel reads."""
+    if any(isinstance(leaf, Call) for leaf in leaves(kernel.body)):
+        return _evaluate_calls(kernel, values, length)
     evaluation = _Evaluation(kernel, values, length)
     shape = evaluation.spanning(kernel.variables)
     with np.errstate(all="ignore"):
@@ -135,7 +169,7 @@ def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) ->
     values = {tensor: inputs[name] for name, tensor in graph.inputs.items()}
     for group in graph.groups:
         for kernel in group:
-            shape = [size.at(length) if isinstance(size, Length) else size for size in kernel.output.shape]
+            shape = [size_at(size, length) for size in kernel.output.shape]
             values[kernel.output] = np.zeros(shape, kernel.output.dtype)
         changed = True
         while changed:

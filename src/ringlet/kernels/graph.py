@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -123,6 +123,10 @@ class Graph:
         needed = graph.upstream([*self.pinned, *self.outputs.values()])
         graph = replace(self, kernels=tuple(kernel for kernel in graph.kernels if kernel.output in needed))
         return replace(self, kernels=tuple(kernel for group in graph.groups for kernel in group))
+
+    def with_parts(self, parts: Callable[[Kernel], Iterable[Kernel]]) -> Graph:
+        """Replaces each kernel by the ones that a function gives for it."""
+        return self.with_kernels(part for kernel in self.kernels for part in parts(kernel))
 
     def upstream(self, tensors: Iterable[Tensor]) -> set[Tensor]:
         """These tensors and all that they are computed from."""

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from ringlet.kernels.length import Length, Size, fixed, is_nonnegative, sum_text
+from ringlet.kernels.length import Length, Size, fixed, is_nonnegative, size_at, sum_text
 
 _serials = itertools.count()
 
@@ -148,15 +148,15 @@ class Index:
             low, high = low + factor * first, high + factor * last
         return low, high
 
-    def values(self, variables: Mapping[Variable, Any]) -> Any:
+    def values(self, variables: Mapping[Variable, Any], length: int = 0) -> Any:
         """The value for numbers, or arrays of them, in place of the variables. There must be no lookup."""
-        total: Any = self.constant
+        total: Any = size_at(self.constant, length)
         for atom, factor in self.terms:
             if isinstance(atom, Variable):
                 total = total + factor * variables[atom]
             else:
                 assert not isinstance(atom, Lookup)
-                inner = atom.inner.values(variables)
+                inner = atom.inner.values(variables, length)
                 total = total + factor * (inner // atom.divisor if isinstance(atom, Quotient) else inner % atom.divisor)
         return total
 

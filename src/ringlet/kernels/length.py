@@ -313,9 +313,14 @@ def largest(size: Size) -> int:
     return int(size.first(len(size.early) + size.period).max())
 
 
+def size_at(size: Size, length: int) -> int:
+    """The size for a signal of some length."""
+    return size.at(length) if isinstance(size, Length) else size
+
+
 def nominal(size: Size) -> int:
     """The size for a very long signal, for comparing amounts of work."""
-    return size.at(1 << 36) if isinstance(size, Length) else size
+    return size_at(size, 1 << 36)
 
 
 def fixed(size: Size) -> int:

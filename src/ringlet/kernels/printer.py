@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ringlet.kernels.expression import Apply, Choice, Expression, Literal, Load, Position, Reduce, Tensor
+from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Atom, Index, Lookup, Quotient, Variable
 from ringlet.kernels.length import Length
@@ -29,7 +29,9 @@ def type_name(dtype: np.dtype) -> str:
 class Printer:
     """Gives each tensor one name, made of the safe characters of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, outer: Mapping[Variable, str] | None = None) -> None:
+        """`outer` names the variables that no statement runs over by itself."""
+        self._outer = dict(outer or {})
         self._tensors: dict[Tensor, str] = {}
         self._uses: dict[str, int] = {}
         self._variables: dict[Variable, str] = {}
@@ -43,16 +45,22 @@ class Printer:
             self._tensors[tensor] = stem if self._uses[stem] == 1 else f"{stem}__{self._uses[stem]}"
         return self._tensors[tensor]
 
+    def name_loop(self, variable: Variable) -> str:
+        """Names the variable of a sequential loop around the statements that follow."""
+        return self._outer.setdefault(variable, f"loop{sum(name.startswith('loop') for name in self._outer.values())}")
+
     def declaration(self, tensor: Tensor) -> str:
         return f"{self.name(tensor)}: {type_name(tensor.dtype)}{list(tensor.shape) or ''}"
 
     def statement(self, output: Tensor, indices: Sequence[Index], body: Expression) -> str:
-        self._variables = {}
+        self._variables = dict(self._outer)
         tensors = [output, *(load.tensor for load in body.loads)]
         for tensor in tensors:
             self.name(tensor)
         target = self._element(output, indices) + f": {type_name(output.dtype)}" * (output in tensors[1:])
-        ranges = [f"{name} < {variable.extent}" for variable, name in self._variables.items()]
+        ranges = [
+            f"{name} < {variable.extent}" for variable, name in self._variables.items() if variable not in self._outer
+        ]
         return f"{target} = {self._expression(body)}" + (f" for {', '.join(ranges)}" if ranges else "")
 
     def _variable(self, variable: Variable) -> str:
@@ -98,9 +106,12 @@ class Printer:
             return (
                 f"{'sum' if node.kind == 'dot' else node.kind}({ranges}, {' * '.join(self._operands(node.operands))})"
             )
-        return self._call(node) if isinstance(node, Apply) else "unchanged"
+        if isinstance(node, Call):
+            over = [f"{self._atom(variable)} < {variable.extent}" for variable in node.over]
+            return f"call {node.routine.name}({', '.join([*over, *map(self._expression, node.operands)])})"
+        return self._function(node) if isinstance(node, Apply) else "unchanged"
 
-    def _call(self, node: Apply) -> str:
+    def _function(self, node: Apply) -> str:
         if node.function == "where":
             return f"select({self._expression(node.arguments[0])}, {', '.join(self._operands(node.arguments[1:]))})"
         arguments = self._operands(node.arguments)

@@ -8,6 +8,7 @@ from enum import Enum
 from ringlet.kernels.expression import Tensor, can_fail
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable
+from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, whole
 
 
@@ -48,6 +49,11 @@ class Procedure:
     phase: Variable = field(default_factory=lambda: Variable(1 << 36))
     # Runs over streams that step together, on every tensor's first axis. Each holds its own part of the storage.
     member: Variable | None = None
+
+    @property
+    def member_count(self) -> int:
+        """The most streams that one call serves."""
+        return fixed(self.member.extent) if self.member else 1
 
     def needs_own_call(self, nest: Nest) -> bool:
         """Whether a nest takes the members of a group one by one, to use each one's counter or to blame it."""

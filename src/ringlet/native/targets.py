@@ -20,6 +20,12 @@ class Target:
     lanes: int  # float32 values in a vector register
     registers: int
     has_fused_multiply_add: bool
+    first_cache_bytes: int = 32 << 10  # for data
+
+    @property
+    def has_pair_products(self) -> bool:
+        """Whether one instruction multiplies two pairs of 16-bit numbers and adds the products."""
+        return self.triple.startswith("x86_64")
 
 
 _X86 = "x86_64-linux-gnu.2.17"

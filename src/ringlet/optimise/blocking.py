@@ -1,10 +1,18 @@
 """Arranges large matrix products so that what they read again stays in the processor's nearest caches.
 
-Like `split_reductions` this may change the order of a sum, so it runs once, before any code is specialised.
+Before:
+    y[i, j] = sum(k < 768, a[i, k] * w[k, j])
+After:
+    part[i, j] = sum(k < 384, a[i, k] * w[k, j])
+    y[i, j] = part[i, j] + sum(k < 384, a[i, k + 384] * w[k + 384, j])
+
+A factor that is known only at run time is also copied into narrow panels. Like `split_reductions` this may change the
+order of a sum, so it runs once, before any code is specialised.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -13,9 +21,9 @@ from ringlet.kernels.expression import Expression, Load, Place, Reduce, Tensor, 
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, point_count
 from ringlet.kernels.length import fixed
+from ringlet.optimise.context import PassContext
 
 _WIDTH = 16  # of a panel: a cache line of float32, and a whole number of vectors on every target
-_TERMS = 384  # of a short sum: that many cache lines leave room in the first-level cache
 _MOST_SUMS = 16  # in one chain
 _FEWEST_USES = 48  # of each element of a factor, to pay for the extra passes over memory
 _FEWEST_CHAINED = 1 << 16  # elements of the smaller factor; fewer stay in the second-level cache as they are
@@ -25,11 +33,14 @@ _FEWEST_COPIED = 1 << 14  # elements of one matrix
 _Change = Callable[[Reduce, Kernel, list[Kernel]], Expression]
 
 
-def block_products(graph: Graph) -> Graph:
-    return _changed(_changed(graph, _as_chain), _through_panels)
+def block_products(graph: Graph, context: PassContext) -> Graph:
+    # A short sum reads a cache line for each term, and must leave room for the other factor.
+    short_terms = context.target.first_cache_bytes * 3 // 4 // (4 * _WIDTH)
+    chained = _changed(graph, context, functools.partial(_as_chain, short_terms))
+    return _changed(chained, context, _through_panels)
 
 
-def _changed(graph: Graph, change: _Change) -> Graph:
+def _changed(graph: Graph, context: PassContext, change: _Change) -> Graph:
     def parts(kernel: Kernel) -> list[Kernel]:
         def changed(product: Reduce, place: Place) -> Expression:
             is_plain = product.kind == "dot" and not place.conditions and not place.reduced
@@ -37,23 +48,24 @@ def _changed(graph: Graph, change: _Change) -> Graph:
 
         added: list[Kernel] = []
         is_streamed = any(tensor.time_axis is not None for tensor in (kernel.output, *kernel.inputs))
-        if is_streamed or not kernel.body.has_reduction or kernel.output in graph.recurrences:
+        is_candidate = kernel.body.has_reduction and context.is_on_cpu(kernel)
+        if is_streamed or not is_candidate or kernel.output in graph.recurrences:
             return [kernel]
         body = rewrite(kernel.body, replace=changed, kind=Reduce)
         return [*added, kernel.with_body(body)] if added else [kernel]
 
-    return graph.with_kernels(part for kernel in graph.kernels for part in parts(kernel))
+    return graph.with_parts(parts)
 
 
-def _as_chain(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Expression:
+def _as_chain(short_terms: int, product: Reduce, kernel: Kernel, added: list[Kernel]) -> Expression:
     """A long sum as short ones, each added to the total of those before."""
     left, right = (factor.variables for factor in product.operands)
     uses, terms = min(point_count(left - right), point_count(right - left)), point_count(product.over)
-    if terms < 2 * _TERMS or uses < _FEWEST_USES or uses * terms < _FEWEST_CHAINED:
+    if terms < 2 * short_terms or uses < _FEWEST_USES or uses * terms < _FEWEST_CHAINED:
         return product
     longest = max(product.over, key=lambda variable: fixed(variable.extent))
     extent = fixed(longest.extent)
-    size = math.ceil(extent / min(terms // _TERMS, _MOST_SUMS) / _WIDTH) * _WIDTH
+    size = math.ceil(extent / min(terms // short_terms, _MOST_SUMS) / _WIDTH) * _WIDTH
 
     def short(start: int) -> Expression:
         part = Variable(min(size, extent - start))

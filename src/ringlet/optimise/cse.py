@@ -1,4 +1,13 @@
-"""Computes equal kernels once, such as the same padding for two convolutions."""
+"""Eliminates common subexpressions: equal kernels, such as the same padding for two convolutions, are computed once.
+
+Before:
+    a[i] = exp(x[i])
+    b[i] = exp(x[i])
+    y[i] = a[i] * b[i]
+After:
+    a[i] = exp(x[i])
+    y[i] = a[i] * a[i]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Lets a tensor live inside its padded or joined copy, so that its producer writes there and nothing is copied."""
+"""Lets a tensor live inside its padded or joined copy, so that its producer writes there and nothing is copied.
+
+Before:
+    a[i] = exp(x[i]) for i < 8
+    padded[i] = select(i - 2 >= 0, a[i - 2], 0.0) for i < 10
+    y[i] = a[i] + sum(k < 3, padded[i + k])
+After, and fusion then computes `a` in its only reader:
+    y[i] = padded[i + 2] + sum(k < 3, padded[i + k])
+"""
 
 from __future__ import annotations
 
@@ -8,13 +16,15 @@ from dataclasses import replace
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, leaves, rewrite
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Quotient, Remainder, Variable, as_index, decide, within
+from ringlet.optimise.context import PassContext
 from ringlet.optimise.views import inline_views
 
 
-def embed(graph: Graph, into_outputs: bool) -> Graph:
+def embed(graph: Graph, context: PassContext) -> Graph:
     """Points the other readers of such a tensor at the copy. Fusion then finds the copy to be its only reader."""
     hosts: dict[Tensor, tuple[Kernel, Load]] = {}
-    willing = graph.pinned.union(graph.outputs.values() if into_outputs else ())
+    outputs_have_free_layout = context.hop is not None
+    willing = graph.pinned.union(graph.outputs.values() if outputs_have_free_layout else ())
     for kernel in sorted(graph.kernels, key=lambda each: each.output not in graph.pinned):
         if kernel.is_view and (kernel.output not in graph.protected or kernel.output in willing):
             for leaf in leaves(kernel.body):

@@ -1,4 +1,11 @@
-"""Computes a tensor where it is read, when that repeats no work."""
+"""Computes a tensor where it is read, when that repeats no work.
+
+Before:
+    a[i] = sum(k < 64, x[k] * w[i, k])
+    y[i] = maximum(a[i] + b[i], 0.0)
+After:
+    y[i] = maximum(sum(k < 64, x[k] * w[i, k]) + b[i], 0.0)
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Cheaper forms of products with constant matrices that have structure: Fourier bases, and bands among zeros."""
+"""Cheaper forms of products with constant matrices that have structure: Fourier bases, and bands among zeros.
+
+Before, where rows 0 to 31 of a filterbank are zero from column 40 on, and the others before column 36:
+    y[i] = sum(k < 257, x[k] * w[i, k])
+After:
+    y[i] = select(i - 32 >= 0, sum(k < 221, x[k + 36] * w[i, k + 36]), sum(k < 40, x[k] * w[i, k]))
+
+A product with a windowed Fourier basis becomes the few small products of an FFT.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +49,7 @@ class _Product:
 
 
 def use_structure(graph: Graph) -> Graph:
-    return graph.with_kernels(part for kernel in graph.kernels for part in _cheaper(kernel))
+    return graph.with_parts(_cheaper)
 
 
 def _cheaper(kernel: Kernel) -> Iterator[Kernel]:

@@ -1,4 +1,11 @@
-"""Takes the terms of an 8-bit product two at a time, which x86 does in one instruction. Integer sums have no order."""
+"""Takes the terms of an 8-bit product two at a time, which x86 does in one instruction. Integer sums have no order.
+
+Before:
+    y[i] = sum(k < 64, x[k] * i32(w[i, k]))
+After:
+    pairs[k] = (x[2*k] & 65535) + x[2*k + 1] * 65536
+    y[i] = sum(k < 32, pair_product(pairs[k], paired_w[i, k]))
+"""
 
 from __future__ import annotations
 
@@ -13,10 +20,13 @@ from ringlet.kernels.expression import INT32, Apply, Choice, Expression, Literal
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import fixed
+from ringlet.optimise.context import PassContext
 
 
-def pair_products(graph: Graph) -> Graph:
-    return graph.with_kernels(part for kernel in graph.kernels for part in _paired(graph, kernel))
+def pair_products(graph: Graph, context: PassContext) -> Graph:
+    if not context.target.has_pair_products:
+        return graph
+    return graph.with_parts(lambda kernel: _paired(graph, kernel) if context.is_on_cpu(kernel) else [kernel])
 
 
 def _is_small(graph: Graph, value: Expression, depth: int = 4) -> bool:

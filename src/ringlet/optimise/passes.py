@@ -1,9 +1,16 @@
-"""The order of the passes."""
+"""The passes, in order. A new pass is a function in a file of its own, and a line in this list."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
 from ringlet.kernels.graph import Graph
+from ringlet.kernels.verify import verify
 from ringlet.optimise.blocking import block_products
+from ringlet.optimise.context import PassContext
 from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
@@ -12,26 +19,58 @@ from ringlet.optimise.pairs import pair_products
 from ringlet.optimise.reductions import split_reductions
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
-from ringlet.optimise.weight_precision import narrow_weights
+from ringlet.optimise.weight_precision import reduce_weight_precision
 from ringlet.optimise.winograd import transform_convolutions
-from ringlet.options import Options
+
+LOWERED = "lower"  # the name of the stage before the first pass
 
 
 def simplify(graph: Graph) -> Graph:
-    """Removes what only moves data, and what nothing reads."""
+    """Removes what only moves data, and what nothing reads. Each of the two makes more of the other possible."""
     return trim(inline_views(trim(inline_views(graph))))
 
 
-def optimise(graph: Graph, options: Options, hop: int | None = None) -> Graph:
-    """`hop` is given for a stream, whose outputs may have any layout."""
-    graph = simplify(graph)
-    own_tensors = set(graph.readers)  # without the tables that passes add, which must stay exact
-    if not options.execution.accelerators:  # some of which take a convolution whole
-        graph = transform_convolutions(graph)
-    graph = eliminate_common_kernels(simplify(use_structure(graph)))
-    graph = embed(graph, into_outputs=hop is not None)
-    if options.weights != "float32":
-        graph = narrow_weights(graph, options.weights, own_tensors)
-    if not options.execution.accelerators:
-        graph = block_products(graph)
-    return fuse(split_reductions(pair_products(graph), hop or 1))
+def _prepare_for_devices(graph: Graph, context: PassContext) -> Graph:
+    for device_pass in context.device_passes:
+        graph = device_pass(graph, context)
+    return graph
+
+
+PASSES: dict[str, Callable[[Graph, PassContext], Graph]] = {
+    "simplify": lambda graph, _: simplify(graph),
+    "winograd": transform_convolutions,
+    "structure": lambda graph, _: simplify(use_structure(graph)),
+    "cse": lambda graph, _: eliminate_common_kernels(graph),
+    "embed": embed,
+    "weights": reduce_weight_precision,
+    "block": block_products,
+    "pair": pair_products,
+    "devices": _prepare_for_devices,
+    "split": split_reductions,
+    "fuse": lambda graph, _: fuse(graph),
+}
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    """A graph on its way through the passes."""
+
+    lowered: Graph
+    context: PassContext
+
+    def stages(self) -> Iterator[tuple[str, Graph]]:
+        """The graph as it was lowered, and after each pass. With $RINGLET_VERIFY set, each is verified."""
+        graph = self.lowered
+        for name in (LOWERED, *PASSES):
+            if name in PASSES:
+                graph = PASSES[name](graph, self.context)
+            if os.environ.get("RINGLET_VERIFY"):
+                verify(graph, f"after {name!r}")
+            yield name, graph
+
+    def after(self, name: str) -> Graph:
+        return next(graph for stage, graph in self.stages() if stage == name)
+
+    @cached_property
+    def result(self) -> Graph:
+        return self.after(list(PASSES)[-1])

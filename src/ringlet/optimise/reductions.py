@@ -15,12 +15,13 @@ from ringlet.kernels.functions import REDUCTIONS
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, point_count
 from ringlet.kernels.length import Length, fixed, slope
+from ringlet.optimise.context import PassContext
 
 _FEW_RESULTS = 8
 
 
-def split_reductions(graph: Graph, hop: int = 1) -> Graph:
-    return graph.with_kernels(part for kernel in graph.kernels for part in _split(kernel, hop))
+def split_reductions(graph: Graph, context: PassContext) -> Graph:
+    return graph.with_parts(lambda kernel: _split(kernel, context.hop or 1))
 
 
 def _lanes(reduce: Reduce, results: float) -> int:

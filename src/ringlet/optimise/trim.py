@@ -1,4 +1,12 @@
-"""Shrinks every kernel to the elements that its readers use: a range along each axis, and a stride within it."""
+"""Shrinks every kernel to the elements that its readers use: a range along each axis, and a stride within it.
+
+Before:
+    a[i] = exp(x[i]) for i < 100
+    y[i] = a[2*i + 10] for i < 20
+After:
+    a[i] = exp(x[2*i + 10]) for i < 20
+    y[i] = a[i] for i < 20
+"""
 
 from __future__ import annotations
 

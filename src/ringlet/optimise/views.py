@@ -1,4 +1,11 @@
-"""Makes readers look through kernels that only move elements, so that transposes and slices cost nothing."""
+"""Makes readers look through kernels that only move elements, so that transposes and slices cost nothing.
+
+Before:
+    a[i, j] = x[j, i + 1]
+    y[i, j] = exp(a[i, j])
+After:
+    y[i, j] = exp(x[j, i + 1])
+"""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from ringlet.kernels.expression import FLOAT32, Expression, Load, Reduce, choose
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Length, fixed
+from ringlet.optimise.context import PassContext
 
 _BLOCK, _TAPS = 4, 3
 _POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round little, and their products are exact in float32
@@ -40,9 +41,13 @@ class _Convolution:
     tap: Variable
 
 
-def transform_convolutions(graph: Graph) -> Graph:
+def transform_convolutions(graph: Graph, context: PassContext) -> Graph:
     def parts(kernel: Kernel) -> list[Kernel]:
-        found = None if kernel.output in graph.recurrences else min(_ways(kernel), key=_waste, default=None)
+        found = (
+            None
+            if kernel.output in graph.recurrences or not context.is_on_cpu(kernel)
+            else min(_ways(kernel), key=_waste, default=None)
+        )
         return _transformed(found) if found else [kernel]
 
     return graph.with_kernels(part for kernel in graph.kernels for part in parts(kernel))

@@ -13,7 +13,7 @@ from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.codegen.weights import Weights
 from ringlet.emit.build import Generated, c_sources, generate
-from ringlet.emit.entries import StreamEntry
+from ringlet.emit.entries import Entry, StreamEntry
 from ringlet.emit.report import entry_report
 from ringlet.errors import RingletError
 from ringlet.native import targets
@@ -21,6 +21,7 @@ from ringlet.runtime.binary import Signature
 from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
+from ringlet.tools.stages import stage_text
 
 
 def explain(model: OpenModel) -> dict[str, Any]:
@@ -74,9 +75,20 @@ def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:
     return counts | {"operations": operations, "cost": plan.cost, "is_proven": plan.is_proven}
 
 
+def _entry(model: OpenModel, job: Job) -> Entry:
+    return job.stream_entry(MAIN) if model.streams else job.plain_entry(MAIN, model.call_shapes(), {})
+
+
+def text_after(model: OpenModel, stage: str) -> str:
+    """The model's kernels after one of the compiler's stages."""
+    if (job := internals.job_of(model.program)) is None:
+        raise RingletError(f"{model.label} holds machine code and no kernels; give the model's own file")
+    model.require_native("be shown as kernels")
+    return stage_text(_entry(model, job), stage)
+
+
 def _generated(model: OpenModel, job: Job) -> Generated:
-    entry = job.stream_entry(MAIN) if model.streams else job.plain_entry(MAIN, model.call_shapes(), {})
-    return generate([entry], targets.named(job.options.target)[0], Weights())
+    return generate([_entry(model, job)], targets.named(job.options.target)[0], Weights())
 
 
 def write_c(model: OpenModel, folder: Path) -> list[str]:

@@ -56,32 +56,6 @@ INLINE f64 float_modulo(f64 a, f64 b) {
     return left == 0 ? copysign(0, b) : (left < 0) != (b < 0) ? left + b : left;
 }
 
-/* For each place, the last of the targets that names it, or -1. */
-INLINE void last_writers(const i64 *targets, i64 *writers, intptr_t count, intptr_t places) {
-    memset(writers, -1, (size_t)places * sizeof *writers);
-    for (intptr_t number = 0; number < count; number++) writers[targets[number]] = number;
-}
-
-/* Copies the data, and joins each update, a slice of `width` elements, with the slice that its target numbers. */
-#define SCATTER(name, T, joined)                                                                     \
-    INLINE void scatter_##name##_##T(const T *data, const T *updates, const i64 *targets, T *result, \
-                                     intptr_t elements, intptr_t count, intptr_t width) {            \
-        memcpy(result, data, (size_t)elements * sizeof *result);                                     \
-        for (intptr_t number = 0; number < count; number++)                                          \
-            for (intptr_t at = 0; at < width; at++) {                                                \
-                T old = result[targets[number] * width + at], update = updates[number * width + at]; \
-                result[targets[number] * width + at] = joined;                                       \
-            }                                                                                        \
-    }
-#define SCATTER_EXTREMES(T)                                    \
-    SCATTER(max, T, old > update || old != old ? old : update) \
-    SCATTER(min, T, old < update || old != old ? old : update)
-#define SCATTERS(T) SCATTER(sum, T, old + update) SCATTER(product, T, (old * update)) SCATTER_EXTREMES(T)
-SCATTERS(f32)
-SCATTERS(f64)
-SCATTERS(u64)
-SCATTER_EXTREMES(i64)
-
 /* Copies the same run of bytes in each of some rows to a place before it. */
 INLINE void copy_back(char *source, intptr_t distance, size_t bytes, intptr_t rows, intptr_t row_bytes) {
     for (intptr_t row = 0; row < rows; row++, source += row_bytes) memcpy(source - distance, source, bytes);

@@ -19,6 +19,7 @@ from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
 from ringlet.kernels.expression import Apply, Call, Expression, Load, Position, Reduce, Tensor
 from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten, point_count
 from ringlet.kernels.length import sum_text
+from ringlet.kernels.native_calls import call_text
 from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Procedure
 from ringlet.schedule.memory import Placement
@@ -85,9 +86,11 @@ class NestWriter(ExpressionWriter[Point]):
         if tile.rows < tile.vectors:
             self._points.sort(key=lambda point: point.vector)
 
-    def function(self, is_split: bool = False) -> NestFunction:
+    def function(self, is_split: bool, packs_weights: bool) -> NestFunction:
         """A split function takes two more parameters, and does one of so many parts of its work."""
         nest = self.nest
+        if not packs_weights:
+            self._packed = dict.fromkeys(nest.body.loads)
         self._pointer(nest.output, nest.output.dtype)
         order = loop_order(nest, self._placements[nest.output].strides)
         variables = [variable for variable in order if variable not in nest.routine_variables]
@@ -251,13 +254,12 @@ class NestWriter(ExpressionWriter[Point]):
             return f"(void *)&{self._element(load.tensor, self._address(load).substitute(corner), point)}"
 
         result = pointer(self.nest.target)
-        arguments = ", ".join(call.arguments).format(*map(pointer, call.loads), result=result)
-        name = call.routine.name
-        if call.routine.prototype:
-            self.code.line(f'extern int routine_{name}({call.routine.prototype}) __asm__("{name}");')
-            self.code.line(f"if (routine_{name}({arguments})) call->fault = RINGLET_FAULT_ROUTINE;")
+        declaration, invocation = call_text(call, list(map(pointer, call.loads)), result)
+        if declaration:
+            self.code.line(declaration)
+            self.code.line(f"if ({invocation}) call->fault = RINGLET_FAULT_ROUTINE;")
         else:
-            self.code.line(f"{name}({arguments});")
+            self.code.line(f"{invocation};")
 
     def _address(self, load: Load) -> Index:
         """In elements from the tensor's pointer."""

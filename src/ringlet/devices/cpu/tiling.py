@@ -21,7 +21,7 @@ LINE_BYTES = 64
 _LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads of up to 32 bytes
 _TILE_OVERHEAD = 6
 _MOST_ACCUMULATORS, _MOST_STACKED = 24, 4
-_FIRST_CACHE_BYTES = 24 << 10  # that one operand can count on
+_FIRST_CACHE_SHARE = 0.75  # that one operand can count on
 _SECOND_CACHE_BYTES_PER_LANE = 40 << 10  # processors with wider vectors have larger caches
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
@@ -135,7 +135,7 @@ class _Work:
         """The wait for each term, where what one tile reads is read again by others and does not stay close."""
         size = tile.copies(load) * (tile.lanes if tile.along in load.variables else 1) * load.dtype.itemsize
         is_reused = any(tile.count(each) > 1 for each in self.nest.variables if each not in load.variables)
-        if not is_reused or size * self.terms <= _FIRST_CACHE_BYTES:
+        if not is_reused or size * self.terms <= _FIRST_CACHE_SHARE * self.target.first_cache_bytes:
             return 0
         is_near = size * self.terms <= _SECOND_CACHE_BYTES_PER_LANE * self.target.lanes
         return size / (_SECOND_CACHE_RATE if is_near else _FAR_RATE)

@@ -1,25 +1,26 @@
-"""The part of a device plugin that OpenCL and CUDA share: a kernel for each nest or loop, and the table of launches."""
+"""The part of a device plugin that OpenCL and CUDA share: a kernel for each task, and the table of launches."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ringlet.codegen.c_text import c_array, c_index, c_list
+from ringlet.codegen.block import indented
+from ringlet.codegen.c_text import c_array, c_fields
 from ringlet.codegen.headers import headers
-from ringlet.devices.grid.kernel import GROUP_SIZE, GridWriter, group_count, is_supported
+from ringlet.devices.grid.parts import Delivery, Elements, Part
+from ringlet.devices.grid.passes import split_sums, transpose_weights
+from ringlet.devices.grid.products import Product, product_of
+from ringlet.devices.grid.rows import Rows, fuse_rows, is_side_by_side
+from ringlet.devices.grid.writer import GridWriter, is_supported
 from ringlet.devices.plugin import Device, DeviceCode, Unit
-from ringlet.kernels.expression import can_fail
-from ringlet.kernels.index import Variable
-from ringlet.kernels.nests import Nest, When
+from ringlet.kernels.nests import Nest
 from ringlet.native import toolchain
-from ringlet.schedule.loops import Loop, nests_in
 from ringlet.schedule.tasks import Task
 
-_PARAMETERS = "GLOBAL char *memory, GLOBAL const char *weights, i64 step, i64 phase, i64 length, i32 edge"
-_WHEN = {When.ALWAYS: [], When.EDGE: ["edge"], When.STEADY: ["!edge"]}
+_PARAMETERS = "GLOBAL char *memory, GLOBAL char *slots, GLOBAL const char *restrict weights"
 
 
 def _headers() -> dict[str, str]:
@@ -28,6 +29,9 @@ def _headers() -> dict[str, str]:
 
 class GridDevice(Device):
     suffix = ""  # of a file of its kernels
+    most_items = 256  # in a work-group
+    table_version = 2
+    passes = (split_sums, transpose_weights)
 
     def image(self, source: str) -> bytes:
         """What the context loads."""
@@ -36,39 +40,69 @@ class GridDevice(Device):
     def accepts(self, task: Task) -> bool:
         return all(map(is_supported, task.nests))
 
+    def fuse(self, tasks: Sequence[Task]) -> list[Task]:
+        return fuse_rows(tasks, self.most_items)
+
     def sources(self) -> dict[str, str]:
         return super().sources() | {"grid.h": _headers()["grid.h"]}
 
+    def kernels(self, unit: Unit) -> list[tuple[int, list[Part]]]:
+        """The parts of each kernel, with the task that launches it."""
+        kernels = [(number, self._parts(unit, task)) for number, task in unit.tasks.items()]
+        if unit.outbox is None:
+            return kernels
+        # The rings wrap last, independently of each other and of the results' delivery.
+        closing = [part for number, parts in kernels if unit.tasks[number].ring for part in parts]
+        closing += [Delivery(unit.outbox, result, unit.procedure.member) for result in range(len(unit.outbox.results))]
+        computing = [(number, parts) for number, parts in kernels if not unit.tasks[number].ring]
+        return [*computing, (len(unit.tasks), closing)] if closing else computing
+
+    def _parts(self, unit: Unit, task: Task) -> list[Part]:
+        if not is_side_by_side(task):
+            return [Rows(task.items, self.most_items)]
+        return [_nest_part(unit, nest) for nest in task.nests]
+
     def generate(self, unit: Unit) -> DeviceCode:
-        items = [(number, item) for number, task in unit.tasks.items() for item in task.items]
-        fault = f"#define FAULT (*(GLOBAL i32 *)(memory + {unit.fault_offset}))"
-        parts = [f"#define GROUP_SIZE {GROUP_SIZE}", fault, _headers()["kernels.h"], headers()["integers.h"]]
-        source = "\n".join(parts + [_kernel(unit, f"kernel{number}", item) for number, (_, item) in enumerate(items)])
+        kernels = [(task, [part for part in parts if part.groups]) for task, parts in self.kernels(unit)]
+        kernels = [(task, parts) for task, parts in kernels if parts]
+        texts = [_kernel_text(unit, f"kernel{number}", parts) for number, (_, parts) in enumerate(kernels)]
+        source = "\n".join([_headers()["kernels.h"], headers()["integers.h"], *texts])
         image = np.frombuffer(self.image(source), np.uint8)
-        launches = [c_list([task, group_count(item) if isinstance(item, Nest) else 1]) for task, item in items]
-        table = c_list([unit.weights.add(image), len(image), len(items), c_array("grid_kernel", launches)])
+        launches = [
+            c_fields(task=task, groups=sum(part.groups for part in parts), items=parts[0].items)
+            for task, parts in kernels
+        ]
+        table = c_fields(
+            image_offset=unit.weights.add(image),
+            image_bytes=len(image),
+            kernel_count=len(kernels),
+            kernels=c_array("grid_kernel", launches),
+        )
         return DeviceCode(
             f'#include "grid.h"\n\nconst grid_code {unit.name} = {table};\n', {unit.name + self.suffix: source}
         )
 
 
-def _kernel(unit: Unit, name: str, item: Nest | Loop) -> str:
-    lines = ["ringlet_call own = {step, phase, length, 0}, *call = &own;", *_statements(unit, item, [])]
-    if any(can_fail(nest.body) for nest in nests_in([item])):
-        lines.append("if (call->fault) FAULT = call->fault;")
-    return "\n    ".join([f"KERNEL void {name}({_PARAMETERS}) {{", *lines]) + "\n}\n"
+def _nest_part(unit: Unit, nest: Nest) -> Part:
+    if product := product_of(nest):
+        return Product(nest, product, unit.placements, unit.procedure.member)
+    return Elements(nest, unit.placements)
 
 
-def _statements(unit: Unit, item: Nest | Loop, outer: Sequence[Variable]) -> Iterator[str]:
-    if isinstance(item, Loop):
-        counter = f"loop{len(outer)}"
-        yield f"for (intptr_t {counter} = 0; {counter} < {item.variable.extent}; {counter}++) {{"
-        for inner in item.items:
-            yield from (f"    {line}" for line in (*_statements(unit, inner, [*outer, item.variable]), "BARRIER();"))
-        yield "}"
-        return
-    tests = [f"{c_index(each, lambda variable: f'loop{outer.index(variable)}')} >= 0" for each in item.guards]
-    tests += _WHEN[item.when] if outer else []  # the pool skips a whole task by itself
-    yield f"if ({' && '.join(tests)}) {{" if tests else "{"
-    yield from GridWriter(unit, item, outer).code.lines
-    yield "}"
+def _kernel_text(unit: Unit, name: str, parts: Sequence[Part]) -> str:
+    writer = GridWriter(unit)
+    first = 0
+    for part in parts:
+        head = "" if len(parts) == 1 else f"{'else ' if first else ''}if (GROUP < {first + part.groups})"
+        with writer.code.nested(head):
+            writer.code.line(f"const u32 group = GROUP - {first};")
+            part.write(writer)
+        first += part.groups
+    preamble = [
+        f"ringlet_call *const members = (ringlet_call *)(memory + {unit.fault_offset});",
+        "ringlet_call *const call = members;",
+    ]
+    if writer.shared_bytes:
+        preamble.append(f"SHARED(shared, {writer.shared_bytes // 4});")
+    lines = [f"KERNEL({parts[0].items}) void {name}({_PARAMETERS}) {{", *indented(preamble), *writer.code.lines, "}"]
+    return "\n".join(lines) + "\n"

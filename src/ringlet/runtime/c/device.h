@@ -17,6 +17,9 @@ typedef struct ringlet_launch {
     void *memory, *weights;      /* the same offsets hold in every place */
     int64_t step, phase, length; /* these four are as in ringlet_call */
     int32_t edge;
+    /* For version 2, whose kernels take the four above from a ringlet_member instead. */
+    void *kernels; /* from `load` */
+    void *slots;   /* a persistent tensor lies at its offset plus its member's `slot` in this memory */
 } ringlet_launch;
 
 typedef struct ringlet_device {
@@ -41,5 +44,39 @@ typedef struct ringlet_device {
     bool (*launch)(void *queue, const ringlet_launch *launch, ringlet_error *error);
     bool (*wait)(void *queue, ringlet_error *error);
 } ringlet_device;
+
+/* What a kernel knows of the call or the stream that it serves. One for each member of a group, or else just one, lies
+ * at the unit's `fault_offset` in `memory`. */
+typedef struct ringlet_member {
+    int32_t fault; /* a kernel sets it to a RINGLET_FAULT number to fail the run */
+    int32_t edge;
+    int32_t count; /* of the members that are present */
+    int32_t unused;
+    int64_t step, phase, length, slot;
+} ringlet_member;
+
+/* Version 2. The program owns the device, its kernels and its weights, and all its contexts share them. A device that
+ * takes every task runs whole steps: streams keep their states there, and groups step together. After the last task of
+ * such a step comes one more launch, whose task is the number of tasks. It fills the unit's outbox.
+ *
+ * `start` is called once for each program, with `code` NULL. Any thread may call any function, with a queue of its own,
+ * and `bind` is not used. */
+typedef struct ringlet_device_2 {
+    ringlet_device base; /* with version 2 */
+
+    /* Once for each procedure, with what the plugin generated for it. */
+    void *(*load)(void *device, const void *code, const char *weights, ringlet_error *error);
+    void (*unload)(void *device, void *kernels);
+
+    /* Host memory that the device copies to and from at its best speed. */
+    void *(*allocate_host)(void *device, size_t bytes, ringlet_error *error);
+    void (*release_host)(void *device, void *memory);
+
+    /* Between the first two, copies and launches are noted and not run. All four may be NULL. */
+    bool (*begin_recording)(void *queue, ringlet_error *error);
+    void *(*end_recording)(void *queue, ringlet_error *error);
+    bool (*replay)(void *queue, void *recording, ringlet_error *error);
+    void (*forget)(void *device, void *recording);
+} ringlet_device_2;
 
 #endif

@@ -71,6 +71,10 @@ typedef struct ringlet_graph {
     int64_t device_bytes;
     int64_t fault_offset,
         can_fail; /* of the int32 in which an accelerator's kernels note a fault, and whether any can */
+    /* These exist only where a device has a table of version 2. */
+    int64_t runs_whole; /* whether the only device takes every task, and the CPU none */
+    /* A stream's outbox holds its result blocks one after another, each from a multiple of 8 bytes. */
+    int64_t outbox_offset, outbox_bytes;
 } ringlet_graph;
 
 /* Memory holds the inputs, then the persistent tensors, which last between steps, then the arena. */

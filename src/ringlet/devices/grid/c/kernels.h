@@ -1,26 +1,30 @@
 /* What grid kernels stand on. It is compiled as OpenCL C or as CUDA, never for the host. */
 #ifdef __CUDACC__
-#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE)
+#define KERNEL(items) extern "C" __global__ __launch_bounds__(items)
 #define INLINE static __device__ __forceinline__
 #define GLOBAL
-#define SHARED __shared__
-#define GROUP ((intptr_t)blockIdx.x)
-#define ITEM ((intptr_t)threadIdx.x)
+#define LOCAL
+#define SHARED(name, words) __shared__ __align__(16) float name[words]
+#define GROUP blockIdx.x
+#define ITEM threadIdx.x
 #define BARRIER() __syncthreads()
 #define restrict __restrict__
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fc00000)
 #define count_bits __popcll
-typedef long long i64, intptr_t;
+#define HAS_FUSED_MULTIPLY_ADD
+#define intptr_t int
+typedef long long i64;
 typedef unsigned long long u64;
 #else
 #pragma OPENCL FP_CONTRACT OFF
-#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#define KERNEL(items) __kernel __attribute__((reqd_work_group_size(items, 1, 1)))
 #define INLINE static inline
 #define GLOBAL __global
-#define SHARED __local
-#define GROUP ((intptr_t)get_group_id(0))
-#define ITEM ((intptr_t)get_local_id(0))
+#define LOCAL __local
+#define SHARED(name, words) __local float name[words] __attribute__((aligned(16)))
+#define GROUP ((u32)get_group_id(0))
+#define ITEM ((u32)get_local_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define count_bits popcount
 typedef long i64;
@@ -37,12 +41,21 @@ typedef float f32;
 
 enum { RINGLET_FAULT_INDEX = 1, RINGLET_FAULT_DIVISION = 2 };
 
+/* As in device.h. */
 typedef struct {
-    i64 step, phase, length;
-    i32 fault;
-} ringlet_call;
+    i32 fault, edge, count, unused;
+    i64 step, phase, length, slot;
+} ringlet_member;
+#define ringlet_call GLOBAL ringlet_member
 
+/* The OpenCL context defines this if the device has the instruction. Emulating it would cost many. */
+#ifdef HAS_FUSED_MULTIPLY_ADD
 #define multiply_add fma
+#else
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
+
+INLINE u32 least(u32 a, u32 b) { return a < b ? a : b; }
 
 INLINE f32 sigmoid(f32 x) { return 1.0f / (1.0f + exp(-x)); }
 

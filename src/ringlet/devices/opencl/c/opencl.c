@@ -5,7 +5,10 @@
 
 #include "grid.h"
 
-enum { MOST = 16, GPU_OR_ACCELERATOR = 4 | 8, ANY_TYPE = 15, DEVICE_TYPE = 0x1000, BUILD_LOG = 0x1183, READ_WRITE = 1 };
+enum { MOST = 16, GPU_OR_ACCELERATOR = 4 | 8, ANY_TYPE = 15, BUILD_LOG = 0x1183, READ_WRITE = 1 };
+enum { DEVICE_TYPE = 0x1000, MOST_ITEMS = 0x1004, FLOAT_FEATURES = 0x101B, PROFILE = 0x102E, EXTENSIONS = 0x1030 };
+enum { HAS_FMA = 1 << 5, CAN_ROUND_DIVISION = 1 << 7 };
+enum { NEEDED_ITEMS = 256 };
 typedef void *handle;
 
 #define FUNCTIONS(X)                                                                                                 \
@@ -31,11 +34,11 @@ typedef void *handle;
     X(int, clReleaseProgram, (handle))                                                                               \
     X(int, clReleaseContext, (handle))
 
-/* Setting a kernel's arguments is not thread-safe, but a task is launched by one worker at a time. */
 typedef struct {
     FUNCTIONS(DECLARE_FUNCTION)
-    const grid_code *code;
-    handle device, context, commands, program, kernels[];
+    handle device, context, commands;
+    char build_options[160];
+    pthread_mutex_t launching; /* a kernel's arguments belong to all threads */
 } opencl;
 
 static bool succeeded(int status, const char *what, ringlet_error *error) {
@@ -68,51 +71,112 @@ static bool find_device(opencl *driver, ringlet_error *error) {
                 : COMPLAIN(error, "OpenCL lists no device; install your device's OpenCL driver, or PoCL");
 }
 
-static bool build(opencl *driver, const char *weights, ringlet_error *error) {
-    const char *source = weights + driver->code->image_offset;
-    size_t size = (size_t)driver->code->image_bytes, log_size = 0;
+static bool mentions(const opencl *driver, unsigned property, const char *word) {
+    size_t size = 0;
+    driver->clGetDeviceInfo(driver->device, property, 0, NULL, &size);
+    char *text = calloc(size + 1, 1);
+    if (text) driver->clGetDeviceInfo(driver->device, property, size, text, NULL);
+    bool is_found = text && strstr(text, word);
+    free(text);
+    return is_found;
+}
+
+/* Asks for the arithmetic that the CPU has, as far as the device offers it. */
+static bool query_features(opencl *driver, ringlet_error *error) {
+    if (mentions(driver, PROFILE, "EMBEDDED") && !mentions(driver, EXTENSIONS, "cles_khr_int64"))
+        return COMPLAIN(error,
+                        "the device has no 64-bit integers; pick another with RINGLET_OPENCL_DEVICE, or use the CPU");
+    size_t items = 0;
+    driver->clGetDeviceInfo(driver->device, MOST_ITEMS, sizeof items, &items, NULL);
+    if (items < NEEDED_ITEMS)
+        return COMPLAIN(error,
+                        "the device's work-groups hold %zu items, and %d are needed; pick another with "
+                        "RINGLET_OPENCL_DEVICE, or use the CPU",
+                        items, NEEDED_ITEMS);
+    uint64_t features = 0;
+    driver->clGetDeviceInfo(driver->device, FLOAT_FEATURES, sizeof features, &features, NULL);
+    snprintf(driver->build_options, sizeof driver->build_options, "-cl-std=CL1.2 -w -cl-denorms-are-zero%s%s",
+             features & HAS_FMA ? " -DHAS_FUSED_MULTIPLY_ADD" : "",
+             features & CAN_ROUND_DIVISION ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+    return true;
+}
+
+static bool make_context(opencl *driver, ringlet_error *error) {
     int status;
     driver->context = driver->clCreateContext(NULL, 1, &driver->device, NULL, NULL, &status);
     if (!succeeded(status, "making a context", error)) return false;
     driver->commands = driver->clCreateCommandQueue(driver->context, driver->device, 0, &status);
-    if (!succeeded(status, "making a queue", error)) return false;
-    driver->program = driver->clCreateProgramWithSource(driver->context, 1, &source, &size, &status);
-    if (!succeeded(status, "loading the kernels", error)) return false;
-    if (driver->clBuildProgram(driver->program, 1, &driver->device, "-cl-std=CL1.2 -w", NULL, NULL)) {
-        driver->clGetProgramBuildInfo(driver->program, driver->device, BUILD_LOG, 0, NULL, &log_size);
-        char *log = calloc(log_size + 1, 1);
-        if (log) driver->clGetProgramBuildInfo(driver->program, driver->device, BUILD_LOG, log_size, log, NULL);
-        (void)COMPLAIN(error, "its driver does not compile the kernels: %.400s", log ? log : "");
-        free(log);
-        return false;
-    }
-    for (int64_t number = 0; number < driver->code->kernel_count && !status; number++) {
-        char name[32];
-        snprintf(name, sizeof name, "kernel%lld", (long long)number);
-        driver->kernels[number] = driver->clCreateKernel(driver->program, name, &status);
-    }
-    return succeeded(status, "making a kernel", error);
+    return succeeded(status, "making a queue", error);
 }
 
 static void stop(void *device) {
     opencl *driver = device;
-    for (int64_t number = 0; number < driver->code->kernel_count; number++)
-        if (driver->kernels[number]) driver->clReleaseKernel(driver->kernels[number]);
-    if (driver->program) driver->clReleaseProgram(driver->program);
     if (driver->commands) driver->clReleaseCommandQueue(driver->commands);
     if (driver->context) driver->clReleaseContext(driver->context);
+    pthread_mutex_destroy(&driver->launching);
     free(driver);
 }
 
 static void *start(const void *code, const char *weights, ringlet_error *error) {
     static pthread_mutex_t first_use = PTHREAD_MUTEX_INITIALIZER; /* some drivers list no device to a second thread */
-    opencl *driver = calloc(1, sizeof *driver + (size_t)((const grid_code *)code)->kernel_count * sizeof(handle));
-    if (!driver) return (void)COMPLAIN(error, "there is not enough memory"), NULL;
-    driver->code = code;
+    (void)code, (void)weights;
+    opencl *driver = allocate_zeros(sizeof *driver, error);
+    if (!driver) return NULL;
+    pthread_mutex_init(&driver->launching, NULL);
     pthread_mutex_lock(&first_use);
-    bool is_sound = find_device(driver, error) && build(driver, weights, error);
+    bool is_sound = find_device(driver, error) && query_features(driver, error) && make_context(driver, error);
     pthread_mutex_unlock(&first_use);
-    return is_sound ? driver : (stop(driver), NULL);
+    if (is_sound) return driver;
+    stop(driver);
+    return NULL;
+}
+
+static bool build(const opencl *driver, grid_kernels *kernels, const char *weights, ringlet_error *error) {
+    const char *source = weights + kernels->code->image_offset;
+    size_t size = (size_t)kernels->code->image_bytes, log_size = 0;
+    int status;
+    kernels->module = driver->clCreateProgramWithSource(driver->context, 1, &source, &size, &status);
+    if (!succeeded(status, "loading the kernels", error)) return false;
+    if (driver->clBuildProgram(kernels->module, 1, &driver->device, driver->build_options, NULL, NULL)) {
+        driver->clGetProgramBuildInfo(kernels->module, driver->device, BUILD_LOG, 0, NULL, &log_size);
+        char *log = calloc(log_size + 1, 1);
+        if (log) driver->clGetProgramBuildInfo(kernels->module, driver->device, BUILD_LOG, log_size, log, NULL);
+        (void)COMPLAIN(error, "its driver does not compile the kernels: %.400s", log ? log : "");
+        free(log);
+        return false;
+    }
+    for (int64_t number = 0; number < kernels->code->kernel_count && !status; number++) {
+        char name[32];
+        snprintf(name, sizeof name, "kernel%lld", (long long)number);
+        kernels->functions[number] = driver->clCreateKernel(kernels->module, name, &status);
+    }
+    return succeeded(status, "making a kernel", error);
+}
+
+static void unload(void *device, void *loaded) {
+    const opencl *driver = device;
+    grid_kernels *kernels = loaded;
+    for (int64_t number = 0; number < kernels->code->kernel_count; number++)
+        if (kernels->functions[number]) driver->clReleaseKernel(kernels->functions[number]);
+    if (kernels->module) driver->clReleaseProgram(kernels->module);
+    free(kernels);
+}
+
+static void *load(void *device, const void *code, const char *weights, ringlet_error *error) {
+    grid_kernels *kernels = new_kernels(code, error);
+    if (!kernels || build(device, kernels, weights, error)) return kernels;
+    unload(device, kernels);
+    return NULL;
+}
+
+static void *allocate_host(void *device, size_t bytes, ringlet_error *error) {
+    (void)device;
+    return allocate_zeros(bytes, error);
+}
+
+static void release_host(void *device, void *memory) {
+    (void)device;
+    free(memory);
 }
 
 static void *allocate(void *device, size_t bytes, ringlet_error *error) {
@@ -142,20 +206,21 @@ static bool download(void *queue, void *memory, size_t offset, void *host, size_
 }
 
 static bool launch(void *queue, const ringlet_launch *call, ringlet_error *error) {
-    const opencl *driver = queue;
-    const grid_code *code = driver->code;
-    const void *values[] = {&call->memory, &call->weights, &call->step, &call->phase, &call->length, &call->edge};
-    const size_t sizes[] = {sizeof(handle), sizeof(handle), 8, 8, 8, 4}, group = GROUP_SIZE;
+    opencl *driver = queue;
+    const grid_kernels *kernels = call->kernels;
+    int64_t number = kernel_of(kernels->code, call->task);
+    if (number == NO_KERNEL) return true;
+    handle function = kernels->functions[number];
+    const handle buffers[] = {call->memory, call->slots, call->weights};
+    const size_t group = (size_t)kernels->code->kernels[number].items;
+    const size_t items = (size_t)kernels->code->kernels[number].groups * group;
     int status = 0;
-    for (int64_t number = first_kernel_of(code, call->task);
-         !status && number < code->kernel_count && code->kernels[number].task == call->task; number++) {
-        size_t items = (size_t)code->kernels[number].groups * group;
-        for (unsigned index = 0; !status && index < 6; index++)
-            status = driver->clSetKernelArg(driver->kernels[number], index, sizes[index], values[index]);
-        if (!status)
-            status = driver->clEnqueueNDRangeKernel(driver->commands, driver->kernels[number], 1, NULL, &items, &group,
-                                                    0, NULL, NULL);
-    }
+    pthread_mutex_lock(&driver->launching);
+    for (unsigned index = 0; !status && index < 3; index++)
+        status = driver->clSetKernelArg(function, index, sizeof(handle), &buffers[index]);
+    if (!status)
+        status = driver->clEnqueueNDRangeKernel(driver->commands, function, 1, NULL, &items, &group, 0, NULL, NULL);
+    pthread_mutex_unlock(&driver->launching);
     return succeeded(status, "launching a kernel", error);
 }
 
@@ -164,16 +229,21 @@ static bool wait(void *queue, ringlet_error *error) {
     return succeeded(driver->clFinish(driver->commands), "a kernel or a copy", error);
 }
 
-const ringlet_device ringlet_opencl = {RINGLET_DEVICE_VERSION,
-                                       1,
-                                       start,
-                                       stop,
-                                       allocate,
-                                       release,
-                                       open_queue,
-                                       close_queue,
-                                       NULL,
-                                       upload,
-                                       download,
-                                       launch,
-                                       wait};
+const ringlet_device_2 ringlet_opencl = {
+    .base = {.version = 2,
+             .workers = 1,
+             .start = start,
+             .stop = stop,
+             .allocate = allocate,
+             .release = release,
+             .open_queue = open_queue,
+             .close_queue = close_queue,
+             .upload = upload,
+             .download = download,
+             .launch = launch,
+             .wait = wait},
+    .load = load,
+    .unload = unload,
+    .allocate_host = allocate_host,
+    .release_host = release_host,
+};

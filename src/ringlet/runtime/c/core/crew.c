@@ -13,24 +13,31 @@ void carve_crew(crew *self, const ringlet_entry *entry, const char *weights, car
     self->member_calls = carve(memory, places * sizeof *self->member_calls);
     self->together = carve(memory, (places + 1) * sizeof *self->together);
     self->call = (ringlet_call){.weights = weights, .length = RINGLET_UNKNOWN_LENGTH, .members = self->member_calls};
+    if (!entry->group.run) return;
     self->call.memory = carve(memory, (uint64_t)entry->group.memory_bytes);
     self->nobody.memory = carve(memory, (uint64_t)entry->single.memory_bytes);
 }
 
+static void step_on_cpu(crew *self) {
+    for (int64_t place = self->member_count; place < self->entry->group_size; place++)
+        self->member_calls[place] = &self->nobody;
+    self->call.member_count = self->member_count;
+    float_mode mode = enter_float_mode();
+    self->entry->group.run(&self->call);
+    set_float_mode(mode);
+}
+
 static void step_together(crew *self) {
-    const ringlet_entry *entry = self->entry;
     for (int64_t place = 0; place < self->member_count; place++) {
         ringlet_context *member = self->members[place];
         feed_step(member);
         begin_shared_step(member);
         self->member_calls[place] = &member->single;
     }
-    for (int64_t place = self->member_count; place < entry->group_size; place++)
-        self->member_calls[place] = &self->nobody;
-    self->call.member_count = self->member_count;
-    float_mode mode = enter_float_mode();
-    entry->group.run(&self->call);
-    set_float_mode(mode);
+    if (self->step_on_device)
+        self->step_on_device(self);
+    else
+        step_on_cpu(self);
     for (int64_t place = 0; place < self->member_count; place++) {
         ringlet_context *member = self->members[place];
         end_shared_step(member, member->plan.arguments, member->plan.first_step);
@@ -51,6 +58,10 @@ static void step_members(crew *self) {
     const ringlet_entry *entry = self->entry;
     if (!entry->group_size || self->member_count < entry->smallest_group) {
         step_alone(self);
+        return;
+    }
+    if (self->step_on_device) { /* where a step costs its launch, however many take it */
+        step_together(self);
         return;
     }
     trial_record *together = &self->together[self->member_count];

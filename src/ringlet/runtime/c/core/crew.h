@@ -6,8 +6,11 @@
 #include "trials.h"
 
 /* The streams that one thread has in hand, and the scratch memory for stepping them together. */
-typedef struct {
+typedef struct crew {
     const ringlet_entry *entry;
+    /* Takes the place of the group's procedure, for streams on a device. May be NULL. */
+    void (*step_on_device)(struct crew *self);
+    void *device;
     ringlet_context *const *streams; /* all that this thread is to push */
     size_t stream_count;
     ringlet_context **members;

@@ -4,6 +4,7 @@
 #include "../core/group.h"
 #include "../pool/pool.h"
 #include "../pool/workers.h"
+#include "device_crews.h"
 #include "program.h"
 
 typedef struct {
@@ -35,20 +36,26 @@ static bool start_threads(hosted_group *group, ringlet_error *error) {
     group->task = (ringlet_task){.run = push_crews, .when = RINGLET_WHEN_ALWAYS, .parts = threads, .places = 1};
     group->graph = (ringlet_graph){.threads = threads, .policy = RINGLET_FIRST_COME};
     group->procedure = (ringlet_procedure){.graph = &group->graph, .tasks = &group->task, .task_count = 1};
-    group->pool = make_pool(&group->procedure, &(ringlet_options){0}, NULL, 0, NULL, error);
+    group->pool = make_pool(&group->procedure, &(ringlet_options){0}, NULL, NULL, error);
     group->core.run_crews = run_crews;
     return group->pool != NULL;
 }
 
-/* Streams that use an accelerator go one after another, each on its own pool. */
+static bool start_devices(hosted_group *group, ringlet_error *error) {
+    for (int32_t number = 0; number < group->core.crew_count; number++)
+        if (!start_device_crew(group->program, group->core.crews[number], error)) return false;
+    return true;
+}
+
+/* Streams whose tasks are shared with an accelerator go one after another, each on its own pool. */
 static int32_t thread_count(const ringlet_entry *entry) {
-    bool uses_devices = entry->single.graph && entry->single.graph->device_count;
+    bool uses_devices = entry->single.graph && entry->single.graph->device_count && !runs_whole(&entry->single);
     return entry->group.graph && !uses_devices ? entry->group.graph->threads : 1;
 }
 
 /* So that the first step has no page faults. */
 static void touch_memory(const crew *crew) {
-    if (!crew->entry->group_size) return;
+    if (!crew->entry->group.run) return;
     memset(crew->call.memory, 0, (size_t)crew->entry->group.memory_bytes);
     memset(crew->nobody.memory, 0, (size_t)crew->entry->single.persistent_bytes);
 }
@@ -77,7 +84,7 @@ ringlet_group *ringlet_make_group(ringlet_program *program, const char *function
         fail(error, RINGLET_NO_MEMORY, "there is not enough memory for a group; compile with a smaller `group`");
         return NULL;
     }
-    if (start_threads(group, error)) return &group->core;
+    if (start_devices(group, error) && start_threads(group, error)) return &group->core;
     ringlet_destroy_group(&group->core);
     return NULL;
 }
@@ -86,6 +93,7 @@ void ringlet_destroy_group(ringlet_group *core) {
     hosted_group *group = (hosted_group *)core;
     if (!group) return;
     destroy_pool(group->pool);
+    for (int32_t number = 0; number < core->crew_count; number++) stop_device_crew(group->program, core->crews[number]);
     system_unmap(group->block, group->block_bytes);
     ringlet_close(group->program);
     free(group);

@@ -46,6 +46,10 @@ void ringlet_close(ringlet_program *program) {
     for (int64_t entry = 0; program->placements && entry < program->module->entry_count; entry++)
         free(program->placements[entry]);
     free(program->placements);
+    for (int64_t entry = 0; program->slots && entry < program->module->entry_count; entry++)
+        destroy_slots(&program->slots[entry]);
+    free(program->slots);
+    stop_devices(&program->devices);
     system_unload_code(&program->code);
     system_unmap_constants(program->file, program->file_size);
     free(program);
@@ -123,7 +127,11 @@ static bool load(ringlet_program *program, const char *name, ringlet_error *erro
         return false;
     program->module = program->code.symbol;
     program->placements = calloc((size_t)program->module->entry_count + 1, sizeof *program->placements);
-    if (program->placements) return true;
+    program->slots = calloc((size_t)program->module->entry_count + 1, sizeof *program->slots);
+    for (int64_t entry = 0; program->slots && entry < program->module->entry_count; entry++)
+        init_slots(&program->slots[entry]);
+    init_devices(&program->devices, program->weights, program->weight_bytes);
+    if (program->placements && program->slots) return true;
     fail(error, RINGLET_NO_MEMORY, "there is not enough memory to open %s", name);
     return false;
 }

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "../module.h"
+#include "../pool/slots.h"
 #include "../system/system.h"
 
 struct ringlet_program {
@@ -14,11 +15,17 @@ struct ringlet_program {
     const char *weights, *report;
     size_t weight_bytes, report_size;
     _Atomic(uint8_t *) *placements; /* per entry: where its streams run each task, once that is settled */
+    device_set devices;
+    slot_store *slots; /* per entry */
     system_code code;
     const ringlet_module *module;
 };
 
 /* Keeps the program open until one more ringlet_close. */
 ringlet_program *hold_program(ringlet_program *program);
+
+static inline slot_store *slots_of(const ringlet_program *program, const ringlet_entry *entry) {
+    return &program->slots[entry - program->module->entries];
+}
 
 #endif

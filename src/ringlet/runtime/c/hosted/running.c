@@ -15,8 +15,32 @@ static void run_traced(tracer *trace, const ringlet_procedure *procedure, ringle
     }
 }
 
+static void run_on_device(hosted_context *context) {
+    tracer *trace = context->core.is_traced ? &context->trace : NULL;
+    resident *alone = &context->resident;
+    system_lock(&context->runner->mutex);
+    if (!run_whole(context->runner, &alone, 1, trace, &context->device_error))
+        alone->call->fault = RINGLET_FAULT_DEVICE;
+    system_unlock(&context->runner->mutex);
+}
+
+static bool leave_slot(hosted_context *context, bool is_needed) {
+    bool is_sound = true;
+    if (is_needed && context->resident.is_on_device) {
+        system_lock(&context->runner->mutex);
+        is_sound = fetch_slot(context->runner, &context->resident, &context->device_error);
+        system_unlock(&context->runner->mutex);
+    }
+    if (is_sound) context->resident.is_on_device = false;
+    return is_sound;
+}
+
 static void run_procedure(ringlet_context *core, const ringlet_procedure *procedure, ringlet_call *call) {
     hosted_context *context = (hosted_context *)core;
+    if (context->runner) {
+        run_on_device(context);
+        return;
+    }
     pool *pool = call == &core->single ? context->single_pool : context->batch_pool;
     if (pool && !core->is_confined)
         run_pool(pool, call, &context->device_error);
@@ -28,6 +52,7 @@ static void run_procedure(ringlet_context *core, const ringlet_procedure *proced
 
 static bool gather(ringlet_context *core, bool is_needed) {
     hosted_context *context = (hosted_context *)core;
+    if (context->runner) return leave_slot(context, is_needed);
     if (!context->single_pool) return true;
     return gather_pool(context->single_pool, core->single.memory, is_needed, &context->device_error);
 }
@@ -61,9 +86,9 @@ static bool wants_pool(const ringlet_procedure *procedure, const ringlet_options
 static bool start_pool(hosted_context *context, const ringlet_procedure *procedure, const ringlet_options *options,
                        pool **started, ringlet_error *error) {
     if (!wants_pool(procedure, options)) return true;
-    const ringlet_program *program = context->program;
     tracer *trace = context->core.is_traced ? &context->trace : NULL;
-    *started = make_pool(procedure, options, program->weights, program->weight_bytes, trace, error);
+    *started = make_pool(procedure, options, &context->program->devices, trace, &context->device_error);
+    if (!*started && error) *error = context->device_error;
     return *started != NULL;
 }
 
@@ -91,6 +116,20 @@ static bool try_out(hosted_context *context) {
     return try_out_pool(context->single_pool, context->core.single, placement, &context->device_error);
 }
 
+static bool start_runner(hosted_context *context, ringlet_error *error) {
+    const ringlet_entry *entry = context->core.entry;
+    ringlet_program *program = context->program;
+    ringlet_error *cause = &context->device_error;
+    context->resident.call = &context->core.single;
+    context->core.hooks = &HOOKS;
+    if (entry->signature.kind == RINGLET_PLAIN)
+        context->runner = make_runner(&program->devices, entry, &entry->single, cause);
+    else
+        context->runner = take_slot(slots_of(program, entry), &program->devices, entry, &context->resident, cause);
+    if (!context->runner && error) *error = *cause;
+    return context->runner != NULL;
+}
+
 bool start_running(hosted_context *context, const ringlet_options *options, ringlet_error *error) {
     const ringlet_entry *entry = context->core.entry;
     if (options->trace_events && !start_trace(context, options->trace_events, error)) return false;
@@ -98,6 +137,7 @@ bool start_running(hosted_context *context, const ringlet_options *options, ring
         fail(error, RINGLET_BAD_ARGUMENT, "the program has code that only an accelerator can run");
         return false;
     }
+    if (runs_whole(&entry->single) && !options->cpu_only) return start_runner(context, error);
     if (!start_pool(context, &entry->single, options, &context->single_pool, error)) return false;
     if (!start_pool(context, &entry->batch, options, &context->batch_pool, error)) return false;
     if (context->core.is_traced || context->single_pool || context->batch_pool) context->core.hooks = &HOOKS;
@@ -108,6 +148,11 @@ bool start_running(hosted_context *context, const ringlet_options *options, ring
 }
 
 void stop_running(hosted_context *context) {
+    const ringlet_entry *entry = context->core.entry;
+    if (entry->signature.kind == RINGLET_PLAIN)
+        destroy_runner(context->runner);
+    else if (context->runner)
+        return_slot(slots_of(context->program, entry), entry, &context->resident);
     destroy_pool(context->single_pool);
     destroy_pool(context->batch_pool);
     free(context->trace.events);

@@ -13,6 +13,8 @@ typedef struct {
     char *block;
     uint64_t block_bytes;
     pool *single_pool, *batch_pool;
+    runner *runner; /* takes the place of the pools where one device runs whole steps */
+    resident resident;
     tracer trace;
     ringlet_error device_error;
 } hosted_context;

@@ -66,6 +66,11 @@ static bool start_threads(pool *pool, ringlet_error *error) {
     return true;
 }
 
+/* A run sends its record once, so a device of version 2 has one queue for its tasks. */
+static int32_t workers_of(const ringlet_device *table) {
+    return table->version == 1 ? (int32_t)greatest(table->workers, 1) : 1;
+}
+
 static void describe_places(pool *pool) {
     const ringlet_graph *graph = pool->graph;
     int32_t device_count = pool->options.cpu_only ? 0 : (int32_t)least(graph->device_count, MOST_PLACES - 1);
@@ -74,8 +79,8 @@ static void describe_places(pool *pool) {
     pool->worker_count = pool->places[0].workers;
     for (int32_t number = 1; number < pool->place_count; number++) {
         const ringlet_attachment *device = &graph->devices[number - 1];
-        pool->places[number] = (place){
-            .table = device->table, .name = device->name, .workers = (int32_t)greatest(device->table->workers, 1)};
+        pool->places[number] =
+            (place){.table = device->table, .name = device->name, .workers = workers_of(device->table)};
         pool->worker_count += pool->places[number].workers;
     }
 }
@@ -84,18 +89,18 @@ static void report_no_memory(ringlet_error *error) {
     fail(error, RINGLET_NO_MEMORY, "there is not enough memory for a pool");
 }
 
-static bool start_pool(pool *pool, const char *weights, size_t weight_bytes, tracer *trace, ringlet_error *error) {
+static bool start_pool(pool *pool, device_set *devices, tracer *trace, ringlet_error *error) {
     if (!allocate_tables(pool)) {
         report_no_memory(error);
         return false;
     }
-    if (!start_places(pool, weights, weight_bytes, error)) return false;
+    if (!start_places(pool, devices, error)) return false;
     pool->trace = trace; /* only now, so that the copies of the start are left out */
     return start_threads(pool, error);
 }
 
-pool *make_pool(const ringlet_procedure *procedure, const ringlet_options *options, const char *weights,
-                size_t weight_bytes, tracer *trace, ringlet_error *error) {
+pool *make_pool(const ringlet_procedure *procedure, const ringlet_options *options, device_set *devices, tracer *trace,
+                ringlet_error *error) {
     pool *pool = system_allocate_aligned(ALIGNMENT, sizeof *pool);
     if (!pool) {
         report_no_memory(error);
@@ -110,7 +115,7 @@ pool *make_pool(const ringlet_procedure *procedure, const ringlet_options *optio
     pool->may_spin = pool->worker_count <= system_core_count();
     system_init_condition(&pool->wake);
     system_init_mutex(&pool->sleep_mutex);
-    if (start_pool(pool, weights, weight_bytes, trace, error)) return pool;
+    if (start_pool(pool, devices, trace, error)) return pool;
     destroy_pool(pool);
     return NULL;
 }

@@ -196,10 +196,20 @@ void complete(worker *worker, job job, int64_t elapsed) {
     pass_over_skipped(pool);
 }
 
+bool stays_in_queue(const pool *pool, int32_t number, int32_t place) {
+    if (pool->is_timed || pool->trace || pool->places[place].workers > 1) return false;
+    const ringlet_task *task = &pool->procedure->tasks[number];
+    for (const int32_t *next = task->successors; next < task->successors + task->successor_count; next++) {
+        if (is_skipped(pool, *next) ? !stays_in_queue(pool, *next, place) : places_for(pool, *next) != 1u << place)
+            return false;
+    }
+    return true;
+}
+
 /* Whether the task's only successor is sure to run in the same place, with nothing else to wait for. */
 bool is_followed_in_place(const pool *pool, int32_t number, int32_t place) {
     const ringlet_task *task = &pool->procedure->tasks[number];
-    if (pool->is_timed || pool->trace || task->successor_count != 1) return false;
+    if (pool->is_timed || pool->trace || pool->places[place].workers == 1 || task->successor_count != 1) return false;
     int32_t next = task->successors[0];
     return pool->procedure->tasks[next].predecessor_count == 1 && places_for(pool, next) == 1u << place &&
            !is_skipped(pool, next);

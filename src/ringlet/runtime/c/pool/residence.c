@@ -6,12 +6,7 @@
 
 #define PROBE_BYTES (1 << 20)
 
-bool blame(const place *place, ringlet_error *error) {
-    ringlet_error own = *error;
-    own.message[sizeof own.message - 1] = 0;
-    fail(error, RINGLET_DEVICE_FAILED, "device '%s': %s", place->name, own.message);
-    return false;
-}
+bool blame(const place *place, ringlet_error *error) { return blame_device(place->name, error); }
 
 bool use_queue(worker *worker, int32_t number) {
     const place *place = &worker->pool->places[number];
@@ -52,36 +47,55 @@ static bool measure_copies(pool *pool, int32_t number, char *zeros) {
     return true;
 }
 
-static bool start_place(pool *pool, int32_t number, const char *weights, size_t weight_bytes, char *zeros) {
+static bool start_device(place *place, const ringlet_attachment *attachment, device_set *devices,
+                         ringlet_error *error) {
+    if (place->table->version == 1) {
+        place->device = place->table->start(attachment->code, devices->weights, error);
+        return place->device || blame(place, error);
+    }
+    if (place->table->version != 2)
+        return !fail(error, RINGLET_DEVICE_FAILED, "device '%s' needs a newer Ringlet", place->name);
+    loaded_code loaded;
+    if (!load_on_device(devices, attachment, &loaded, error)) return false;
+    place->device = loaded.device;
+    place->weights = loaded.weights;
+    place->kernels = loaded.kernels;
+    return true;
+}
+
+/* A device of version 1 is started for each context, and so needs its own copy. */
+static bool upload_own_weights(pool *pool, int32_t number, const device_set *devices) {
+    place *place = &pool->places[number];
+    place->weights = place->table->allocate(place->device, devices->weight_bytes + ALIGNMENT, &pool->workers->error);
+    if (!place->weights) return blame(place, &pool->workers->error);
+    return copy(pool->workers, number, true, place->weights, 0, (char *)devices->weights, devices->weight_bytes);
+}
+
+static bool start_place(pool *pool, int32_t number, device_set *devices, char *zeros) {
     place *place = &pool->places[number];
     const ringlet_device *table = place->table;
     ringlet_error *error = &pool->workers->error;
-    if (table->version != RINGLET_DEVICE_VERSION)
-        return !fail(error, RINGLET_DEVICE_FAILED, "device '%s' needs a newer Ringlet", place->name);
-    if (!(place->device = table->start(pool->graph->devices[number - 1].code, weights, error)))
-        return blame(place, error);
+    if (!start_device(place, &pool->graph->devices[number - 1], devices, error)) return false;
     for (worker *member = pool->workers; member < pool->workers + pool->worker_count; member++)
         if ((!member->place || member->place == number || pool->place_count > 2) &&
             !(member->queues[number] = table->open_queue(place->device, error)))
             return blame(place, error);
     if (!use_queue(pool->workers, number)) return false;
-    if (!(place->memory = table->allocate(place->device, (size_t)pool->graph->device_bytes, error)) ||
-        !(place->weights = table->allocate(place->device, weight_bytes + ALIGNMENT, error)))
-        return blame(place, error);
+    place->memory = table->allocate(place->device, (size_t)pool->graph->device_bytes, error);
+    if (!place->memory) return blame(place, error);
     for (int64_t offset = 0; offset < pool->graph->device_bytes; offset += PROBE_BYTES)
         if (!copy(pool->workers, number, true, place->memory, (size_t)offset, zeros,
                   (size_t)least(pool->graph->device_bytes - offset, PROBE_BYTES)))
             return false;
-    return copy(pool->workers, number, true, place->weights, 0, (char *)weights, weight_bytes) &&
-           measure_copies(pool, number, zeros);
+    return (place->weights || upload_own_weights(pool, number, devices)) && measure_copies(pool, number, zeros);
 }
 
-bool start_places(pool *pool, const char *weights, size_t weight_bytes, ringlet_error *error) {
+bool start_places(pool *pool, device_set *devices, ringlet_error *error) {
     char *zeros = calloc(PROBE_BYTES, 1);
     bool is_sound =
         zeros || !fail(&pool->workers->error, RINGLET_NO_MEMORY, "there is not enough memory to start a device");
     for (int32_t number = 1; is_sound && number < pool->place_count; number++)
-        is_sound = start_place(pool, number, weights, weight_bytes, zeros);
+        is_sound = start_place(pool, number, devices, zeros);
     free(zeros);
     if (!is_sound && error) *error = pool->workers->error;
     return is_sound;
@@ -93,15 +107,16 @@ void stop_places(pool *pool) {
         if (!place->device) continue;
         if (pool->workers->queues[number]) use_queue(pool->workers, number);
         if (place->memory) place->table->release(place->device, place->memory);
-        if (place->weights) place->table->release(place->device, place->weights);
+        if (place->weights && !place->kernels) place->table->release(place->device, place->weights);
         for (worker *member = pool->workers; member < pool->workers + pool->worker_count; member++)
             if (member->queues[number]) place->table->close_queue(member->queues[number]);
-        place->table->stop(place->device);
+        if (!place->kernels) place->table->stop(place->device);
     }
 }
 
 /* At the start of a run only what the caller gives, and what is persistent, has contents. */
 void forget_transients(pool *pool) {
+    for (int32_t number = 1; number < pool->place_count; number++) pool->places[number].has_member = false;
     for (int64_t number = 0; number < pool->graph->block_count; number++) {
         int32_t flags = pool->graph->blocks[number].flags;
         if (!(flags & RINGLET_BLOCK_PERSISTENT)) pool->residences[number].valid = flags & RINGLET_BLOCK_GIVEN ? 1 : 0;
@@ -180,6 +195,7 @@ int32_t collect_results(pool *pool) {
         int32_t fault = 0, none = 0;
         void *memory = pool->places[number].memory;
         size_t offset = (size_t)pool->graph->fault_offset;
+        if (pool->places[number].kernels && !pool->places[number].has_member) continue; /* nothing ran there */
         if (!copy(pool->workers, number, false, memory, offset, (char *)&fault, sizeof fault) ||
             (fault && !copy(pool->workers, number, true, memory, offset, (char *)&none, sizeof none)))
             return RINGLET_FAULT_DEVICE;

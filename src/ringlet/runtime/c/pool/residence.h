@@ -6,7 +6,7 @@
 #include "tables.h"
 
 bool blame(const place *place, ringlet_error *error);
-bool start_places(pool *pool, const char *weights, size_t weight_bytes, ringlet_error *error);
+bool start_places(pool *pool, device_set *devices, ringlet_error *error);
 void stop_places(pool *pool);
 void forget_transients(pool *pool);
 bool use_queue(worker *worker, int32_t place);

@@ -7,6 +7,7 @@
 #include "../core/basics.h"
 #include "../module.h"
 #include "../system/system.h"
+#include "devices.h"
 #include "trace.h"
 
 #define MOST_PLACES 8
@@ -24,6 +25,10 @@ typedef struct {
     const ringlet_device *table; /* NULL for the CPU */
     const char *name;
     void *device, *memory, *weights;
+    void *kernels;         /* NULL unless the table has version 2, and the program owns the device and its weights */
+    ringlet_member member; /* what those kernels know of this run */
+    bool has_member;       /* whether that has been sent */
+    void *unfinished;      /* the queue of a launch that nobody has waited for, or NULL */
     int32_t workers;
     task_queue queue;              /* the tasks that only this place can run */
     int64_t own_time, shared_time; /* what this place would take for its queue, and for the shared one */

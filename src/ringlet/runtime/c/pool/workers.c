@@ -57,17 +57,53 @@ static void await_news(pool *pool, unsigned seen, bool is_caller) {
     system_unlock(&pool->sleep_mutex);
 }
 
+static bool send_member(pool *pool, place *own, void *queue, ringlet_error *error) {
+    if (!own->kernels || own->has_member) return true;
+    const ringlet_call *call = &pool->call;
+    own->has_member = true;
+    own->member = (ringlet_member){
+        .edge = call->edge, .count = 1, .step = call->step, .phase = call->phase, .length = call->length};
+    size_t offset = (size_t)pool->graph->fault_offset;
+    return own->table->upload(queue, own->memory, offset, &own->member, sizeof own->member, error);
+}
+
 /* Gives the fault, if any. Tasks that follow each other on a device are launched without a wait in between. */
 static int32_t launch(worker *worker, int32_t task) {
     pool *pool = worker->pool;
-    const place *own = &pool->places[worker->place];
+    place *own = &pool->places[worker->place];
+    void *queue = worker->queues[worker->place];
     const ringlet_call *call = &pool->call;
-    ringlet_launch launch = {task, own->memory, own->weights, call->step, call->phase, call->length, call->edge};
-    bool is_sound = own->table->launch(worker->queues[worker->place], &launch, &worker->error);
+    ringlet_launch launch = {.task = task,
+                             .memory = own->memory,
+                             .weights = own->weights,
+                             .step = call->step,
+                             .phase = call->phase,
+                             .length = call->length,
+                             .edge = call->edge,
+                             .kernels = own->kernels,
+                             .slots = own->memory};
+    bool is_sound = send_member(pool, own, queue, &worker->error) && own->table->launch(queue, &launch, &worker->error);
     if (is_sound && is_followed_in_place(pool, task, worker->place)) return 0;
-    is_sound =
-        own->table->wait(worker->queues[worker->place], is_sound ? &worker->error : &(ringlet_error){0}) && is_sound;
+    if (is_sound && stays_in_queue(pool, task, worker->place)) {
+        own->unfinished = queue;
+        return 0;
+    }
+    if (own->workers == 1) own->unfinished = NULL;
+    is_sound = own->table->wait(queue, is_sound ? &worker->error : &(ringlet_error){0}) && is_sound;
     return is_sound || blame(own, &worker->error) ? 0 : RINGLET_FAULT_DEVICE;
+}
+
+/* After a run, when the devices' own workers are idle. */
+static bool wait_for_devices(pool *pool, ringlet_error *error) {
+    bool is_sound = true;
+    for (place *own = pool->places + 1; own < pool->places + pool->place_count; own++) {
+        void *queue = own->unfinished;
+        own->unfinished = NULL;
+        if (!queue || ((!own->table->bind || own->table->bind(queue, error)) && own->table->wait(queue, error)))
+            continue;
+        is_sound = blame(own, error);
+    }
+    return is_sound;
 }
 
 static int32_t perform(worker *worker, job job, int64_t *elapsed) {
@@ -172,6 +208,7 @@ void run_pool(pool *pool, ringlet_call *call, ringlet_error *error) {
     int32_t fault = pool->fault;
     if (fault == RINGLET_FAULT_DEVICE) *error = pool->error;
     unlock_pool(pool);
+    if (!wait_for_devices(pool, error)) fault = RINGLET_FAULT_DEVICE;
     if (pool->place_count > 1 && fault != RINGLET_FAULT_DEVICE) {
         int32_t found = collect_results(pool);
         if (found == RINGLET_FAULT_DEVICE) *error = pool->workers->error;

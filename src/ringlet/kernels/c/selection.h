@@ -61,6 +61,12 @@ ROUTINE void leading_positions(const void *keys, i64 *positions, i64 *heap, intp
     for (intptr_t number = 0; number < wanted; number++) positions[number] = pop_heap(&by, heap, &size);
 }
 
+/* For each place, the last of the targets that names it, or -1. */
+INLINE void last_writers(const i64 *targets, i64 *writers, intptr_t count, intptr_t places) {
+    memset(writers, -1, (size_t)places * sizeof *writers);
+    for (intptr_t number = 0; number < count; number++) writers[targets[number]] = number;
+}
+
 INLINE void copy_bytes(const void *source, void *result, intptr_t size) { memcpy(result, source, (size_t)size); }
 
 ROUTINE void true_positions(const u8 *mask, i64 *positions, i64 *count, intptr_t size) {

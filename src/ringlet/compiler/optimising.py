@@ -1,0 +1,40 @@
+"""Tells the passes where the work will run, and runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ringlet.devices import plugin
+from ringlet.kernels.graph import Graph
+from ringlet.kernels.procedure import Procedure
+from ringlet.native import targets
+from ringlet.optimise.context import PassContext
+from ringlet.optimise.passes import Optimisation
+from ringlet.options import Options
+from ringlet.schedule.tasks import tasks_of
+
+
+def optimisation_of(
+    graph: Graph, options: Options, hop: int | None, procedure_of: Callable[[Graph], Procedure]
+) -> Optimisation:
+    """`procedure_of` turns an optimised graph into what devices are offered: a call, or a step."""
+    context = PassContext(
+        target=targets.named(options.target)[0],
+        hop=hop,
+        members=options.execution.group,
+        weight_type=options.weights,
+        model_constants=frozenset(tensor for tensor in graph.readers if tensor.value is not None),
+    )
+    accelerators = list(map(plugin.find, options.execution.accelerators))
+    if not accelerators:
+        return Optimisation(graph, context)
+
+    # A device says which tasks it takes only once they exist. So it is first offered all work in its plain form.
+    everything = frozenset(kernel.origin for kernel in graph.kernels)
+    plain_form = Optimisation(graph, replace(context, offloaded=everything)).result
+    tasks = tasks_of(procedure_of(plain_form))
+    declined = [task for task in tasks if not any(device.accepts(task) for device in accelerators)]
+    offloaded = everything - {nest.origin for task in declined for nest in task.nests if nest.body.has_reduction}
+    device_passes = tuple(dict.fromkeys(device_pass for device in accelerators for device_pass in device.passes))
+    return Optimisation(graph, replace(context, offloaded=offloaded, device_passes=device_passes))
