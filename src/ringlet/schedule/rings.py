@@ -46,8 +46,10 @@ def wraps(storage: Storage, phase: Variable) -> list[Wrap]:
     return [wrap for wrap in (early, late) if wrap.count]
 
 
-def wrap_nest(ring: Tensor, axis: int, wrap: Wrap) -> Nest:
+def wrap_nest(ring: Tensor, axis: int, wrap: Wrap, member: Variable | None) -> Nest:
     variables = [Variable(size) for size in replaced(ring.shape, axis, wrap.count)]
+    if member:
+        variables[0] = member
     frame = variables[axis].index + wrap.first
     source = replaced([variable.index for variable in variables], axis, frame)
     return Nest(

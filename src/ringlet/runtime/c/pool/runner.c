@@ -163,27 +163,34 @@ static bool receive_results(runner *self, int64_t members, ringlet_error *error)
     return true;
 }
 
-/* A trace waits for each task, to time it. */
-static bool launch_tasks(runner *self, int32_t edge, tracer *trace, ringlet_error *error) {
+/* A trace waits for each copy and each task, to time it. */
+static bool note(runner *self, tracer *trace, int32_t task, int64_t bytes, int64_t *start, ringlet_error *error) {
+    if (!trace) return true;
+    if (!self->code.table->base.wait(self->queue, error)) return false;
+    int64_t end = system_nanoseconds();
+    record(trace, (ringlet_event){task, .worker = 1, .place = 1, bytes, *start, end - *start});
+    *start = end;
+    return true;
+}
+
+static bool enqueue(runner *self, int32_t edge, int64_t members, tracer *trace, ringlet_error *error) {
     const ringlet_procedure *procedure = self->procedure;
     const ringlet_device *table = &self->code.table->base;
     ringlet_launch launch = {.memory = self->memory,
                              .weights = self->code.weights,
                              .kernels = self->code.kernels,
                              .slots = is_stream(self) ? self->slots : self->memory};
-    for (; launch.task < procedure->task_count; launch.task++) {
-        if (procedure->tasks[launch.task].when == (edge ? RINGLET_WHEN_STEADY : RINGLET_WHEN_EDGE)) continue;
-        ringlet_event event = {.task = (int32_t)launch.task, .worker = 1, .place = 1, .start = system_nanoseconds()};
-        if (!table->launch(self->queue, &launch, error) || (trace && !table->wait(self->queue, error))) return false;
-        event.duration = system_nanoseconds() - event.start;
-        if (trace) record(trace, event);
+    int64_t start = system_nanoseconds();
+    int64_t given_bytes = results_start(self) - given_start(self);
+    if (!send_inputs(self, members, error) || !note(self, trace, NO_TASK, given_bytes, &start, error)) return false;
+    for (int32_t task = 0; task < procedure->task_count; task++) {
+        if (procedure->tasks[task].when == (edge ? RINGLET_WHEN_STEADY : RINGLET_WHEN_EDGE)) continue;
+        launch.task = task;
+        if (!table->launch(self->queue, &launch, error) || !note(self, trace, task, 0, &start, error)) return false;
     }
-    return !is_stream(self) || table->launch(self->queue, &launch, error);
-}
-
-static bool enqueue(runner *self, int32_t edge, int64_t members, tracer *trace, ringlet_error *error) {
-    return send_inputs(self, members, error) && launch_tasks(self, edge, trace, error) &&
-           receive_results(self, members, error);
+    launch.task = procedure->task_count;
+    if (is_stream(self) && !table->launch(self->queue, &launch, error)) return false;
+    return receive_results(self, members, error) && note(self, trace, NO_TASK, -result_bytes(self), &start, error);
 }
 
 static bool replay(runner *self, int32_t edge, int64_t count, ringlet_error *error) {

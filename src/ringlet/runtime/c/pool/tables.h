@@ -11,7 +11,6 @@
 #include "trace.h"
 
 #define MOST_PLACES 8
-#define NO_TASK (-1)
 
 typedef struct pool pool;
 

@@ -6,6 +6,8 @@
 
 #include "../tools.h"
 
+#define NO_TASK (-1)
+
 typedef struct {
     ringlet_event *events;
     int64_t capacity;
