@@ -104,7 +104,9 @@ def many_streams(count, threads, seconds):
 def main():
     parser = parser_for(__doc__, [SILERO, *WHOLE_MODELS], seconds=1)
     parser.add_argument("--streams", type=int, default=4096)
-    parser.add_argument("--threads", type=int, default=8, help="host threads, each of which steps a share of the streams")
+    parser.add_argument(
+        "--threads", type=int, default=8, help="host threads, each of which steps a share of the streams"
+    )
     arguments = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False

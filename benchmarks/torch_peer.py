@@ -39,11 +39,11 @@ def convolution(x, weights, bias=None, *, pads=None, strides=1, activation=None,
     return activated(function(x, weights, bias, strides, pads[: x.dim() - 2] if pads else 0), activation)
 
 
-def gemm(x, weights, bias=None, *, transB=0, activation=None, **_):  # noqa: N803
+def gemm(x, weights, bias=None, *, transB=0, activation=None, **_):
     return activated(functional.linear(x, weights if transB else weights.T, bias), activation)
 
 
-def matmul(left, right, *, alpha=1.0, transB=0, **_):  # noqa: N803
+def matmul(left, right, *, alpha=1.0, transB=0, **_):
     product = left @ (right.transpose(-1, -2) if transB else right)
     return product if alpha == 1 else product * alpha
 

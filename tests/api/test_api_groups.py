@@ -196,6 +196,6 @@ def test_the_rows_of_one_array_are_chunks():
         assert_same_bits(result, program.stream().push({"x": signal}))
 
 
-def test_groups_stay_on_the_processor():
-    with pytest.raises(ringlet.RingletError, match="only on the CPU"):
-        STATEFUL.compile(group=4, devices=["opencl"])
+def test_only_a_device_takes_the_largest_groups():
+    with pytest.raises(ringlet.RingletError, match="from 1 to 1024 on the CPU"):
+        STATEFUL.compile(group=2048)

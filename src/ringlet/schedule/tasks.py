@@ -62,7 +62,9 @@ def _can_join(first: Task, second: Task) -> bool:
 def _wrapping(procedure: Procedure) -> Iterator[Task]:
     for ring, storage in procedure.storage.items():
         if storage.history:
-            nests = tuple(wrap_nest(ring, storage.ring_axis, wrap, procedure.member) for wrap in wraps(storage, procedure.phase))
+            nests = tuple(
+                wrap_nest(ring, storage.ring_axis, wrap, procedure.member) for wrap in wraps(storage, procedure.phase)
+            )
             yield Task(nests, ring=ring)
 
 
