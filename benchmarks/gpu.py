@@ -3,8 +3,9 @@
 Usage: python benchmarks/gpu.py [--seconds S] [--streams N] [--threads N] [MODEL...]
 
 It needs a GPU, `pip install '.[benchmark,cuda]'` and PyTorch built for CUDA. The peer runs the same ONNX file through
-PyTorch's own operators, after ONNX Runtime has fused what it can, captured as one CUDA graph with pinned memory on both sides. It computes in
-float32, with TF32 off and cuDNN choosing its fastest algorithms. Silero's states stay on the card for both.
+PyTorch's own operators, after ONNX Runtime has fused what it can, captured as one CUDA graph with pinned memory on both
+sides. It computes in float32, with TF32 off and cuDNN choosing its fastest algorithms.
+Silero's states stay on the card for both.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Large convolutions with three taps take half the multiply-adds, and are as exact as the plain sum."""
+"""Large convolutions with three taps take fewer multiply-adds, and are as exact as the plain sum."""
 
 import numpy as np
 import pytest
@@ -7,13 +7,13 @@ from networks import Network, assert_close, assert_same_bits, noise, plain_repor
 import ringlet
 
 
-def test_the_work_halves_and_the_rounding_stays_that_of_float32():
+def test_the_work_falls_to_four_ninths_and_the_rounding_stays_that_of_float32():
     net, weights, inputs = Network(), noise(64, 64, 3, 3, seed=1), {"x": noise(1, 64, 16, 20)}
     program = ringlet.compile(net.model(y=net.Conv(net.input("x", inputs["x"].shape), weights, pads=[1] * 4)))
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(inputs["x"][0], [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2))
     exact = np.einsum("cyxij,ocij->oyx", windows.astype(np.float64), weights)[None]
     assert_close(program.run(inputs), {"y": exact.astype(np.float32)}, 2e-6)
-    assert plain_report(program, inputs)["multiply_adds"] < 0.55 * weights.size * 16 * 20
+    assert plain_report(program, inputs)["multiply_adds"] < 0.45 * weights.size * 16 * 20
 
 
 def test_any_size_padding_and_other_axes():
@@ -43,4 +43,17 @@ def test_a_stream_is_transformed_across_time_only(pads):
     got = streamed(program.stream(), inputs, {"x": 2}, range(22), {"y": 2})
     assert_close(got, reference(model, inputs), 5e-6)
     assert_same_bits(streamed(program.stream(), inputs, {"x": 2}, [0, 21], {"y": 2}), got)
-    assert stream_report(program)["multiply_adds"] < 0.65 * 32 * 32 * 10 * 161
+    assert stream_report(program)["multiply_adds"] < 0.75 * 32 * 32 * 10 * 161
+
+
+def test_a_result_depends_only_on_its_own_taps_and_small_integers_stay_exact():
+    random, net = np.random.default_rng(0), Network()
+    weights, x = (random.integers(-8, 9, shape).astype(np.float32) for shape in ((32, 32, 3, 3), (1, 32, 15, 16)))
+    model = net.model(y=net.Conv(net.input("x", x.shape), weights))
+    program, exact = ringlet.compile(model), reference(model, {"x": x})["y"]
+    assert plain_report(program, {"x": x})["multiply_adds"] < 0.5 * weights.size * 13 * 14
+    np.testing.assert_array_equal(program.run({"x": x})["y"], exact)
+    for row, column in ((7, 8), (6, 9)):
+        spoilt, expected = x.copy(), exact.copy()
+        spoilt[0, 0, row, column] = expected[..., row - 2 : row + 1, column - 2 : column + 1] = np.nan
+        np.testing.assert_array_equal(program.run({"x": spoilt})["y"], expected)

@@ -7,17 +7,29 @@ of them, or one vector of them. This writer only passes points on, so each diale
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ringlet.codegen.arithmetic import Value, apply_text, wrapping_text
+from ringlet.codegen.arithmetic import Value, apply_text, saturated_text, wrapping_text
 from ringlet.codegen.block import CodeBlock
 from ringlet.codegen.c_text import c_number, c_type
-from ringlet.kernels.expression import INT64, Apply, Choice, Expression, Literal, Load, Position, Reduce, Unchanged
-from ringlet.kernels.functions import REDUCTIONS, neutral_value
+from ringlet.kernels.expression import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    Apply,
+    Choice,
+    Expression,
+    Literal,
+    Load,
+    Position,
+    Reduce,
+    Unchanged,
+)
+from ringlet.kernels.functions import REDUCTIONS, convertible_range, neutral_value
 from ringlet.kernels.index import Index, Lookup
 
 Point = TypeVar("Point", bound=Hashable)
@@ -118,12 +130,14 @@ class ExpressionWriter(ABC, Generic[Point]):
     def _computed(self, node: Expression, point: Point) -> Value:
         lanes = self.lanes(node, point)
         if isinstance(node, Literal):
-            return Value(f"({c_number(node.value)})", node.dtype, is_number=bool(node.value == node.value))
+            return _number(node.value)
         if isinstance(node, Load):
             return self.code.named(self.load_text(node, point), node.dtype, lanes)
         if isinstance(node, Apply):
             arguments = [self.value(argument, point) for argument in node.arguments]
-            return self.code.named(self.function_text(node.function, arguments, node.dtype), node.dtype, lanes)
+            if node.function == "cast" and arguments[0].dtype.kind == "f" and node.dtype.kind in "iu":
+                return self._as_integer(arguments[0], node.dtype)
+            return self._applied(node.function, arguments, node.dtype, lanes)
         if isinstance(node, Position):
             return self.code.named(self.position_text(node, point), node.dtype, lanes)
         if isinstance(node, Reduce):
@@ -136,19 +150,27 @@ class ExpressionWriter(ABC, Generic[Point]):
                 self.code.line(f"{result.text} = {self.value(branch, point).spread(lanes)};")
         return result
 
+    def _applied(self, function: str, arguments: Sequence[Value], dtype: np.dtype, lanes: int) -> Value:
+        return self.code.named(self.function_text(function, arguments, dtype), dtype, lanes)
+
+    def _as_integer(self, value: Value, dtype: np.dtype) -> Value:
+        """As `functions.convert`. C leaves a conversion from outside the range undefined, so there is none."""
+        lanes = value.lanes
+        if value.dtype.itemsize < 4:
+            value = self._applied("cast", [value], FLOAT32, lanes)
+        low, high = convertible_range(value.dtype, dtype)
+        inside = self.code.named(saturated_text(value, _number(low), _number(high)), value.dtype, lanes)
+        result = self._applied("cast", [inside], dtype, lanes)
+        largest = dtype.type(np.iinfo(dtype).max)
+        if int(high) == largest:
+            return result
+        is_above = self._applied("less", [_number(high), value], BOOL, lanes)
+        return self._applied("where", [is_above, _number(largest), result], dtype, lanes)
+
     def _branches(self, choice: Choice, point: Point) -> list[tuple[str, Expression]]:
         test = " && ".join(f"{self.index_text(condition, point)} >= 0" for condition in choice.conditions)
         return [(f"if ({test})", choice.inside), ("else", choice.outside)]
 
 
-def unconditional_nodes(node: Expression) -> Iterator[Expression]:
-    """What is evaluated exactly once for every element, the innermost first."""
-    if isinstance(node, Apply):
-        for argument in node.arguments:
-            yield from unconditional_nodes(argument)
-    yield node
-
-
-def unconditional_reductions(body: Expression) -> list[Reduce]:
-    """Those that every element needs, and that can therefore be computed for a whole tile at once."""
-    return list(dict.fromkeys(node for node in unconditional_nodes(body) if isinstance(node, Reduce)))
+def _number(value: Any) -> Value:
+    return Value(f"({c_number(value)})", value.dtype, is_number=bool(value == value))

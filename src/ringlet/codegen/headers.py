@@ -12,4 +12,5 @@ from ringlet.native import toolchain
 @functools.cache
 def headers() -> dict[str, str]:
     """Their texts, by file name."""
-    return toolchain.sources_in(Path(__file__).with_name("c")) | {"selection.h": native_calls.headers()["selection.h"]}
+    routines = {name: text for name, text in native_calls.headers().items() if name != "evaluation.h"}
+    return toolchain.sources_in(Path(__file__).with_name("c")) | routines

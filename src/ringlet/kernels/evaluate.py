@@ -10,7 +10,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
 from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor, leaves
-from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, neutral_value
+from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, convert, neutral_value
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Lookup, Quotient, Variable
 from ringlet.kernels.length import Size, size_at
@@ -107,7 +107,7 @@ class _Evaluation:
         divides = node.function in DIVISIONS and node.dtype.kind != "f"
         if divides and ((arguments[1] == 0) & self.active).any():
             raise RingletError("an integer is divided by zero")
-        return np.asarray(FUNCTIONS[node.function](*arguments)).astype(node.dtype, copy=False)
+        return convert(np.asarray(FUNCTIONS[node.function](*arguments)), node.dtype)
 
     def expression(self, node: Expression) -> np.ndarray:
         if isinstance(node, Literal):

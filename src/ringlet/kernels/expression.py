@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ringlet.kernels.functions import COMPARISONS, DIVISIONS, FUNCTIONS, neutral_value
+from ringlet.kernels.functions import COMPARISONS, DIVISIONS, FUNCTIONS, convert, neutral_value
 from ringlet.kernels.index import (
     Index,
     IndexLike,
@@ -317,7 +317,7 @@ def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) 
     divides_by_zero = function in DIVISIONS and dtype.kind != "f" and is_number(last, 0)
     if len(values) == len(arguments) and not divides_by_zero:
         with np.errstate(all="ignore"):
-            return literal(FUNCTIONS[function](*values), dtype)
+            return literal(convert(np.asarray(FUNCTIONS[function](*values)), dtype), dtype)
     if function == "where" and isinstance(first, Literal):
         return arguments[1] if first.value else last
     if function in ("add", "multiply") and is_number(first, function == "multiply"):
@@ -423,6 +423,19 @@ def placed(expression: Expression, place: Place = EVERYWHERE) -> Iterator[tuple[
 def leaves(expression: Expression) -> list[Expression]:
     """What the outermost choices choose between."""
     return leaves(expression.inside) + leaves(expression.outside) if isinstance(expression, Choice) else [expression]
+
+
+def unconditional_nodes(node: Expression) -> Iterator[Expression]:
+    """What is evaluated exactly once for every element, the innermost first."""
+    if isinstance(node, Apply):
+        for argument in node.arguments:
+            yield from unconditional_nodes(argument)
+    yield node
+
+
+def unconditional_reductions(body: Expression) -> list[Reduce]:
+    """Those that every element needs, and that can therefore be computed for a whole tile at once."""
+    return list(dict.fromkeys(node for node in unconditional_nodes(body) if isinstance(node, Reduce)))
 
 
 def conditions_in(expression: Expression) -> list[Index]:

@@ -22,6 +22,25 @@ def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     return np.where(exponent < 0, np.power(base, exponent % 2) * (np.abs(base) == 1), np.power(base, np.abs(exponent)))
 
 
+def convertible_range(source: np.dtype, target: np.dtype) -> tuple[Any, Any]:
+    """The least and the greatest floating-point number that an integer type can hold."""
+    limits = np.iinfo(target)
+    largest = float(np.finfo(source).max)
+    low = source.type(max(limits.min, -largest))
+    high = source.type(min(limits.max, largest))
+    return low, high if int(high) <= limits.max else np.nextafter(high, source.type(0))
+
+
+def convert(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A floating-point number beyond an integer type's range becomes the nearest limit, and NaN becomes 0."""
+    if value.dtype.kind != "f" or dtype.kind not in "iu":
+        return value.astype(dtype, copy=False)
+    low, high = convertible_range(value.dtype, dtype)
+    result = np.where(np.isnan(value), 0, value).clip(low, high).astype(dtype)
+    result = np.where(value > high, dtype.type(np.iinfo(dtype).max), result)
+    return np.where(value < low, dtype.type(np.iinfo(dtype).min), result)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "subtract": np.subtract,
@@ -69,7 +88,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     # The dot product of the two halves of an int32 with the two bytes of an int16.
     "pair_product": lambda wide, narrow: (wide << 16 >> 16) * (narrow << 8 >> 8) + (wide >> 16) * (narrow >> 8),
     "where": np.where,
-    "cast": lambda value: value,
+    "cast": lambda value: value,  # every result goes through `convert`
 }
 
 COMPARISONS = frozenset({"equal", "less", "less_equal"})

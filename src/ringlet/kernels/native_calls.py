@@ -16,7 +16,7 @@ from ringlet.native import targets, toolchain
 
 @functools.cache
 def headers() -> dict[str, str]:
-    """Ringlet's own routines are in selection.h."""
+    """Ringlet's own routines are in routines.h."""
     return toolchain.sources_in(Path(__file__).with_name("c"))
 
 

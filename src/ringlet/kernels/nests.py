@@ -45,7 +45,7 @@ class Nest:
     body: Expression
     origin: str
     when: When = When.ALWAYS
-    guards: tuple[Index, ...] = ()  # conditions on the variables of loops around it
+    guards: tuple[Index, ...] = ()  # conditions on the step, and on the variables of loops around it
 
     @property
     def call(self) -> Call | None:

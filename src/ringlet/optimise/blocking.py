@@ -25,6 +25,7 @@ from ringlet.optimise.context import PassContext
 
 _WIDTH = 16  # of a panel: a cache line of float32, and a whole number of vectors on every target
 _MOST_SUMS = 16  # in one chain
+_MOST_CHAINED_TERMS = 1 << 16  # a longer sum is left to `split_reductions`
 _FEWEST_USES = 48  # of each element of a factor, to pay for the extra passes over memory
 _FEWEST_CHAINED = 1 << 16  # elements of the smaller factor; fewer stay in the second-level cache as they are
 _FEWEST_COPIED = 1 << 14  # elements of one matrix
@@ -61,7 +62,7 @@ def _as_chain(short_terms: int, product: Reduce, kernel: Kernel, added: list[Ker
     """A long sum as short ones, each added to the total of those before."""
     left, right = (factor.variables for factor in product.operands)
     uses, terms = min(point_count(left - right), point_count(right - left)), point_count(product.over)
-    if terms < 2 * short_terms or uses < _FEWEST_USES or uses * terms < _FEWEST_CHAINED:
+    if not 2 * short_terms <= terms <= _MOST_CHAINED_TERMS or uses < _FEWEST_USES or uses * terms < _FEWEST_CHAINED:
         return product
     longest = max(product.over, key=lambda variable: fixed(variable.extent))
     extent = fixed(longest.extent)

@@ -28,6 +28,7 @@ from ringlet.kernels.index import Index, Quotient, Remainder, Variable, narrow_r
 from ringlet.kernels.length import is_nonnegative
 
 _LARGEST_VIEW = 48  # nodes, for a view with choices inside a kernel that computes
+_MOST_DIVISIONS = 32  # in the indices of a view of views, which can multiply with each one
 
 
 def inline_views(graph: Graph) -> Graph:
@@ -57,6 +58,8 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
             return load
         view = views[load.tensor]
         seen = view.at(load.indices, place)
+        if _division_count(seen) > _MOST_DIVISIONS:
+            return load
         if isinstance(seen, Choice):
             # Shuffles of shuffles would be cut into a nest for each channel, and a slanted edge cannot be cut along.
             is_ragged = sum(not condition.is_affine for condition in conditions_in(seen)) > 1
@@ -70,6 +73,12 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
 
     body = rewrite(kernel.body, replace=narrowed, kind=Reduce) if kernel.body.has_reduction else kernel.body
     return kernel.with_body(rewrite(body, replace=inlined))
+
+
+def _division_count(expression: Expression) -> int:
+    """Of the index that has the most."""
+    indices = (index for node in expression.walk() for index in node.own_indices)
+    return max((sum(isinstance(atom, Quotient | Remainder) for atom in index.atoms()) for index in indices), default=0)
 
 
 def _closes_recurrence(view: Kernel, graph: Graph) -> bool:

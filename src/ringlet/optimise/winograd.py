@@ -1,139 +1,179 @@
-"""Halves the multiply-adds of large convolutions with three taps along an axis, by Winograd's method.
+"""Saves multiply-adds in large convolutions with three taps along an axis, by Winograd's F(2, 3).
 
-Four results come from six products rather than twelve. A block of six inputs and the three taps are each taken as
-values at six points, multiplied there, and brought back. Only one axis is treated so, which keeps the rounding near
-that of the plain sum, and the transformed tensors at one and a half times the size.
+Before, six products for two results:
+    y[i] = sum(k < 3, d[i + k] * g[k]) for i < 2
+After, four:
+    m0 = (d[0] - d[2]) * g[0]
+    m1 = (d[1] - d[3]) * -g[2]
+    m2 = (d[2] + d[1]) * (g[0] + g[1] + g[2]) / 2
+    m3 = (d[2] - d[1]) * (g[0] - g[1] + g[2]) / 2
+    y[0] = m0 + m2 + m3
+    y[1] = m1 + m2 - m3
+
+The sum over the channels is taken of the products, so the additions are shared by all channels. Along two axes
+there are 16 products in place of 36. Each result is made only of the inputs under its own taps, and the only factor is
+a half. So silence stays zero, and sums of small integers stay exact. Larger blocks have neither property.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import constant, define
-from ringlet.kernels.expression import FLOAT32, Expression, Load, Reduce, choose, reduce_over, reduction
+from ringlet.kernels.expression import FLOAT32, Expression, Load, Reduce, choose, reduction
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.index import Index, Variable, as_index
 from ringlet.kernels.length import Length, fixed
 from ringlet.optimise.context import PassContext
 
-_BLOCK, _TAPS = 4, 3
-_POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round little, and their products are exact in float32
-_SPAN = len(_POINTS) + 1
-_FEWEST_CHANNELS, _FEWEST_TERMS = 32, 96  # below these the transforms cost what is saved
-_FEWEST_BLOCKS = 40  # that share a weight; below this the time goes into reading weights, and they double
+_BLOCK, _TAPS, _PRODUCTS = 2, 3, 4
+_FOR_TAPS = np.array([[1, 0, 0], [0, 0, -1], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5]])
+_SIGNS = constant([1, -1], FLOAT32)
+_FEWEST_CHANNELS, _FEWEST_TERMS = 32, 288  # below these the transforms cost what is saved
+_FEWEST_USES = 160  # of a weight; below this the time goes into reading weights, and they grow
+_SHORTEST_AXIS = 8
 
 
 @dataclass(frozen=True)
-class _Convolution:
-    """`kernel[..., place, ...] = sum(..., tap, ..., data[..., place + tap, ...] * weights[..., tap, ...])`"""
+class _Window:
+    """`data[..., place + tap, ...] * weights[..., tap, ...]`"""
 
-    kernel: Kernel
-    body: Reduce
-    data: Load
-    weights: Load
     axis: int  # of the data
     place: Variable
     tap: Variable
 
+    @property
+    def blocks(self) -> int:
+        return math.ceil(fixed(self.place.extent) / _BLOCK)
+
 
 def transform_convolutions(graph: Graph, context: PassContext) -> Graph:
     def parts(kernel: Kernel) -> list[Kernel]:
-        found = (
-            None
-            if kernel.output in graph.recurrences or not context.is_on_cpu(kernel)
-            else min(_ways(kernel), key=_waste, default=None)
-        )
-        return _transformed(found) if found else [kernel]
+        product = kernel.body
+        if kernel.output in graph.recurrences or not context.is_on_cpu(kernel) or not isinstance(product, Reduce):
+            return [kernel]
+        data, weights = product.operands[0], product.operands[-1]
+        if not (isinstance(data, Load) and isinstance(weights, Load) and _is_large_product(product, data, weights)):
+            return [kernel]
+        windows = list(_windows(kernel, product, data, weights))[-2:]
+        return _transformed(kernel, product, data, weights, windows) if windows else [kernel]
 
-    return graph.with_kernels(part for kernel in graph.kernels for part in parts(kernel))
-
-
-def _waste(convolution: _Convolution) -> float:
-    size = fixed(convolution.place.extent)
-    return -size % _BLOCK / size
+    return graph.with_parts(parts)
 
 
-def _count(variables: frozenset[Variable]) -> int:
-    return math.prod(each.extent for each in variables if not isinstance(each.extent, Length))
+def _fixed_points(variables: frozenset[Variable]) -> int:
+    return math.prod(variable.extent for variable in variables if not isinstance(variable.extent, Length))
 
 
-def _ways(kernel: Kernel) -> Iterator[_Convolution]:
-    body = kernel.body
-    if not (isinstance(body, Reduce) and body.kind == "dot" and body.dtype == FLOAT32):
-        return
-    data, weights = body.operands
-    if not (isinstance(data, Load) and isinstance(weights, Load)) or data.children or weights.children:
-        return
-    summed = frozenset(body.over)
-    if (
-        weights.tensor.value is None
-        or _count(weights.variables - data.variables) < _FEWEST_CHANNELS
-        or _count(summed) < _FEWEST_TERMS * _TAPS
-        or _count(data.variables - weights.variables) < _FEWEST_BLOCKS * _BLOCK
-        or not np.isfinite(weights.tensor.value).all()
-    ):
-        return
-    for axis, index in reversed(list(enumerate(data.indices))):
-        places, taps = index.variables - summed - weights.variables, index.variables & summed
-        if len(places) == len(taps) == 1 and axis != data.tensor.time_axis:
-            (place,), (tap,) = places, taps
-            is_alone = not any(each.variables & index.variables for each in replaced(data.indices, axis))
-            is_whole = [each for each in weights.indices if tap in each.variables] == [tap.index]
-            slides = (index - place.index - tap.index).is_number and tap.extent == _TAPS
-            if is_alone and is_whole and slides and place is not kernel.time and place.extent >= 3 * _BLOCK:
-                yield _Convolution(kernel, body, data, weights, axis, place, tap)
+def _is_large_product(product: Reduce, data: Load, weights: Load) -> bool:
+    return (
+        product.kind == "dot"
+        and product.dtype == FLOAT32
+        and not (data.lookups or weights.lookups)
+        and weights.tensor.value is not None
+        and _fixed_points(weights.variables - data.variables) >= _FEWEST_CHANNELS
+        and _fixed_points(frozenset(product.over)) >= _FEWEST_TERMS
+        and _fixed_points(data.variables - weights.variables) >= _FEWEST_USES
+        and bool(np.isfinite(weights.tensor.value).all())
+    )
 
 
-def _matrices() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Those for the inputs, the taps and the results, each with a row for every point."""
+def _windows(kernel: Kernel, product: Reduce, data: Load, weights: Load) -> Iterator[_Window]:
+    summed = frozenset(product.over)
+    for axis, index in enumerate(data.indices):
+        places = index.variables - summed - weights.variables
+        taps = index.variables & summed
+        if len(places) != 1 or len(taps) != 1 or axis == data.tensor.time_axis:
+            continue
+        (place,), (tap,) = places, taps
+        is_alone = not any(other.variables & index.variables for other in replaced(data.indices, axis))
+        has_own_axis = [other for other in weights.indices if tap in other.variables] == [tap.index]
+        slides = (index - place.index - tap.index).is_number and tap.extent == _TAPS
+        if is_alone and has_own_axis and slides and place is not kernel.time and place.extent >= _SHORTEST_AXIS:
+            yield _Window(axis, place, tap)
 
-    def powers(count: int) -> np.ndarray:
-        return np.vstack([np.vander(_POINTS, count, increasing=True), np.eye(count)[-1]])
 
-    others = [np.poly(np.delete(_POINTS, point)) for point in range(len(_POINTS))]
-    scales = [*(np.polyval(each, point) for each, point in zip(others, _POINTS)), 1]
-    inputs = np.array([*(np.append(each[::-1], 0) for each in others), np.poly(_POINTS)[::-1]])
-    return inputs, powers(_TAPS) / np.array(scales)[:, None], powers(_BLOCK)
+_Element = Callable[[Sequence[Index]], Expression]  # of one index for each window
 
 
-def _transformed(convolution: _Convolution) -> list[Kernel]:
-    kernel, data, weights, axis = convolution.kernel, convolution.data, convolution.weights, convolution.axis
-    place, tap, name, origin = convolution.place, convolution.tap, kernel.output.name, kernel.origin
-    size, start = fixed(place.extent), data.indices[axis].constant
-    blocks, own_axis, tap_axis = -(-size // _BLOCK), kernel.variables.index(place), weights.indices.index(tap.index)
-    for_inputs, for_taps, for_results = _matrices()
-    forward, back = constant(for_inputs, FLOAT32), constant(for_results, FLOAT32)
+def _input_terms(points: Sequence[Index], element: _Element) -> Expression:
+    """The factors of m0 to m3 along each axis, from the elements of a block."""
+    if not points:
+        return element(())
+    point, *rest = points
+
+    def at(offset: Index | int) -> Expression:
+        return _input_terms(rest, lambda others: element((as_index(offset), *others)))
+
+    return choose([1 - point], at(point) - at(point + 2), at(2) + _SIGNS[point - 2] * at(1))
+
+
+def _result_terms(places: Sequence[Index], product: _Element) -> Expression:
+    """y[0] or y[1] along each axis, from the products of a block."""
+    if not places:
+        return product(())
+    place, *rest = places
+
+    def at(point: Index | int) -> Expression:
+        return _result_terms(rest, lambda others: product((as_index(point), *others)))
+
+    return at(place) + at(2) + _SIGNS[place] * at(3)
+
+
+def _with(items: Sequence[Any], positions: Sequence[int], values: Iterable[Any]) -> tuple[Any, ...]:
+    new = dict(zip(positions, values))
+    return tuple(new.get(position, item) for position, item in enumerate(items))
+
+
+def _transformed(kernel: Kernel, product: Reduce, data: Load, weights: Load, windows: list[_Window]) -> list[Kernel]:
+    name, origin, count = kernel.output.name, kernel.origin, len(windows)
+    data_axes = [window.axis for window in windows]
+    result_axes = [kernel.variables.index(window.place) for window in windows]
+    tap_axes = [weights.indices.index(window.tap.index) for window in windows]
+    blocks = [window.blocks for window in windows]
+
     assert weights.tensor.value is not None
-    taps = np.take(weights.tensor.value, range(_TAPS), tap_axis)
-    table = constant(np.tensordot(for_taps, taps, (1, tap_axis)), FLOAT32, weights.tensor.name)
+    taps = weights.tensor.value.astype(np.float64)
+    for axis in tap_axes:
+        taps = np.moveaxis(np.tensordot(_FOR_TAPS, taps.take(range(_TAPS), axis), (1, axis)), 0, axis)
+    table = constant(taps, FLOAT32, weights.tensor.name)
 
     def padded(*at: Index) -> Expression:
-        return choose([size + _TAPS - 2 - at[axis]], data.tensor[replaced(at, axis, at[axis] + start)], 0)
+        """An odd size leaves half a block, which reads zeros."""
+        inside = [window.place.extent + _TAPS - 2 - at[window.axis] for window in windows]
+        shifted = [at[axis] + data.indices[axis].constant for axis in data_axes]
+        return choose(inside, data.tensor[_with(at, data_axes, shifted)], 0)
 
-    def value(point: Index, *at: Index) -> Expression:
-        def term(step: Index) -> tuple[Expression, Expression]:
-            return whole.output[replaced(at, axis, at[axis] * _BLOCK + step)], forward[point, step]
+    def factor(*at: Index) -> Expression:
+        points, rest = at[:count], at[count:]
 
-        return reduce_over("dot", [_SPAN], term)
+        def element(offsets: Sequence[Index]) -> Expression:
+            places = [rest[axis] * _BLOCK + offset for axis, offset in zip(data_axes, offsets)]
+            return whole.output[_with(rest, data_axes, places)]
 
-    def product(point: Index, *at: Index) -> Expression:
-        factors = (
-            values.output[(point, *replaced(data.indices, axis, place.index))],
-            table[(point, *replaced(weights.indices, tap_axis))],
-        )
-        summed = [each for each in convolution.body.over if each is not tap]
-        return reduction("dot", summed, *factors).substitute(dict(zip(kernel.variables, at)))
+        return _input_terms(points, element)
 
-    def share(point: Index) -> tuple[Expression, Expression]:
-        at = replaced(kernel.indices, own_axis, place.index // _BLOCK)
-        return products.output[(point, *at)], back[point, place.index % _BLOCK]
+    def summed(*at: Index) -> Expression:
+        points, rest = at[:count], at[count:]
+        left = factors.output[(*points, *_with(data.indices, data_axes, (window.place.index for window in windows)))]
+        right = table[_with(weights.indices, tap_axes, points)]
+        channels = [variable for variable in product.over if all(variable is not window.tap for window in windows)]
+        return reduction("dot", channels, left, right).substitute(dict(zip(kernel.variables, rest)))
 
-    whole = define(name, replaced(data.tensor.shape, axis, blocks * _BLOCK + _TAPS - 1), padded, origin)
-    values = define(name, (_SPAN, *replaced(data.tensor.shape, axis, blocks)), value, origin)
-    products = define(name, (_SPAN, *replaced(kernel.output.shape, own_axis, blocks)), product, origin)
-    return [whole, values, products, kernel.with_body(reduce_over("dot", [_SPAN], share))]
+    def of_block(points: Sequence[Index]) -> Expression:
+        numbers = (window.place.index // _BLOCK for window in windows)
+        return products.output[(*points, *_with(kernel.indices, result_axes, numbers))]
+
+    points = (_PRODUCTS,) * count
+    whole_sizes = [number * _BLOCK + _TAPS - 1 for number in blocks]
+    whole = define(name, _with(data.tensor.shape, data_axes, whole_sizes), padded, origin)
+    factors = define(name, points + _with(data.tensor.shape, data_axes, blocks), factor, origin)
+    products = define(name, points + _with(kernel.output.shape, result_axes, blocks), summed, origin)
+    result = _result_terms([window.place.index % _BLOCK for window in windows], of_block)
+    return [whole, factors, products, kernel.with_body(result)]

@@ -67,7 +67,7 @@ def _gap(read: Index, ranges: Ranges, written: Index, loops: frozenset[Variable]
 
 
 def _overlaps(indices: Sequence[Index], ranges: Ranges, writer: Nest, loops: frozenset[Variable]) -> bool:
-    pairs = [pair for pair in zip(indices, writer.indices) if not pair[0].uses_length]
+    pairs = [pair for pair in zip(indices, writer.indices) if not (pair[0].uses_length or pair[1].uses_length)]
     return all(low <= 0 <= high for low, high in (_gap(read, ranges, written, loops) for read, written in pairs))
 
 

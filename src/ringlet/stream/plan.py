@@ -155,7 +155,7 @@ class StreamPlan:
 
     def span(self, read: Read) -> tuple[Fraction, Fraction]:
         """The least and greatest offset, in frames of the signal, from a frame to those that it reads."""
-        period = 1 if read.index.is_affine else self.timings[read.reader].frames
+        period = 1 if read.index.is_affine else read.period
         offsets = [
             source_frame / rate(read.source) - frame / rate(read.reader)
             for frame in range(period)

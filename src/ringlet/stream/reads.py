@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Load, Position, Reduce, Tensor, conditions_in, placed, placed_loads
@@ -46,6 +47,13 @@ class Read:
     ranges: Ranges  # of the variables, where the load stands
     pattern: tuple[Index, ...]  # the conditions for the read that are the same in every step
 
+    @cached_property
+    def period(self) -> int:
+        """The frames of the reader after which its pattern of reads repeats."""
+        atoms = [atom for index in (self.index, *self.pattern) for atom in index.atoms()]
+        rates = [atom.inner.rate(self.time) / atom.divisor for atom in atoms if isinstance(atom, Quotient | Remainder)]
+        return math.lcm(*(rate.denominator for rate in rates))
+
     def reach(self, first: int, last: int) -> tuple[int, int]:
         """The oldest and newest frame of the source that the reader's frames from `first` to `last` need."""
         joint_conditions = [condition for condition in self.pattern if len(condition.variables) > 1]
@@ -58,7 +66,9 @@ class Read:
         if not any(self.time in condition.variables for condition in self.pattern):
             return [{**self.ranges, self.time: span} for span in self._spans(first, last)]
         reading_frames: list[Ranges] = []
-        for frame in range(first, last + 1):
+        # Reads repeat with a period while moving on, so the oldest is in the first period and the newest in the last.
+        frames = range(first, last + 1)
+        for frame in {*frames[: self.period], *frames[-self.period :]}:
             ranges = {**self.ranges, self.time: (frame, frame)}
             may_read = all(decide(condition, ranges) is not False for condition in self.pattern)
             if may_read:

@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import (
-    EVERYWHERE,
     Choice,
     Expression,
     Load,
@@ -120,21 +119,35 @@ class Step:
 
     def _nests(self, kernel: Kernel) -> Iterator[Nest]:
         if kernel.output in self.plan.analysis.captures:
-            yield self._capture_nest(kernel)
+            yield from self._capture_nests(kernel)
         elif kernel.time is None:
             yield self._timeless_nest(kernel)
         else:
             yield from self._streamed_nests(kernel, kernel.time)
 
-    def _capture_nest(self, kernel: Kernel) -> Nest:
-        """Copies those of the captured frames that this step sees, and leaves the others as they are."""
-        (load,) = kernel.body.loads
-        axis = load.tensor.streamed_axis
-        local = self._local(load, EVERYWHERE)
-        assert isinstance(local, Load)
-        frame = load.indices[axis] - self._first_frame(load.tensor)
-        body = choose(within(frame, 0, local.tensor.shape[axis]), local, Unchanged(kernel.output.dtype))
-        return replace(whole(kernel), body=body, when=When.EDGE)
+    def _capture_nests(self, kernel: Kernel) -> Iterator[Nest]:
+        """Copies each captured frame in the step that computes it.
+
+        Which frames are the last is known only when the signal ends. That step also copies those in the history.
+        """
+        capture = self.plan.analysis.captures[kernel.output]
+        source = self.tensors[capture.source]
+        axis = capture.source.streamed_axis
+        timing = self.plan.timings[capture.source]
+
+        def copy(first: int, count: int) -> Nest:
+            variables = [Variable(size) for size in replaced(source.shape, axis, count)]
+            seen = [variable.index for variable in variables]
+            seen[axis] += first
+            place = seen[axis] + self._first_frame(capture.source) - capture.start
+            body = choose(within(place, 0, capture.count), source[seen], Unchanged(source.dtype))
+            moving = tuple(variable for variable in variables if variable.extent != 1)
+            return Nest(kernel.output, replaced(seen, axis, place), moving, body, kernel.origin, When.EDGE)
+
+        yield copy(timing.history, timing.frames * self.batch)
+        if capture.is_tail and timing.history:
+            is_first_at_end = within(self._step - self.plan.analysis.whole_steps, 0, 1)
+            yield replace(copy(0, timing.history), guards=tuple(is_first_at_end))
 
     def _timeless_nest(self, kernel: Kernel) -> Nest:
         """What comes from captures and from no control can change only near the ends of the signal."""

@@ -54,7 +54,7 @@ INLINE F OWN(exp)(F x) {
 INLINE F OWN(sigmoid)(F x) { return 1.0f / (1.0f + OWN(scaled_exp)(OWN(clamp)(-x, -80.0f, 88.3f), 0)); }
 
 INLINE F OWN(tanh)(F x) {
-    x = OWN(clamp)(x, -8.2f, 8.2f);
+    x = OWN(clamp)(x, -9.0f, 9.0f); /* there the quotient is past 1, so that large inputs give exactly 1 */
     F z = x * x;
     F top =
         TERM(z, TERM(z, TERM(z, LINE(z, 1.484056790e-8f, 2.163728253e-5f), 3.556686810e-3f), 1.343212335e-1f), 1.0f);
@@ -64,7 +64,7 @@ INLINE F OWN(tanh)(F x) {
 }
 
 INLINE F OWN(erf)(F x) {
-    x = OWN(clamp)(x, -3.92f, 3.92f);
+    x = OWN(clamp)(x, -4.1f, 4.1f);
     F z = x * x;
     F top = TERM(z, TERM(z, LINE(z, 2.050086306e-6f, 2.848821204e-4f), 3.765601263e-3f), 5.274867232e-2f);
     F bottom = TERM(z, TERM(z, LINE(z, 3.809167364e-5f, 1.162531265e-3f), 1.496918478e-2f), 1.141089700e-1f);

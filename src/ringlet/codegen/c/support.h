@@ -61,9 +61,7 @@ INLINE void copy_back(char *source, intptr_t distance, size_t bytes, intptr_t ro
     for (intptr_t row = 0; row < rows; row++, source += row_bytes) memcpy(source - distance, source, bytes);
 }
 
-#include "coupling.h"
-#include "selection.h"
-#include "trees.h"
+#include "routines.h"
 
 INLINE u32 bits_of_f32(f32 number) {
     union {

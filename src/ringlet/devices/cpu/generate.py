@@ -53,13 +53,14 @@ class CpuWriter:
         self._stored = {tensor: number for number, tensor in enumerate(procedure.storage)}
         self._rectified = rectified_tensors(procedure)
         self._function_names: dict[tuple[str, str, str], str] = {}  # by their attributes, parameters and body
-        self._packs_weights = True
+        self._fallbacks: set[Nest] = set()
         self._tasks: list[str] = []
         self._weight_bytes: dict[Nest, int] = {}
 
     def add(self, number: int, task: Task, is_split: bool, is_fallback: bool) -> str:
         """Writes a task, and gives the name of its function. A fallback reads the same weights as an accelerator."""
-        self._packs_weights = not is_fallback
+        if is_fallback:
+            self._fallbacks.update(task.nests)
         lines = ["(void)part, (void)parts;"]
         if self._procedure.member:
             lines.append("ringlet_call *const group __attribute__((unused)) = call;")
@@ -93,7 +94,7 @@ class CpuWriter:
     def _nest_call(self, nest: Nest, outer: Sequence[Variable], is_split: bool) -> str:
         writer_type = SparseWriter if is_sparse(nest, self._rectified) else NestWriter
         writer = writer_type(nest, self._tiles[nest], self._placements, self._weights, outer, self._procedure)
-        function = writer.function(is_split, self._packs_weights)
+        function = writer.function(is_split, packs_weights=nest not in self._fallbacks)
         self._weight_bytes[nest] = function.weight_bytes
 
         attributes = "KERNEL"

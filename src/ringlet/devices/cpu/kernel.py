@@ -11,12 +11,22 @@ import numpy as np
 from ringlet.codegen.arithmetic import Value, apply_text, is_elementary, joined_text, list_text, mask_type, shuffle_text
 from ringlet.codegen.block import CodeBlock
 from ringlet.codegen.c_text import c_index, c_type
-from ringlet.codegen.expressions import ExpressionWriter, unconditional_nodes, unconditional_reductions
+from ringlet.codegen.expressions import ExpressionWriter
 from ringlet.codegen.weights import Weights
 from ringlet.devices.cpu.loops import TileLoops
 from ringlet.devices.cpu.packing import Packed, next_panel, pack
 from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
-from ringlet.kernels.expression import Apply, Call, Expression, Load, Position, Reduce, Tensor
+from ringlet.kernels.expression import (
+    Apply,
+    Call,
+    Expression,
+    Load,
+    Position,
+    Reduce,
+    Tensor,
+    unconditional_nodes,
+    unconditional_reductions,
+)
 from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten, point_count
 from ringlet.kernels.length import sum_text
 from ringlet.kernels.native_calls import call_text
@@ -97,6 +107,8 @@ class NestWriter(ExpressionWriter[Point]):
         self.code.line(f"(void){'group' if self._member else 'call'};")
         for variable in self._outer:
             self.code.line(f"(void){self.loops.counters[variable]};")
+        if self._member:  # for a division that cannot fail; whatever can fail takes each member's own
+            self.code.line("ringlet_call *const call __attribute__((unused)) = group;")
         self.write_prologue()
         with self.loops.shared(variables) if is_split else self.loops.nested(variables):
             lanes = self._tile.lanes

@@ -10,9 +10,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ringlet.codegen.expressions import unconditional_reductions
 from ringlet.devices.cpu.kernel import NestWriter, Point
-from ringlet.kernels.expression import FLOAT32, Apply, Expression, Load, Reduce, Tensor, leaves, literal
+from ringlet.kernels.expression import (
+    FLOAT32,
+    Apply,
+    Expression,
+    Load,
+    Reduce,
+    Tensor,
+    leaves,
+    literal,
+    unconditional_reductions,
+)
 from ringlet.kernels.index import point_count
 from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Procedure

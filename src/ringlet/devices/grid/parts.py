@@ -9,10 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from ringlet.codegen.c_text import c_type
-from ringlet.codegen.expressions import unconditional_reductions
 from ringlet.devices.grid.access import Placements, by_stride
 from ringlet.devices.grid.writer import GridWriter, digit_texts
 from ringlet.devices.plugin import Outbox
+from ringlet.kernels.expression import unconditional_reductions
 from ringlet.kernels.index import Variable, point_count
 from ringlet.kernels.nests import Nest
 
@@ -48,7 +48,8 @@ class Elements:
     def write(self, writer: GridWriter) -> None:
         order = writer.members_first(self.order)
         writer.code.line(f"const u32 element = group * {ITEMS} + ITEM;")
-        with writer.code.nested(f"if (element < {writer.count_text(order)})"):
+        tests = [f"element < {writer.count_text(order)}", *writer.guard_texts(self.nest)]
+        with writer.code.nested(f"if ({' && '.join(tests)})"):
             writer.bind(digit_texts(order, "element"))
             writer.write_element(self.nest)
 

@@ -6,11 +6,20 @@ import functools
 import math
 from collections.abc import Iterable
 
-from ringlet.codegen.expressions import unconditional_reductions
 from ringlet.devices.grid.parts import MULTIPROCESSORS
 from ringlet.devices.grid.products import FEWEST_PER_SIDE, best_spans, tile_cost
 from ringlet.kernels.builder import constant, define
-from ringlet.kernels.expression import Expression, Load, Place, Reduce, Tensor, reduce_over, reduction, rewrite
+from ringlet.kernels.expression import (
+    Expression,
+    Load,
+    Place,
+    Reduce,
+    Tensor,
+    reduce_over,
+    reduction,
+    rewrite,
+    unconditional_reductions,
+)
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, point_count
 from ringlet.kernels.length import Length, fixed, slope

@@ -18,11 +18,10 @@ import numpy as np
 
 from ringlet.codegen.arithmetic import Value
 from ringlet.codegen.c_text import c_type
-from ringlet.codegen.expressions import unconditional_reductions
 from ringlet.devices.grid.access import WARP, Placements, by_stride, sectors, unflattened
 from ringlet.devices.grid.parts import ITEMS, MULTIPROCESSORS
 from ringlet.devices.grid.writer import GridWriter, digit_texts
-from ringlet.kernels.expression import Expression, Reduce
+from ringlet.kernels.expression import Expression, Reduce, unconditional_reductions
 from ringlet.kernels.index import Variable, point_count, unflatten
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest

@@ -96,7 +96,7 @@ class Rows:
     def _write_nest(self, writer: GridWriter, nest: Nest, placements: Placements) -> None:
         rows = self._rows[nest]
         order = item_order(nest, [variable for variable in nest.variables if variable not in rows], placements)
-        tests = _WHEN[nest.when] + [f"{writer.index_text(guard, None)} >= 0" for guard in nest.guards]
+        tests = _WHEN[nest.when] + writer.guard_texts(nest)
         head = f"for (u32 element = ITEM; element < {writer.count_text(order)}; element += {self.items})"
         with writer.code.nested(f"if ({' && '.join(tests)}) {head}" if tests else head):
             writer.bind(digit_texts(rows, "group") | digit_texts(order, "element"))

@@ -80,6 +80,9 @@ class GridWriter(ExpressionWriter[None]):
         with self.code.nested(f"for (i32 {name} = 0; {name} < {variable.extent}; {name}++)"):
             yield
 
+    def guard_texts(self, nest: Nest) -> list[str]:
+        return [f"{self.index_text(guard, None)} >= 0" for guard in nest.guards]
+
     def write_element(self, nest: Nest) -> None:
         """All the nest's variables must be bound."""
         self._target = nest.target

@@ -17,4 +17,4 @@ typedef _Float16 f16;
 typedef float f32;
 typedef double f64;
 
-#include "selection.h"
+#include "routines.h"
