@@ -14,6 +14,7 @@ from dataclasses import replace
 from ringlet.kernels.expression import Choice, Expression, Load, Place, Reduce, Tensor, placed_loads, rewrite
 from ringlet.kernels.graph import Graph, Kernel, evaluations
 from ringlet.kernels.index import Lookup
+from ringlet.optimise.views import has_tangled_index
 
 _LARGEST_BODY = 400  # nodes
 
@@ -61,7 +62,7 @@ def _fused(graph: Graph, producer: Kernel, reader: Kernel) -> Kernel | None:
         return producer.at(load.indices, place) if load.tensor is tensor else load
 
     body = rewrite(reader.body, replace=inlined)
-    if body.size > _LARGEST_BODY or len(_reductions_at_once(body)) > 1:
+    if body.size > _LARGEST_BODY or len(_reductions_at_once(body)) > 1 or has_tangled_index(body):
         return None
     leader = producer if producer.body.has_reduction or reader.is_view else reader
     return replace(reader, body=body, origin=leader.origin)

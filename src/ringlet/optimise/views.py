@@ -58,7 +58,7 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
             return load
         view = views[load.tensor]
         seen = view.at(load.indices, place)
-        if _division_count(seen) > _MOST_DIVISIONS:
+        if has_tangled_index(seen):
             return load
         if isinstance(seen, Choice):
             # Shuffles of shuffles would be cut into a nest for each channel, and a slanted edge cannot be cut along.
@@ -75,10 +75,11 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
     return kernel.with_body(rewrite(body, replace=inlined))
 
 
-def _division_count(expression: Expression) -> int:
-    """Of the index that has the most."""
+def has_tangled_index(expression: Expression) -> bool:
+    """Whether an index has so many divisions that it is cheaper to store what it reads."""
     indices = (index for node in expression.walk() for index in node.own_indices)
-    return max((sum(isinstance(atom, Quotient | Remainder) for atom in index.atoms()) for index in indices), default=0)
+    counts = (sum(isinstance(atom, Quotient | Remainder) for atom in index.atoms()) for index in indices)
+    return any(count > _MOST_DIVISIONS for count in counts)
 
 
 def _closes_recurrence(view: Kernel, graph: Graph) -> bool:
