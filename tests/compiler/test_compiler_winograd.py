@@ -51,8 +51,8 @@ def test_a_result_depends_only_on_its_own_taps_and_small_integers_stay_exact():
     weights, x = (random.integers(-8, 9, shape).astype(np.float32) for shape in ((32, 32, 3, 3), (1, 32, 15, 16)))
     model = net.model(y=net.Conv(net.input("x", x.shape), weights))
     program, exact = ringlet.compile(model), reference(model, {"x": x})["y"]
-    assert plain_report(program, {"x": x})["multiply_adds"] < 0.5 * weights.size * 13 * 14
     np.testing.assert_array_equal(program.run({"x": x})["y"], exact)
+    assert plain_report(program, {"x": x})["multiply_adds"] < 0.5 * weights.size * 13 * 14
     for row, column in ((7, 8), (6, 9)):
         spoilt, expected = x.copy(), exact.copy()
         spoilt[0, 0, row, column] = expected[..., row - 2 : row + 1, column - 2 : column + 1] = np.nan
