@@ -28,6 +28,11 @@ def encoded(path: os.PathLike[str]) -> bytes:
     raise RingletError(f"{os.fspath(path)!r} has a character that no path can have; check the path")
 
 
+def for_library(path: os.PathLike[str]) -> str | bytes:
+    """For a C library that takes either: text on Windows, and elsewhere bytes, since a name need not be text."""
+    return os.fspath(path) if os.name == "nt" else os.fsencode(path)
+
+
 def read_bytes(path: Path) -> bytes:
     encoded(path)
     try:
@@ -57,7 +62,7 @@ def replacing(path: Path) -> Iterator[Path]:
             raise WriteError(f"cannot write {path}: it is not a regular file; choose another path")
         temporary.touch(exist_ok=False)
         yield temporary
-        with temporary.open("rb") as written:
+        with temporary.open("r+b") as written:
             os.fsync(written.fileno())
         with suppress(OSError):
             shutil.copymode(target, temporary)

@@ -56,10 +56,11 @@ def _sanitized(source):
     (folder := new_path()).mkdir()
     sources = _host_sources(source) if source else runtime.sources()
     for name, text in sources.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     flags = ["-std=c11", "-O0", "-g", *WARNINGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    flags += ["-pthread", "-ldl"] if source else ["-shared", "-fPIC", *runtime.FLAGS]
-    built = "host" if source else runtime.LIBRARY_NAME
+    flags += ["-pthread", "-ldl", *([] if source else ["-shared", "-fPIC", *runtime.FLAGS])]
+    built = "host" if source else "libRuntimeLibrary.so"
     units = [name for name in sources if name.endswith(".c")]
     subprocess.run(["gcc", *units, *flags, "-o", built], cwd=folder, check=True)
     return folder / built

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from ringlet.errors import RingletError
+from ringlet.native.systems import SYSTEMS
 
 if TYPE_CHECKING:
     from ringlet.formats import ReadOptions
@@ -44,6 +45,7 @@ OptionalInputs = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TARGET_HELP = "native (default), portable, x86-64, x86-64-avx2, x86-64-avx512, arm64 or arm32."
+SystemName = Annotated[str | None, one_of("--system", tuple(SYSTEMS), "Default: this one.")]
 SAMPLE_FORMATS = ("float32", "int16")
 
 

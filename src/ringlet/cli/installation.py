@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ringlet.cli import terminal
-from ringlet.cli.arguments import TARGET_HELP, AsJson, option
+from ringlet.cli.arguments import TARGET_HELP, AsJson, SystemName, option
 
 
 def models(as_json: AsJson = False) -> None:
@@ -28,16 +28,17 @@ def models(as_json: AsJson = False) -> None:
 def sdk(
     destination: Annotated[Path, option("-o", "DIR", "The folder to write.")],
     target: Annotated[str, option("--target", "TARGET", TARGET_HELP)] = "native",
+    system: SystemName = None,
 ) -> None:
-    """Write ringlet.h and libringlet.so, which run program files from C.
+    """Write ringlet.h and the library, which run program files from C.
 
     \b
-    Example: ringlet sdk -o ringlet-sdk --target arm64
+    Example: ringlet sdk -o ringlet-sdk --target arm64 --system android
     """
     from ringlet.tools.installation import write_sdk
 
     with terminal.working("building the runtime"):
-        written = write_sdk(destination, target)
+        written = write_sdk(destination, target, system)
     terminal.say(*(f"wrote {path}" for path in written))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ringlet.cli import terminal
-from ringlet.cli.arguments import TARGET_HELP, ModelOptions, one_of, option, with_groups
+from ringlet.cli.arguments import TARGET_HELP, ModelOptions, SystemName, one_of, option, with_groups
 from ringlet.oaax.generations import SYMBOLS
 
 app = typer.Typer(
@@ -20,8 +20,9 @@ def runtime(
     destination: Annotated[Path, option("-o", "DIR", "The folder to write.")],
     generation: Annotated[str | None, one_of("--generation", tuple(SYMBOLS), "Export this one, not all.")] = None,
     target: Annotated[str, option("--target", "TARGET", TARGET_HELP)] = "native",
+    system: SystemName = None,
 ) -> None:
-    """Write libRuntimeLibrary.so and its headers.
+    """Write the runtime library and its headers.
 
     \b
     Example: ringlet oaax runtime -o runtime --generation v2 --target arm64
@@ -29,7 +30,7 @@ def runtime(
     from ringlet.oaax.runtime import write_runtime
 
     with terminal.working("building the runtime"):
-        written = write_runtime(destination, generation, target)
+        written = write_runtime(destination, generation, target, system)
     terminal.say(*(f"wrote {path}" for path in written))
 
 

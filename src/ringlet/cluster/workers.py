@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextvars
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any, Protocol, Self
 
 from ringlet.errors import RingletError
+from ringlet.native import systems
 from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 
@@ -47,7 +47,7 @@ def check_stopped(*_: object) -> None:
 def copies_that_fit(model: OpenModel) -> int:
     """How many runs of a model fill this machine's cores."""
     job = internals.job_of(model.program)
-    return max(1, len(os.sched_getaffinity(0)) // (job.options.execution.threads if job else model.report["threads"]))
+    return max(1, systems.core_count() // (job.options.execution.threads if job else model.report["threads"]))
 
 
 class Threads:

@@ -25,6 +25,9 @@ from ringlet.schedule.memory import Placement
 
 Generated = list[tuple[Entry, Mapping[str, GeneratedProcedure]]]
 
+# The runtime's own_loader.c looks for this.
+_PORTABILITY_MARK = '\n__attribute__((visibility("default"))) const char ringlet_suits_every_system = 1;\n'
+
 
 def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Generated:
     return [(entry, _generate_entry(entry, f"entry{number}", target, weights)) for number, entry in enumerate(entries)]
@@ -72,14 +75,16 @@ def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Ma
     functions: dict[str, dict[str, Any]] = {entry.function: {} for entry in entries}
     for target in targets:
         generated = generate(entries, target, weights)
-        flags = [*cpu.compiler_flags(target), *link_flags(entries, target)]
+        flags = [*cpu.compiler_flags(target), *toolchain.portable_flags(target), *link_flags(entries, target)]
         flags += [
             flag
             for entry in entries
             for name in entry.options.execution.accelerators
             for flag in plugin.find(name).link_flags
         ]
-        libraries[target] = toolchain.shared_library(c_sources(generated), target, flags)
+        sources = c_sources(generated)
+        sources["description.c"] += _PORTABILITY_MARK
+        libraries[target] = toolchain.shared_library(sources, target, flags)
         for entry, procedures in generated:
             functions[entry.function].setdefault(entry.kind.name, entry_report(entry, procedures))
     report = {**notes, "targets": [target.name for target in targets], "functions": functions}

@@ -30,8 +30,9 @@ def _checked_flags(routine: Routine, target: Target) -> list[str]:
     if routine.library:
         flags = [routine.library, f"-Wl,-rpath,{Path(routine.library).parent}"]
     else:
-        name, sources = f"{cache.key(target.name, routine.source, *_OBJECT_FLAGS)}.o", {"function.c": routine.source}
-        flags = [str(cache.checked(name, lambda: toolchain.build(sources, target, _OBJECT_FLAGS)))]
+        options, sources = [*_OBJECT_FLAGS, *toolchain.portable_flags(target)], {"function.c": routine.source}
+        name = f"{cache.key(repr(target), routine.source, *options)}.o"
+        flags = [str(cache.checked(name, lambda: toolchain.build(sources, target, options)))]
     user = f'int used(void) __asm__("{routine.name}");\n__attribute__((visibility("default"))) void *user = used;\n'
     try:
         toolchain.shared_library({"user.c": user}, target, [*flags, "-lm", "-Wl,-z,defs"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 
+from ringlet import files
 from ringlet.errors import RingletError
 from ringlet.formats.containers import FileBytes, Segment, SegmentFile, scan_file
 from ringlet.formats.descriptions import Input, Notify, Recording, block_frames
@@ -154,7 +154,7 @@ def _opened(path: Path, segment: Segment) -> Iterator[soundfile.SoundFile]:
     try:
         with ExitStack() as stack:
             data = FileBytes(stack.enter_context(path.open("rb")))
-            source = os.fsencode(path) if segment == Segment(0, data.size) else SegmentFile(data, segment)
+            source = files.for_library(path) if segment == Segment(0, data.size) else SegmentFile(data, segment)
             yield stack.enter_context(_ForwardSound(source))
     except soundfile.LibsndfileError as failure:
         cause = "Format not recognised" if failure.code == _NOT_MP3 else failure.error_string.rstrip(".")

@@ -34,7 +34,9 @@ def write_wav(
                 if sound is None:
                     rate = _wav_rate(path, name, output.rate * samples_per_entry, table.shape[1])
                     sound = stack.enter_context(
-                        soundfile.SoundFile(os.fsencode(temporary), "w", rate, table.shape[1], subtype, format="WAV")
+                        soundfile.SoundFile(
+                            files.for_library(temporary), "w", rate, table.shape[1], subtype, format="WAV"
+                        )
                     )
                 size += table.nbytes
                 if size > _WAV_BYTES:

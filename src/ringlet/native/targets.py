@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import platform
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from ringlet.errors import RingletError
+from ringlet.native import systems
 
 
 @dataclass(frozen=True)
@@ -27,16 +26,20 @@ class Target:
         """Whether one instruction multiplies two pairs of 16-bit numbers and adds the products."""
         return self.triple.startswith("x86_64")
 
+    @property
+    def family(self) -> str:
+        return self.triple.partition("-")[0]
 
-_X86 = "x86_64-linux-gnu.2.17"
+
+_X86, _ARM64, _ARM32 = (systems.LINUX.triples[family] for family in ("x86_64", "aarch64", "arm"))
 TARGETS = {
     target.name: target
     for target in (
         Target("x86-64", 1, _X86, "x86_64", 4, 16, False),
         Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True),
         Target("x86-64-avx512", 3, _X86, "x86_64_v4-prefer_256_bit", 16, 32, True),  # or clang splits each vector
-        Target("arm64", 4, "aarch64-linux-gnu.2.17", "generic", 4, 32, True),
-        Target("arm32", 5, "arm-linux-gnueabihf.2.17", "generic+v7a+neon", 4, 16, False),
+        Target("arm64", 4, _ARM64, "generic+reserve_x18", 4, 32, True),  # most systems keep that register
+        Target("arm32", 5, _ARM32, "generic+v7a+neon", 4, 16, False),
     )
 }
 _PORTABLE = ("x86-64-avx512", "x86-64-avx2", "x86-64")
@@ -44,30 +47,25 @@ _AVX2_FLAGS = {"avx2", "fma", "f16c", "bmi1", "bmi2", "movbe", "abm"}
 _AVX512_FLAGS = _AVX2_FLAGS | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
 
-def require_supported_system() -> None:
-    if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
-        found = f"{platform.system()} on {platform.machine()}"
-    elif sys.maxsize < 1 << 32:  # as on Raspberry Pi OS, whose kernel may have 64 bits all the same
-        found = "a 32-bit system"
-    elif platform.libc_ver()[0] != "glibc":
-        found = "Linux without glibc"
-    else:
-        return
-    raise RingletError(
-        f"Ringlet needs 64-bit Linux with glibc on x86-64 or Arm64, and this is {found}; "
-        "use a Linux container or WSL, or for a board compile elsewhere with --target and run the program from C"
-    )
-
-
 @functools.cache
 def native() -> Target:
     """The fastest target that this machine runs."""
-    require_supported_system()
-    if platform.machine() == "aarch64":
+    if systems.native_family() == "aarch64":
         return TARGETS["arm64"]
-    with Path("/proc/cpuinfo").open() as lines:
-        flags = set(next((line for line in lines if line.startswith("flags")), "").split())
+    flags = _processor_flags()
     return TARGETS["x86-64-avx512" if flags >= _AVX512_FLAGS else "x86-64-avx2" if flags >= _AVX2_FLAGS else "x86-64"]
+
+
+def _processor_flags() -> set[str]:
+    if systems.native() in (systems.LINUX, systems.MUSL):
+        with Path("/proc/cpuinfo").open() as lines:
+            return set(next((line for line in lines if line.startswith("flags")), "").split())
+    from numpy._core._multiarray_umath import __cpu_features__ as has
+
+    # macOS turns AVX-512 on only once a thread has used it, which the runtime does not count on.
+    if has["AVX512_SKX"] and systems.native() is not systems.MACOS:
+        return _AVX512_FLAGS
+    return _AVX2_FLAGS if has["AVX2"] and has["FMA3"] and has["F16C"] else set()
 
 
 def runs_here(target: Target) -> bool:

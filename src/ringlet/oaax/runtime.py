@@ -1,4 +1,4 @@
-"""Builds libRuntimeLibrary.so: the shims of OAAX around Ringlet's runtime."""
+"""Builds the library RuntimeLibrary: the shims of OAAX around Ringlet's runtime."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ import re
 from pathlib import Path
 
 from ringlet import files
-from ringlet.native import targets, toolchain
+from ringlet.native import systems, targets, toolchain
+from ringlet.native.libraries import Library
+from ringlet.native.systems import System
+from ringlet.native.targets import Target
 from ringlet.oaax import generations
 from ringlet.runtime import library
 from ringlet.tools.destinations import make_folder
 from ringlet.version import VERSION
 
-LIBRARY_NAME = "libRuntimeLibrary.so"
-FLAGS = (
-    *("-Wall", "-Wextra", f'-DOAAX_VERSION="{VERSION}"', "-pthread", "-ldl", f"-Wl,-soname,{LIBRARY_NAME}"),
-    *("-Wl,--version-script=exports.map", "-ffunction-sections", "-Wl,--gc-sections"),
-)
+FLAGS = ("-Wall", "-Wextra", f'-DOAAX_VERSION="{VERSION}"')
 
 
 def headers(generation: str | None = None) -> dict[str, str]:
@@ -28,23 +27,33 @@ def headers(generation: str | None = None) -> dict[str, str]:
     return {name: every[name] for name in sorted(names)}
 
 
-def sources(generation: str | None = None) -> dict[str, str]:
-    """Every library has the same sources. The linker drops what the symbols of its generation do not need."""
+def sources() -> dict[str, str]:
     own = toolchain.sources_in(Path(__file__).with_name("c"))
     shims = {f"shim_{name}" if name.endswith(".c") else name: text for name, text in own.items()}
+    return library.sources() | shims | headers()
+
+
+def _library(generation: str | None) -> Library:
+    """Every library has the same sources. The linker drops what the symbols of its generation do not need."""
     symbols = sorted({symbol for each in generations.chosen(generation) for symbol in generations.SYMBOLS[each]})
-    exports = f"{{ global: {'; '.join(symbols)}; local: *; }};\n"
-    return library.sources() | shims | headers() | {"exports.map": exports}
+    is_called_after_closing = generation == "sync"
+    return Library("RuntimeLibrary", sources(), symbols, FLAGS, stays_loaded=is_called_after_closing)
 
 
-def library_path(generation: str | None = None, target: str = "native") -> Path:
+def _place(target: str, system: str | None) -> tuple[Target, System]:
     """The library runs on every processor of the target's family."""
-    flags = (*FLAGS, "-Wl,-z,nodelete") if generation == "sync" else FLAGS  # its hosts call it after dlclose
-    return toolchain.cached_library(sources(generation), targets.baseline(targets.named(target)[0]), flags)
+    chosen = targets.baseline(targets.named(target)[0])
+    return chosen, systems.named(system, chosen.family)
 
 
-def write_runtime(folder: Path, generation: str | None = None, target: str = "native") -> list[Path]:
-    contents = {folder / LIBRARY_NAME: files.read_bytes(library_path(generation, target))}
+def library_path(generation: str | None = None, target: str = "native", system: str | None = None) -> Path:
+    return _library(generation).path(*_place(target, system))
+
+
+def write_runtime(
+    folder: Path, generation: str | None = None, target: str = "native", system: str | None = None
+) -> list[Path]:
+    contents = {folder / name: data for name, data in _library(generation).files(*_place(target, system)).items()}
     contents |= {folder / "include" / name: text.encode() for name, text in headers(generation).items()}
     for path, data in contents.items():
         make_folder(path.parent)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ringlet.errors import RingletError, blaming
 from ringlet.model.code import PythonCode, numbers
+from ringlet.native import systems
 from ringlet.oaax import generations, manifest
 from ringlet.oaax.drivers import Setup, Tensors
 from ringlet.oaax.isolation import Child
@@ -99,6 +100,7 @@ def operation(
     load_timeout: float = 120,
 ) -> VendorCode:
     """Code for `Model.add` that runs a compiled model on an OAAX runtime library. See docs/oaax.md."""
+    systems.require_linux("running another vendor's OAAX runtime")
     for path in (library, model):
         if not isinstance(path, str | os.PathLike) or not os.path.exists(path):
             raise RingletError(f"there is no file {path}; give the paths of a runtime library and of its model")

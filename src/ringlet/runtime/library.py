@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import io
-import os
 import re
 import runpy
 from contextlib import redirect_stdout
@@ -13,7 +13,8 @@ from typing import Any
 
 from ringlet import cache
 from ringlet.errors import RingletError
-from ringlet.native import targets, toolchain
+from ringlet.native import systems, targets, toolchain
+from ringlet.native.libraries import Library
 from ringlet.native.targets import Target
 
 _interruptions: list[BaseException] = []  # that signal handlers raised during a run; only the main thread has any
@@ -25,10 +26,14 @@ def sources() -> dict[str, str]:
     return toolchain.sources_under(Path(__file__).with_name("c"))
 
 
-def library_path(target: Target) -> Path:
+def shared_library() -> Library:
+    exports = re.findall(r"^[\w *]+\b(ringlet_\w+)\(", _declarations(), re.MULTILINE)
+    return Library("ringlet", sources(), exports, ["-Wall", "-Wextra"])
+
+
+def library_path(target: Target, system: str | None = None) -> Path:
     """The library runs on every processor of the target's family."""
-    flags = ["-Wall", "-Wextra", "-Wl,-soname,libringlet.so", "-ldl", "-pthread"]
-    return toolchain.cached_library(sources(), targets.baseline(target), flags)
+    return shared_library().path(targets.baseline(target), systems.named(system, target.family))
 
 
 def _declarations() -> str:
@@ -57,8 +62,9 @@ def load() -> tuple[Any, Any]:
     module = cache.checked(f"{cache.key(_declarations(), _cffi_backend.__version__)}.py", _parsed_declarations)
     ffi = runpy.run_path(str(module))["ffi"]
     try:
-        # Never unloaded: contexts may be destroyed after `lib` is, when the interpreter exits.
-        return ffi, ffi.dlopen(str(library_path(targets.native())), os.RTLD_NOW | os.RTLD_NODELETE)
+        path = str(library_path(targets.native()))
+        ctypes.CDLL(path)  # which is never closed: contexts may be destroyed after `lib` is, when the interpreter exits
+        return ffi, ffi.dlopen(path)
     except OSError as failure:
         raise RingletError(
             f"cannot load the runtime: {failure}; set RINGLET_CACHE to a folder that allows code"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ringlet import cache, files
 from ringlet.errors import RingletError
-from ringlet.native import targets, toolchain
+from ringlet.native import systems, targets, toolchain
 
 SOURCES = Path(__file__).parent
 HOST_LIBRARY = "lib/libsparsr_host.so"
@@ -35,6 +35,7 @@ _TEXTS = {
 
 def write_sdk(folder: str | os.PathLike[str]) -> Path:
     """Writes the SDK under `folder`, leaving other files there alone, and returns the host library's path."""
+    systems.require_linux("the Sparsr SDK")
     root = Path(folder)
     contents = {name: _binary(Path(name).name, units) for name, units in _BINARIES.items()}
     contents |= {name: (SOURCES / origin / Path(name).name).read_bytes() for name, origin in _TEXTS.items()}

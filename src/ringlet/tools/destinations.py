@@ -11,7 +11,7 @@ from ringlet.errors import RingletError
 
 
 def is_folder(destination: str) -> bool:
-    return destination != "-" and (destination.endswith("/") or os.path.isdir(destination))
+    return destination != "-" and (destination.endswith(("/", os.sep)) or os.path.isdir(destination))
 
 
 def make_folder(folder: Path) -> None:

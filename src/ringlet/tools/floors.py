@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.native import targets, toolchain
+from ringlet.native import systems, targets, toolchain
+from ringlet.native.libraries import Library
 
 _SMALLEST_READ, _LARGEST_READ = 4096, 256 << 20  # bytes; the larger is past any cache
 _BYTES_PER_TRIAL, _ROUNDS_PER_TRIAL, _TRIALS = 32 << 20, 100_000, 20
@@ -39,7 +40,8 @@ def measure_rates(weight_bytes: int) -> Rates:
 @functools.cache
 def _probes() -> ctypes.CDLL:
     sources = toolchain.sources_in(Path(__file__).with_name("c"))
-    library = ctypes.CDLL(str(toolchain.cached_library(sources, targets.native(), ["-ffp-contract=fast"])))
+    probes = Library("probes", sources, ["multiply_add", "read_all"], ["-ffp-contract=fast"])
+    library = ctypes.CDLL(str(probes.path(targets.native(), systems.native())))
     library.multiply_add.restype = library.read_all.restype = ctypes.c_int64
     return library
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 
 from ringlet import cache, files
 from ringlet.errors import RingletError
-from ringlet.native import targets
+from ringlet.native import systems, targets
 from ringlet.runtime import library
 from ringlet.tools.destinations import make_folder
 
 
-def write_sdk(folder: Path, target: str) -> list[Path]:
-    contents = {
-        folder / "include" / "ringlet.h": library.sources()["ringlet.h"].encode(),
-        folder / "lib" / "libringlet.so": files.read_bytes(library.library_path(targets.named(target)[0])),
-    }
+def write_sdk(folder: Path, target: str, system: str | None = None) -> list[Path]:
+    chosen = targets.baseline(targets.named(target)[0])
+    built = library.shared_library().files(chosen, systems.named(system, chosen.family))
+    contents = {folder / "include" / "ringlet.h": library.sources()["ringlet.h"].encode()}
+    contents |= {folder / "lib" / name: data for name, data in built.items()}
     for path, data in contents.items():
         make_folder(path.parent)
         files.write_bytes(path, data)
@@ -40,7 +39,7 @@ def devices() -> list[dict[str, Any]]:
     from ringlet.devices import plugin
 
     runnable = [name for name, target in targets.TARGETS.items() if targets.runs_here(target)]
-    name, cores = targets.native().name, len(os.sched_getaffinity(0))
+    name, cores = targets.native().name, systems.core_count()
     cpu = {
         "name": "cpu",
         "available": True,

@@ -25,7 +25,7 @@ def traced(path: Path | None) -> Iterator[None]:
             yield
         finally:
             TRACED.reset(token)
-        with temporary.open("w") as file:
+        with temporary.open("w", encoding="utf-8") as file:
             events = (event for number, context in enumerate(contexts) for event in _events(number, context))
             file.write('{"traceEvents": [')
             file.writelines(f"{',' * (number > 0)}\n{json.dumps(event)}" for number, event in enumerate(events))

@@ -1,5 +1,4 @@
 /* Requests that run on the host's own thread. A reply lies in its executor, which is held until it is released. */
-#define _GNU_SOURCE
 #include "service.h"
 
 #define PATIENCE_MILLISECONDS 10000
@@ -9,7 +8,7 @@ static _Thread_local bool has_just_failed;
 
 static oaax_slot *own_slot(oaax_lane *lane) {
     for (oaax_slot *slot = lane->slots; slot < lane->slots + lane->slot_count; slot++)
-        if (slot->state == SLOT_HELD && pthread_equal(slot->holder, pthread_self())) return slot;
+        if (slot->state == SLOT_HELD && slot->holder == system_thread_id()) return slot;
     return NULL;
 }
 
@@ -24,8 +23,8 @@ static RuntimeStatus wait_for_slot(oaax_lane *lane, const char *releaser, oaax_s
         return oaax_fail(RUNTIME_STATUS_ERROR, "queued requests are pending; receive their outputs first");
     bool is_stuck = own_slot(lane) != NULL;
     while (!is_stuck && !(*slot = oaax_idle_slot(lane))) {
-        struct timespec deadline = oaax_deadline(PATIENCE_MILLISECONDS);
-        is_stuck = pthread_cond_timedwait(&service.changed, &service.lock, &deadline) && is_all_held(lane);
+        int64_t deadline = oaax_deadline(PATIENCE_MILLISECONDS);
+        is_stuck = !system_wait_until(&service.changed, &service.lock, deadline) && is_all_held(lane);
         RuntimeStatus status = oaax_check_started();
         if (status) return status;
     }
@@ -35,8 +34,8 @@ static RuntimeStatus wait_for_slot(oaax_lane *lane, const char *releaser, oaax_s
 
 static void set_state(oaax_lane *lane, oaax_slot *slot, oaax_slot_state state) {
     slot->state = state;
-    pthread_cond_broadcast(&service.changed);
-    if (lane->next_to_run) pthread_cond_signal(&lane->has_work);
+    system_wake_all(&service.changed);
+    if (lane->next_to_run) system_wake_one(&lane->has_work);
 }
 
 static RuntimeStatus run(oaax_slot *slot, const oaax_source *source, oaax_describer describe, void *reply) {
@@ -54,10 +53,10 @@ RuntimeStatus oaax_call(const oaax_source *source, oaax_describer describe, void
     oaax_slot *slot = NULL;
     if ((status = wait_for_slot(service.lanes, releaser, &slot))) return oaax_leave(status);
     slot->state = SLOT_RUNNING;
-    pthread_mutex_unlock(&service.lock);
+    system_unlock(&service.lock);
     status = run(slot, source, describe, reply);
-    pthread_mutex_lock(&service.lock);
-    slot->holder = pthread_self();
+    system_lock(&service.lock);
+    slot->holder = system_thread_id();
     set_state(service.lanes, slot, status ? SLOT_IDLE : SLOT_HELD);
     has_just_failed = status != OAAX_OK;
     return oaax_leave(status);

@@ -1,23 +1,30 @@
 /* The last failure. A thread sees its own first, so that threads do not read each other's messages. */
-#define _GNU_SOURCE
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "shim.h"
+#include "system/system.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static system_mutex mutex;
 static oaax_message latest;
 static _Thread_local oaax_message own, shown;
+
+static void prepare(void) { system_init_mutex(&mutex); }
+
+static void lock(void) {
+    static oaax_once prepared;
+    oaax_do_once(&prepared, prepare);
+    system_lock(&mutex);
+}
 
 RuntimeStatus oaax_fail(RuntimeStatus status, const char *format, ...) {
     va_list values;
     va_start(values, format);
     vsnprintf(own.text, sizeof own.text, format, values);
     va_end(values);
-    pthread_mutex_lock(&lock);
+    lock();
     latest = own;
-    pthread_mutex_unlock(&lock);
+    system_unlock(&mutex);
     return status;
 }
 
@@ -33,15 +40,15 @@ RuntimeStatus oaax_status(int32_t status, RuntimeStatus otherwise) {
 }
 
 void oaax_clear_failure(void) {
-    pthread_mutex_lock(&lock);
+    lock();
     latest.text[0] = own.text[0] = 0;
-    pthread_mutex_unlock(&lock);
+    system_unlock(&mutex);
 }
 
 const char *oaax_last_failure(void) {
-    pthread_mutex_lock(&lock);
+    lock();
     shown = own.text[0] && latest.text[0] ? own : latest;
-    pthread_mutex_unlock(&lock);
+    system_unlock(&mutex);
     own.text[0] = 0;
     return shown.text[0] ? shown.text : NULL;
 }

@@ -1,21 +1,20 @@
 /* Opens a program, and finds the inputs and outputs of the function that requests go to. */
-#define _GNU_SOURCE
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "shim.h"
+#include "system/system.h"
 
 #define FIRST_BYTE_OF_PROGRAM 0x89
 
 static RuntimeStatus read_first_byte(const char *path, unsigned char *first) {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int cause = descriptor < 0 || read(descriptor, first, 1) < 0 ? errno : 0;
-    if (descriptor >= 0) close(descriptor);
-    if (!cause) return OAAX_OK;
-    return oaax_fail(RUNTIME_STATUS_FILE_NOT_FOUND, "cannot read %.400s: %s; check the path", path, strerror(cause));
+    system_file file;
+    ringlet_error error;
+    if (!system_open_file(&file, path, &error)) return oaax_fail(RUNTIME_STATUS_FILE_NOT_FOUND, "%s", error.message);
+    bool is_readable = system_read_file(&file, (char *)first, 1) || !file.size;
+    system_close_file(&file);
+    if (is_readable) return OAAX_OK;
+    return oaax_fail(RUNTIME_STATUS_FILE_NOT_FOUND, "cannot read %.400s: it is not a regular file; check the path",
+                     path);
 }
 
 static RuntimeStatus open_program(oaax_model *model, const ModelConfig *source) {

@@ -1,9 +1,6 @@
 /* Requests that run on workers. A model's workers start with its first request, one for each executor. */
-#define _GNU_SOURCE
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "service.h"
 
@@ -32,42 +29,33 @@ static void run(job *current, oaax_executor *executor) {
     snprintf(current->error.message, sizeof current->error.message, "there is not enough memory for its reply");
 }
 
-static void *work(void *argument) {
+static void work(void *argument) {
     oaax_lane *lane = argument;
-    pthread_mutex_lock(&service.lock);
+    system_lock(&service.lock);
     while (service.stage == SERVICE_STARTED) {
         job *current = lane->next_to_run;
         oaax_slot *slot = current ? oaax_idle_slot(lane) : NULL;
         if (!slot) {
-            pthread_cond_wait(&lane->has_work, &service.lock);
+            system_wait(&lane->has_work, &service.lock);
             continue;
         }
         lane->next_to_run = current->later;
         slot->state = SLOT_RUNNING;
-        pthread_mutex_unlock(&service.lock);
+        system_unlock(&service.lock);
         run(current, &slot->executor);
-        pthread_mutex_lock(&service.lock);
+        system_lock(&service.lock);
         slot->state = SLOT_IDLE;
         current->is_done = true;
-        pthread_cond_broadcast(&service.changed);
+        system_wake_all(&service.changed);
     }
-    pthread_mutex_unlock(&service.lock);
-    return NULL;
+    system_unlock(&service.lock);
 }
 
-/* The host's signals go to the host's threads. */
 static RuntimeStatus start_workers(oaax_lane *lane) {
-    if (lane->worker_count == lane->slot_count) return OAAX_OK;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = 0;
-    while (lane->worker_count < lane->slot_count &&
-           !(cause = pthread_create(&lane->slots[lane->worker_count].worker, NULL, work, lane)))
-        lane->worker_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!cause) return OAAX_OK;
-    return oaax_fail(RUNTIME_STATUS_ERROR, "cannot start a worker: %s; lower `n_duplicates`", strerror(cause));
+    for (; lane->worker_count < lane->slot_count; lane->worker_count++)
+        if (!system_start_thread(&lane->slots[lane->worker_count].worker, work, lane))
+            return oaax_fail(RUNTIME_STATUS_ERROR, "cannot start a worker; lower `n_duplicates`");
+    return OAAX_OK;
 }
 
 RuntimeStatus oaax_enqueue(int model, int id, const oaax_source *source, const oaax_format *format) {
@@ -93,7 +81,7 @@ RuntimeStatus oaax_enqueue(int model, int id, const oaax_source *source, const o
     lane->newest = added;
     if (!lane->next_to_run) lane->next_to_run = added;
     lane->in_flight++;
-    pthread_cond_signal(&lane->has_work);
+    system_wake_one(&lane->has_work);
     return oaax_leave(OAAX_OK);
 }
 
@@ -116,13 +104,15 @@ static job *take_finished(int *model, const oaax_format *format) {
 RuntimeStatus oaax_retrieve(int *model, void **reply, int timeout_milliseconds, const oaax_format *format) {
     RuntimeStatus status = oaax_visit();
     if (status) return status;
-    struct timespec deadline = oaax_deadline(timeout_milliseconds > 0 ? timeout_milliseconds : 0);
+    int64_t deadline = oaax_deadline(timeout_milliseconds > 0 ? timeout_milliseconds : 0);
     job *finished;
     for (bool has_expired = timeout_milliseconds == 0; !(finished = take_finished(model, format));) {
         if (has_expired)
             return oaax_leave(oaax_fail(RUNTIME_STATUS_NO_OUTPUT_AVAILABLE, "no output is ready yet; ask again"));
-        has_expired = timeout_milliseconds < 0 ? pthread_cond_wait(&service.changed, &service.lock)
-                                               : pthread_cond_timedwait(&service.changed, &service.lock, &deadline);
+        if (timeout_milliseconds < 0)
+            system_wait(&service.changed, &service.lock);
+        else
+            has_expired = !system_wait_until(&service.changed, &service.lock, deadline);
         if ((status = oaax_check_started())) return oaax_leave(status);
     }
     *reply = finished->tensors;
@@ -136,8 +126,8 @@ RuntimeStatus oaax_retrieve(int *model, void **reply, int timeout_milliseconds, 
 }
 
 void oaax_drain(oaax_lane *lane) {
-    pthread_cond_broadcast(&lane->has_work);
-    for (int index = 0; index < lane->worker_count; index++) pthread_join(lane->slots[index].worker, NULL);
+    system_wake_all(&lane->has_work);
+    for (int index = 0; index < lane->worker_count; index++) system_join_thread(&lane->slots[index].worker);
     for (job *dropped; (dropped = lane->oldest);) {
         lane->oldest = dropped->later;
         dropped->format->free_tensors(dropped->tensors);

@@ -1,39 +1,33 @@
 /* Starts the service, loads its models and stops it. */
-#define _GNU_SOURCE
 #include "service.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-oaax_service service = {.lock = PTHREAD_MUTEX_INITIALIZER};
+oaax_service service;
 
 static RuntimeStatus unlock(RuntimeStatus status) {
-    pthread_mutex_unlock(&service.lock);
+    system_unlock(&service.lock);
     return status;
 }
 
-/* Deadlines must not move when the date is set. */
-static void make_condition(void) {
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&service.changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+static void prepare(void) {
+    system_init_mutex(&service.lock);
+    system_init_condition(&service.changed);
 }
 
-struct timespec oaax_deadline(int milliseconds) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    long nanoseconds = time.tv_nsec + milliseconds % 1000 * 1000000L;
-    return (struct timespec){.tv_sec = time.tv_sec + milliseconds / 1000 + nanoseconds / 1000000000,
-                             .tv_nsec = nanoseconds % 1000000000};
+/* Any call may be the first. */
+static void lock(void) {
+    static oaax_once prepared;
+    oaax_do_once(&prepared, prepare);
+    system_lock(&service.lock);
 }
+
+int64_t oaax_deadline(int milliseconds) { return system_nanoseconds() + milliseconds * INT64_C(1000000); }
 
 static void lock_when_not_stopping(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_condition);
-    pthread_mutex_lock(&service.lock);
-    while (service.stage == SERVICE_STOPPING) pthread_cond_wait(&service.changed, &service.lock);
+    lock();
+    while (service.stage == SERVICE_STOPPING) system_wait(&service.changed, &service.lock);
 }
 
 RuntimeStatus oaax_refuse_unstarted(void) {
@@ -43,7 +37,7 @@ RuntimeStatus oaax_refuse_unstarted(void) {
 RuntimeStatus oaax_check_started(void) { return service.stage == SERVICE_STARTED ? OAAX_OK : oaax_refuse_unstarted(); }
 
 RuntimeStatus oaax_visit(void) {
-    pthread_mutex_lock(&service.lock);
+    lock();
     RuntimeStatus status = oaax_check_started();
     if (status) return unlock(status);
     if (!service.lane_count)
@@ -53,7 +47,7 @@ RuntimeStatus oaax_visit(void) {
 }
 
 RuntimeStatus oaax_leave(RuntimeStatus status) {
-    if (--service.visitors == 0 && service.stage == SERVICE_STOPPING) pthread_cond_broadcast(&service.changed);
+    if (--service.visitors == 0 && service.stage == SERVICE_STOPPING) system_wake_all(&service.changed);
     return unlock(status);
 }
 
@@ -76,7 +70,7 @@ RuntimeStatus oaax_start(const oaax_settings *settings) {
 }
 
 static RuntimeStatus open_lane(oaax_lane *lane, const ModelConfig *source) {
-    pthread_cond_init(&lane->has_work, NULL);
+    system_init_condition(&lane->has_work);
     lane->settings = service.settings;
     const Config *config = &source->config;
     RuntimeStatus status =
@@ -102,14 +96,13 @@ static void close_lanes(void) {
         }
         free(lane->slots);
         oaax_close_model(&lane->model);
-        pthread_cond_destroy(&lane->has_work);
     }
     free(service.lanes);
     service.lanes = NULL;
 }
 
 RuntimeStatus oaax_load(int count, const ModelConfig *sources) {
-    pthread_mutex_lock(&service.lock);
+    lock();
     RuntimeStatus status = oaax_check_started();
     if (status) return unlock(status);
     if (service.lane_count)
@@ -129,20 +122,20 @@ RuntimeStatus oaax_load(int count, const ModelConfig *sources) {
 RuntimeStatus oaax_stop(void) {
     lock_when_not_stopping();
     service.stage = SERVICE_STOPPING;
-    pthread_cond_broadcast(&service.changed);
-    while (service.visitors) pthread_cond_wait(&service.changed, &service.lock);
-    pthread_mutex_unlock(&service.lock);
+    system_wake_all(&service.changed);
+    while (service.visitors) system_wait(&service.changed, &service.lock);
+    system_unlock(&service.lock);
     for (int index = 0; index < service.lane_count; index++) oaax_drain(&service.lanes[index]);
-    pthread_mutex_lock(&service.lock);
+    lock();
     close_lanes();
     service.stage = SERVICE_STOPPED;
     oaax_clear_failure();
-    pthread_cond_broadcast(&service.changed);
+    system_wake_all(&service.changed);
     return unlock(OAAX_OK);
 }
 
 bool oaax_take_census(oaax_census *census) {
-    pthread_mutex_lock(&service.lock);
+    lock();
     bool is_started = service.stage == SERVICE_STARTED;
     *census = (oaax_census){.models = service.lane_count, .device = "cpu"};
     for (int index = service.lane_count - 1; is_started && index >= 0; index--) {
@@ -152,6 +145,6 @@ bool oaax_take_census(oaax_census *census) {
         census->in_flight += lane->in_flight;
         census->executors += lane->slot_count;
     }
-    pthread_mutex_unlock(&service.lock);
+    system_unlock(&service.lock);
     return is_started;
 }

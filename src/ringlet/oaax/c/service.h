@@ -3,10 +3,8 @@
 #ifndef OAAX_SERVICE_H
 #define OAAX_SERVICE_H
 
-#include <pthread.h>
-#include <time.h>
-
 #include "shim.h"
+#include "system/system.h"
 
 typedef enum { SLOT_IDLE, SLOT_RUNNING, SLOT_HELD } oaax_slot_state;
 
@@ -14,7 +12,8 @@ typedef struct {
     oaax_executor executor;
     oaax_request *request; /* of a blocking call */
     oaax_slot_state state;
-    pthread_t holder, worker;
+    uintptr_t holder; /* a thread's id */
+    system_thread worker;
 } oaax_slot;
 
 /* A model with its executors and its requests, which are answered in the order of their arrival. */
@@ -24,12 +23,12 @@ typedef struct {
     oaax_slot *slots;
     int slot_count, worker_count, in_flight;
     struct oaax_job *oldest, *next_to_run, *newest;
-    pthread_cond_t has_work;
+    system_condition has_work;
 } oaax_lane;
 
 typedef struct {
-    pthread_mutex_t lock;
-    pthread_cond_t changed; /* a request ended, an executor came free, a visitor left, or the service is stopping */
+    system_mutex lock;
+    system_condition changed; /* a request ended, an executor came free, a visitor left, or the service is stopping */
     enum { SERVICE_STOPPED, SERVICE_STARTED, SERVICE_STOPPING } stage;
     oaax_settings settings;
     oaax_lane *lanes;
@@ -43,7 +42,7 @@ extern oaax_service service;
 RuntimeStatus oaax_visit(void);
 RuntimeStatus oaax_leave(RuntimeStatus status);
 RuntimeStatus oaax_check_started(void);
-struct timespec oaax_deadline(int milliseconds);
+int64_t oaax_deadline(int milliseconds);
 oaax_slot *oaax_idle_slot(oaax_lane *lane);
 /* Ends the workers of a service that is stopping, and frees the requests and replies. The lock must not be held. */
 void oaax_drain(oaax_lane *lane);

@@ -1,9 +1,7 @@
 /* The keys and values that a host initialises the runtime with. */
-#define _GNU_SOURCE
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "shim.h"
 
@@ -24,6 +22,12 @@ static RuntimeStatus read_count(const char *key, const void *value, bool is_text
     return status;
 }
 
+static bool names_the_cpu(const char *text) {
+    for (size_t at = 0; at < sizeof "cpu"; at++)
+        if (text[at] != "cpu"[at] && text[at] != "CPU"[at]) return false;
+    return true;
+}
+
 RuntimeStatus oaax_read_settings(oaax_settings *settings, int length, const char *const *keys,
                                  const void *const *values, bool is_all_text) {
     if (length < 0 || (length && (!keys || !values)))
@@ -42,7 +46,7 @@ RuntimeStatus oaax_read_settings(oaax_settings *settings, int length, const char
                                                                         : NULL;
         if (!count && !is_device && !is_function) continue;
         if (!value) return oaax_fail(RUNTIME_STATUS_INVALID_ARGUMENT, "the value of `%s` is NULL; give one", key);
-        if (is_device) settings->acceleration = strcasecmp(value, "cpu") != 0;
+        if (is_device) settings->acceleration = !names_the_cpu(value);
         if (is_function) settings->function = value;
         long most = count == &settings->capacity ? INT_MAX : OAAX_MOST_THREADS;
         if (count) status = read_count(key, value, is_text || is_all_text, most, count);

@@ -2,6 +2,7 @@
 #ifndef OAAX_SHIM_H
 #define OAAX_SHIM_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "oaax_v2.h"
@@ -147,5 +148,13 @@ RuntimeStatus oaax_unpack(const char *bytes, size_t size, oaax_packed *packed, o
 /* Into the executor's `reply`, followed by a zero byte that `size` leaves out. */
 bool oaax_pack(oaax_executor *executor, size_t *size);
 oaax_source oaax_array_source(tensors_struct *tensors);
+
+/* helpers.c */
+
+/* From malloc, or NULL. */
+char *oaax_copy_text(const char *text);
+/* The first caller does the work, and any other waits for it. A flag starts as zero. */
+typedef atomic_int oaax_once;
+void oaax_do_once(oaax_once *flag, void (*work)(void));
 
 #endif

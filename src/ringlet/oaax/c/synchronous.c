@@ -1,10 +1,7 @@
 /* The synchronous generation, and the stages and tensors that it shares with v1. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include "oaax_sync.h"
 #include "shim.h"
+#include "system/system.h"
 
 int runtime_initialization(void) { return oaax_start(&OAAX_DEFAULT_SETTINGS); }
 
@@ -59,15 +56,9 @@ static bool describe_reply(oaax_executor *executor, void *destination) {
 }
 
 /* Hosts of this generation call runtime_destruction after dlclose, while those of v2 expect dlclose to unmap. */
-static void stay_loaded(void) {
-    static const char inside;
-    Dl_info own;
-    if (dladdr(&inside, &own)) dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
 int runtime_inference_execution(tensors_struct *in, tensors_struct *out) {
-    static pthread_once_t first_request = PTHREAD_ONCE_INIT;
-    pthread_once(&first_request, stay_loaded);
+    static oaax_once first_request;
+    oaax_do_once(&first_request, system_keep_loaded);
     if (!out || out == in)
         return oaax_refuse_call(
             oaax_fail(RUNTIME_STATUS_INVALID_ARGUMENT, "`out` is NULL or is `in`; give a structure for the reply"));

@@ -1,5 +1,4 @@
 /* OAAX v1. */
-#define _GNU_SOURCE
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,8 +38,8 @@ static void *make_reply(oaax_executor *executor, int id) {
         reply->num_tensors++;
         reply->data_types[index] = (tensor_data_type)result->tensor->type;
         reply->data[index] = oaax_take_data(result);
-        has_room =
-            (reply->names[index] = strdup(result->name)) && (reply->shapes[index] = calloc(rank + 1, sizeof(size_t)));
+        has_room = (reply->names[index] = oaax_copy_text(result->name)) &&
+                   (reply->shapes[index] = calloc(rank + 1, sizeof(size_t)));
         for (size_t axis = 0; has_room && axis < rank; axis++)
             reply->shapes[index][axis] = (size_t)result->tensor->shape[axis];
     }

@@ -1,5 +1,4 @@
 /* OAAX v2. */
-#define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +39,7 @@ static void free_tensors(void *block) {
 
 static bool describe(const oaax_result *result, TensorDescriptor *descriptor) {
     const ringlet_tensor *tensor = result->tensor;
-    *descriptor = (TensorDescriptor){.name = strdup(result->name),
+    *descriptor = (TensorDescriptor){.name = oaax_copy_text(result->name),
                                      .data_type = (TensorElementType)tensor->type,
                                      .rank = tensor->rank,
                                      .shape = calloc((size_t)tensor->rank + 1, sizeof(int)),

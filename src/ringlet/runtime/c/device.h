@@ -11,6 +11,11 @@
 
 #define RINGLET_DEVICE_VERSION 1
 
+/* How a program's functions are called. The runtime for Windows on x86-64 is built with the convention of ELF here. */
+#ifndef RINGLET_CODE
+#define RINGLET_CODE
+#endif
+
 /* Device memory is a handle from `allocate` and an offset. */
 typedef struct ringlet_launch {
     int64_t task;                /* its number among the tasks that the plugin generated code for */
@@ -27,22 +32,24 @@ typedef struct ringlet_device {
     int32_t workers; /* threads that take tasks for it; with two, one copies while the other computes */
 
     /* Once for each context. `code` is what the plugin generated, and `weights` the program's, on the host. */
-    void *(*start)(const void *code, const char *weights, ringlet_error *error);
-    void (*stop)(void *device);
-    void *(*allocate)(void *device, size_t bytes, ringlet_error *error);
-    void (*release)(void *device, void *memory);
+    void *(RINGLET_CODE *start)(const void *code, const char *weights, ringlet_error *error);
+    void(RINGLET_CODE *stop)(void *device);
+    void *(RINGLET_CODE *allocate)(void *device, size_t bytes, ringlet_error *error);
+    void(RINGLET_CODE *release)(void *device, void *memory);
 
     /* Every worker of the pool gets a queue. A queue is used by one thread at a time, but not always the same one:
      * `bind` is called before each use, for drivers that tie their state to a thread. It may be NULL. */
-    void *(*open_queue)(void *device, ringlet_error *error);
-    void (*close_queue)(void *queue);
-    bool (*bind)(void *queue, ringlet_error *error);
+    void *(RINGLET_CODE *open_queue)(void *device, ringlet_error *error);
+    void(RINGLET_CODE *close_queue)(void *queue);
+    bool(RINGLET_CODE *bind)(void *queue, ringlet_error *error);
 
     /* These happen in order, and may return before they are done. Host memory stays untouched until `wait`. */
-    bool (*upload)(void *queue, void *memory, size_t offset, const void *host, size_t bytes, ringlet_error *error);
-    bool (*download)(void *queue, void *memory, size_t offset, void *host, size_t bytes, ringlet_error *error);
-    bool (*launch)(void *queue, const ringlet_launch *launch, ringlet_error *error);
-    bool (*wait)(void *queue, ringlet_error *error);
+    bool(RINGLET_CODE *upload)(void *queue, void *memory, size_t offset, const void *host, size_t bytes,
+                               ringlet_error *error);
+    bool(RINGLET_CODE *download)(void *queue, void *memory, size_t offset, void *host, size_t bytes,
+                                 ringlet_error *error);
+    bool(RINGLET_CODE *launch)(void *queue, const ringlet_launch *launch, ringlet_error *error);
+    bool(RINGLET_CODE *wait)(void *queue, ringlet_error *error);
 } ringlet_device;
 
 /* What a kernel knows of the call or the stream that it serves. One for each member of a group, or else just one, lies

@@ -49,7 +49,7 @@ typedef struct ringlet_access {
 
 /* Only `run` and `when` matter in a procedure without a graph. */
 typedef struct ringlet_task {
-    void (*run)(ringlet_call *call, intptr_t part, intptr_t parts); /* the parts are independent */
+    void(RINGLET_CODE *run)(ringlet_call *call, intptr_t part, intptr_t parts); /* the parts are independent */
     int32_t when, parts;
     uint32_t places; /* bit 0 for the CPU, and one for each of the graph's devices */
     int32_t predecessor_count, successor_count, access_count;
@@ -79,8 +79,9 @@ typedef struct ringlet_graph {
 
 /* Memory holds the inputs, then the persistent tensors, which last between steps, then the arena. */
 typedef struct ringlet_procedure {
-    void (*run)(ringlet_call *call); /* does what the tasks do, in order; NULL if the CPU cannot run them all */
-    const ringlet_graph *graph;      /* NULL unless threads or devices share the tasks */
+    void(RINGLET_CODE *run)(
+        ringlet_call *call);    /* does what the tasks do, in order; NULL if the CPU cannot run them all */
+    const ringlet_graph *graph; /* NULL unless threads or devices share the tasks */
     const ringlet_task *tasks;
     int64_t task_count;
     int64_t steps; /* per call; 0 if the procedure is absent */
@@ -111,8 +112,8 @@ typedef struct ringlet_entry {
     const ringlet_piece *pieces;
     const int64_t *rehearsals; /* the last step of each run over the start that precedes the real one */
     /* For an input: its frames at the next length, from this one on, where the signal may end; 0 if any will do. */
-    int64_t (*output_length)(int64_t argument, int64_t length);
-    int64_t (*last_step)(int64_t length);
+    int64_t(RINGLET_CODE *output_length)(int64_t argument, int64_t length);
+    int64_t(RINGLET_CODE *last_step)(int64_t length);
     char identity[40]; /* streams with the same identity can take over each other's saved state */
 } ringlet_entry;
 

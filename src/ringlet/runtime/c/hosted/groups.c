@@ -19,7 +19,7 @@ typedef struct {
     ringlet_procedure procedure;
 } hosted_group;
 
-static void push_crews(ringlet_call *call, intptr_t part, intptr_t parts) {
+static RINGLET_CODE void push_crews(ringlet_call *call, intptr_t part, intptr_t parts) {
     ringlet_group *group = (ringlet_group *)call->memory;
     for (intptr_t number = part; number < group->crew_count; number += parts) push_crew(group->crews[number]);
 }

@@ -1,4 +1,5 @@
-/* All that the runtime asks of an operating system. Each system has one file that provides it. */
+/* All that the runtime asks of an operating system. posix.c or windows.c provides it, with one of two
+ * loaders of code. */
 #ifndef RINGLET_SYSTEM_SYSTEM_H
 #define RINGLET_SYSTEM_SYSTEM_H
 
@@ -10,6 +11,7 @@
 
 /* Memory. It comes zeroed, or as NULL if there is none. Giving NULL back does nothing. */
 
+size_t system_page_size(void);
 /* Whole pages, which cost nothing until they are touched. */
 char *system_map(uint64_t size);
 void system_unmap(char *memory, uint64_t size);
@@ -20,7 +22,7 @@ void system_unmap_constants(char *memory, uint64_t size);
 void *system_allocate_aligned(size_t alignment, size_t size);
 void system_free_aligned(void *memory);
 
-/* Files, for reading. */
+/* Files, for reading. On Windows a path is UTF-8. */
 typedef struct {
     intptr_t handle;
     uint64_t size;
@@ -31,9 +33,14 @@ bool system_open_file(system_file *file, const char *path, ringlet_error *error)
 size_t system_read_file(const system_file *file, char *bytes, size_t size);
 void system_close_file(system_file *file);
 
-/* Code. */
+/* Code. A program's is an ELF library for glibc, which the runtime maps itself where the system cannot. */
+#if !defined(__GLIBC__) && !defined(SYSTEM_MAPS_CODE)
+#define SYSTEM_MAPS_CODE
+#endif
+
 typedef struct {
     void *handle;
+    size_t size;
     const void *symbol;
 } system_code;
 
@@ -42,6 +49,10 @@ bool system_load_code(system_code *code, const char *bytes, size_t size, const c
                       ringlet_error *error);
 /* Does nothing to code that is not loaded. */
 void system_unload_code(system_code *code);
+/* Whole pages from `system_map`, which can then no longer be written. */
+bool system_make_executable(char *memory, size_t size);
+/* The library that the runtime is a part of stays in memory even if its host closes it. */
+void system_keep_loaded(void);
 
 /* Threads and locks. Each has room for the system's own structure, and must not move once it is in use. */
 typedef union {
@@ -66,6 +77,8 @@ typedef struct {
 /* The thread takes no signals, so that the host's handlers run in the host's own threads. */
 bool system_start_thread(system_thread *thread, void (*run)(void *argument), void *argument);
 void system_join_thread(system_thread *thread);
+/* Of the calling thread. Another may get it once this one has ended. */
+uintptr_t system_thread_id(void);
 void system_yield(void);
 
 /* A mutex or a condition holds no resource, so neither is destroyed. */
@@ -73,6 +86,7 @@ void system_init_mutex(system_mutex *mutex);
 void system_lock(system_mutex *mutex);
 void system_unlock(system_mutex *mutex);
 void system_init_condition(system_condition *condition);
+void system_wake_one(system_condition *condition);
 void system_wake_all(system_condition *condition);
 void system_wait(system_condition *condition, system_mutex *mutex);
 /* False once `system_nanoseconds` has passed the deadline. */

@@ -1,25 +1,28 @@
-/* system.h on Linux. */
+/* system.h on Linux, Android and macOS. */
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
+#include "system.h"
+
+#ifndef _WIN32
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+#if defined(__arm__)
+#include <sys/auxv.h>
+#endif
 
 #include "../core/errors.h"
-#include "system.h"
 
+#define THREAD_STACK ((size_t)8 << 20) /* as glibc gives; musl's own is 128 KB */
 #define HUGE_PAGE ((size_t)2 << 20)
 #define NANOSECONDS_PER_SECOND 1000000000
 
@@ -36,8 +39,10 @@ void system_unmap(char *memory, uint64_t size) {
     if (memory) munmap(memory, (size_t)size + 1);
 }
 
+size_t system_page_size(void) { return (size_t)getpagesize(); }
+
 static size_t constants_length(uint64_t size) {
-    size_t unit = size > HUGE_PAGE / 4 ? HUGE_PAGE : (size_t)sysconf(_SC_PAGESIZE);
+    size_t unit = size > HUGE_PAGE / 4 ? HUGE_PAGE : system_page_size();
     return ((size_t)size + unit) / unit * unit;
 }
 
@@ -52,7 +57,9 @@ char *system_map_constants(uint64_t size) {
     char *aligned = start + skipped;
     if (skipped) munmap(start, skipped);
     munmap(aligned + length, HUGE_PAGE - skipped);
+#ifdef MADV_HUGEPAGE
     madvise(aligned, length, MADV_HUGEPAGE);
+#endif
     return aligned;
 }
 
@@ -99,61 +106,15 @@ void system_close_file(system_file *file) { close((int)file->handle); }
 
 /* Code */
 
-#define THREAD_DESCRIPTORS "/proc/thread-self/fd/"
-#define PROCESS_DESCRIPTORS "/proc/self/fd/"
-
-/* The process's folder is its main thread's, and is empty once that has exited. Linux before 3.17 has no other. */
-static const char *descriptor_folder(void) {
-    return access(THREAD_DESCRIPTORS, F_OK) == 0 ? THREAD_DESCRIPTORS : PROCESS_DESCRIPTORS;
+bool system_make_executable(char *memory, size_t size) {
+    __builtin___clear_cache(memory, memory + size);
+    return mprotect(memory, size, PROT_READ | PROT_EXEC) == 0;
 }
 
-typedef struct {
-    char text[sizeof THREAD_DESCRIPTORS + 2 * 64 + 12];
-} library_path;
-
-/* The dynamic loader knows a library by its path, and descriptors are used again once they are closed. So the path
- * spells out a tag in steps that lead nowhere, and one is taken that no loaded library has. */
-static library_path unused_path(int descriptor, uint64_t tag) {
-    for (;; tag++) {
-        library_path path;
-        char *end = stpcpy(path.text, descriptor_folder());
-        for (uint64_t bits = tag; bits; bits >>= 1) end = stpcpy(end, bits & 1 ? "./" : "/");
-        sprintf(end, "%d", descriptor);
-        void *taken = dlopen(path.text, RTLD_NOW | RTLD_NOLOAD);
-        if (!taken) return path;
-        dlclose(taken);
-    }
-}
-
-static int open_nameless_file(void) {
-    int descriptor = (int)syscall(SYS_memfd_create, "ringlet", 1u /* close on exec */);
-    if (descriptor >= 0) return descriptor;
-    return open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0700);
-}
-
-bool system_load_code(system_code *code, const char *bytes, size_t size, const char *symbol, const char *name,
-                      ringlet_error *error) {
-    int descriptor = open_nameless_file();
-    if (descriptor < 0 || write(descriptor, bytes, size) != (ssize_t)size) {
-        fail(error, RINGLET_NO_MEMORY, "cannot make room for the code of %s: %s", name, strerror(errno));
-        if (descriptor >= 0) close(descriptor);
-        return false;
-    }
-    library_path path = unused_path(descriptor, (uintptr_t)code);
-    code->handle = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
-    close(descriptor);
-    code->symbol = code->handle ? dlsym(code->handle, symbol) : NULL;
-    if (code->symbol) return true;
-    const char *cause = dlerror();
-    fail(error, RINGLET_BAD_FILE, "cannot load the code of %s; check that /proc is mounted, or compile it again (%s)",
-         name, cause ? cause : "the loader gives no cause");
-    system_unload_code(code);
-    return false;
-}
-
-void system_unload_code(system_code *code) {
-    if (code->handle) dlclose(code->handle);
-    code->handle = NULL;
+void system_keep_loaded(void) {
+    static const char inside;
+    Dl_info own;
+    if (dladdr(&inside, &own)) dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 /* Threads and locks */
@@ -174,12 +135,16 @@ static void *run_thread(void *argument) {
 bool system_start_thread(system_thread *thread, void (*run)(void *argument), void *argument) {
     thread->run = run;
     thread->argument = argument;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK);
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old); /* the new thread inherits the mask */
     pthread_t native;
-    bool has_started = pthread_create(&native, NULL, run_thread, thread) == 0;
+    bool has_started = pthread_create(&native, &attributes, run_thread, thread) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
     if (has_started) memcpy(&thread->room, &native, sizeof native);
     return has_started;
 }
@@ -190,6 +155,8 @@ void system_join_thread(system_thread *thread) {
     pthread_join(native, NULL);
 }
 
+uintptr_t system_thread_id(void) { return (uintptr_t)pthread_self(); }
+
 void system_yield(void) { sched_yield(); }
 
 void system_init_mutex(system_mutex *mutex) { pthread_mutex_init(native_mutex(mutex), NULL); }
@@ -199,21 +166,34 @@ void system_unlock(system_mutex *mutex) { pthread_mutex_unlock(native_mutex(mute
 void system_init_condition(system_condition *condition) {
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
+#ifndef __APPLE__
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+#endif
     pthread_cond_init(native_condition(condition), &monotonic);
     pthread_condattr_destroy(&monotonic);
 }
 
+void system_wake_one(system_condition *condition) { pthread_cond_signal(native_condition(condition)); }
 void system_wake_all(system_condition *condition) { pthread_cond_broadcast(native_condition(condition)); }
 
 void system_wait(system_condition *condition, system_mutex *mutex) {
     pthread_cond_wait(native_condition(condition), native_mutex(mutex));
 }
 
+static struct timespec as_timespec(int64_t nanoseconds) {
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / NANOSECONDS_PER_SECOND),
+                             .tv_nsec = (long)(nanoseconds % NANOSECONDS_PER_SECOND)};
+}
+
 bool system_wait_until(system_condition *condition, system_mutex *mutex, int64_t deadline) {
-    struct timespec until = {.tv_sec = (time_t)(deadline / NANOSECONDS_PER_SECOND),
-                             .tv_nsec = (long)(deadline % NANOSECONDS_PER_SECOND)};
-    return pthread_cond_timedwait(native_condition(condition), native_mutex(mutex), &until) == 0;
+#ifdef __APPLE__ /* its deadlines are dates, but it can wait for a duration */
+    int64_t left = deadline - system_nanoseconds();
+    struct timespec duration = as_timespec(left);
+    return left > 0 && !pthread_cond_timedwait_relative_np(native_condition(condition), native_mutex(mutex), &duration);
+#else
+    struct timespec until = as_timespec(deadline);
+    return !pthread_cond_timedwait(native_condition(condition), native_mutex(mutex), &until);
+#endif
 }
 
 /* Clocks */
@@ -224,17 +204,27 @@ static int64_t read_clock(clockid_t clock) {
     return (int64_t)now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
 }
 
+#ifdef __APPLE__ /* its CLOCK_MONOTONIC counts whole microseconds */
+int64_t system_nanoseconds(void) { return read_clock(CLOCK_UPTIME_RAW); }
+int64_t system_coarse_nanoseconds(void) { return read_clock(CLOCK_UPTIME_RAW); }
+#else
 int64_t system_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 int64_t system_coarse_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC_COARSE); }
+#endif
 
 /* The process and its processor */
 
 int64_t system_process_id(void) { return getpid(); }
 
 int32_t system_core_count(void) {
+#ifdef __APPLE__
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (int32_t)count : 0;
+#else
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores)) return 0;
     return CPU_COUNT(&cores);
+#endif
 }
 
 bool system_has_neon(void) {
@@ -245,3 +235,4 @@ bool system_has_neon(void) {
     return false;
 #endif
 }
+#endif
