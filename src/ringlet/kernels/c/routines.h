@@ -1,4 +1,5 @@
 /* Ringlet's own routines, which kernels call on dense arrays. */
+#include "coupling.h"
 #include "selection.h"
 #include "trees.h"
 
