@@ -128,6 +128,7 @@ FUNCTIONS = {
     **{"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign, "Sigmoid": sigmoid, "Softplus": softplus},
     "Softsign": lambda x: x / (1 + np.abs(x)),
     "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Celu": lambda x: np.where(x < 0, np.expm1(x), x),
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Mish": lambda x: x * np.tanh(softplus(x)),
 }

@@ -24,6 +24,7 @@ _LIBRARY_NAMES = {"power": "pow", "remainder": "fmod", "modulo": "float_modulo"}
 # The functions of elementary.h, with the instructions that each takes.
 ELEMENTARY = {
     "exp": 16,
+    "expm1": 15,
     "sigmoid": 17,
     "tanh": 17,
     "erf": 19,

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ringlet.kernels.expression import FLOAT32, Expression, Operand, apply
-from ringlet.operators.scalars import clamp, expm1, where_less
+from ringlet.kernels.expression import Expression, Operand, apply
+from ringlet.operators.scalars import clamp, where_less
 
 Activation: TypeAlias = Callable[[Expression], Expression]
 
@@ -44,19 +44,12 @@ def hard_sigmoid(x: Expression, alpha: Operand, beta: Operand) -> Expression:
     return clamp(x * alpha + beta, 0, 1)
 
 
-def _exp_less_one(x: Expression) -> Expression:
-    """The difference would lose a quiet signal. For float32, two terms of the series cost less than `expm1`."""
-    if x.dtype != FLOAT32:
-        return expm1(x)
-    return where_less(apply("abs", x), 2**-7, x * (x * 0.5 + 1), apply("exp", x) - 1)
-
-
 def elu(x: Expression, alpha: Operand) -> Expression:
-    return where_less(x, 0, _exp_less_one(x) * alpha, x)
+    return where_less(x, 0, apply("expm1", x) * alpha, x)
 
 
 def celu(x: Expression, alpha: Operand) -> Expression:
-    return where_less(x, 0, _exp_less_one(x / alpha) * alpha, x)
+    return where_less(x, 0, apply("expm1", x / alpha) * alpha, x)
 
 
 def selu(x: Expression, alpha: Operand, gamma: Operand) -> Expression:

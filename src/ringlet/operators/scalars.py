@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ringlet.kernels.expression import FLOAT64, Expression, Operand, apply, cast, is_number
 
 
@@ -39,10 +37,3 @@ def power(base: Expression, exponent: Expression) -> Expression:
         return apply("sqrt", base)
     common = FLOAT64 if base.dtype.kind != "f" and exponent.dtype.kind == "f" else base.dtype
     return cast(apply("power", cast(base, common), cast(exponent, common)), base.dtype)
-
-
-def expm1(x: Expression) -> Expression:
-    """`exp(x) - 1`, accurate near zero too."""
-    half = apply("tanh", x * 0.5)
-    small = where_less(apply("abs", x), np.finfo(x.dtype).eps, x, 2 * half / (1 - half))
-    return where_less(apply("abs", x), 0.5, small, apply("exp", x) - 1)

@@ -38,12 +38,23 @@ INLINE F OWN(clamp)(F x, f32 low, f32 high) {
     return PICK(ALL(high) < x, ALL(high), x);
 }
 
-/* exp(x) * 2^shift, for a result that is a normal number. */
-INLINE F OWN(scaled_exp)(F x, i32 shift) {
+/* Splits exp(x) * 2^shift into (1 + result) * power, where the power of two must be a normal number. */
+INLINE F OWN(split_exp)(F x, i32 shift, F *power) {
     F rounded = LINE(x, 1.44269504f, ROUNDER), n = rounded - ROUNDER;
     F r = multiply_add(n, ALL(2.12194440e-4f), multiply_add(n, ALL(-0.693359375f), x));
     F tail = TERM(r, TERM(r, LINE(r, 8.312521346e-3f, 4.189014655e-2f), 1.666711461e-1f), 4.999923156e-1f);
-    return (multiply_add(r * r, tail, r) + 1.0f) * FROM_BITS((BITS(rounded) + (u32)(127 + shift)) << 23);
+    *power = FROM_BITS((BITS(rounded) + (u32)(127 + shift)) << 23);
+    return multiply_add(r * r, tail, r);
+}
+
+INLINE F OWN(scaled_exp)(F x, i32 shift) {
+    F power, excess = OWN(split_exp)(x, shift, &power);
+    return (excess + 1.0f) * power;
+}
+
+INLINE F OWN(expm1)(F x) {
+    F half, excess = OWN(split_exp)(OWN(clamp)(x, -20.0f, 89.0f), -1, &half);
+    return multiply_add(excess, half, half - 0.5f) * 2.0f;
 }
 
 INLINE F OWN(exp)(F x) {

@@ -21,6 +21,6 @@ double acos(double), acosh(double), asin(double), asinh(double), atan(double), a
 double cosh(double), erf(double), exp(double), fabs(double), floor(double), log(double), log1p(double), rint(double);
 double sin(double), sinh(double), sqrt(double), tan(double), tanh(double);
 double atan2(double, double), copysign(double, double), fmod(double, double), pow(double, double);
-double fma(double, double, double);
+double expm1(double), fma(double, double, double);
 
 #endif

@@ -13,10 +13,9 @@ from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, li
 from ringlet.operators import activations, arithmetic, scalars, softmax
 from ringlet.operators.checks import only_element, require_same_type
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log1p Round Sin Sinh Sqrt Tan"
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log1p Round Sin Sinh Sqrt Tan"
 _UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {"Neg": "negate", "Not": "not", "BitwiseNot": "not"}
 _COMPOSED: dict[str, Callable[[Expression], Expression]] = {
-    "Expm1": scalars.expm1,
     "IsNaN": scalars.is_nan,
     "Reciprocal": lambda x: 1 / x,
     "Sign": scalars.sign,
