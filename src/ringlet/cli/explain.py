@@ -1,11 +1,16 @@
 """`ringlet explain`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from ringlet.cli import terminal
 from ringlet.cli.arguments import AsJson, ModelName, ModelOptions, option, with_groups
+from ringlet.errors import RingletError
+
+if TYPE_CHECKING:
+    from ringlet.tools.opening import Request
 
 Facts = Mapping[str, Any]
 _MODES = {"plain": "one call", "per-call": "a per-call stream", "sequence": "a whole-sequence stream"}
@@ -35,12 +40,13 @@ def explain(
     from ringlet.tools.graphs import write_graph
     from ringlet.tools.opening import open_model
 
-    with terminal.working(f"compiling {model}"):
+    with _advising(request), terminal.working(f"compiling {model}"):
         subject = open_model(request, terminal.notify)
     if graph is not None:
         write_graph(subject, graph)
         terminal.notify(f"wrote {graph}")
-    subject = settled(subject, request)
+    with _advising(request):
+        subject = settled(subject, request)
     if after is not None:
         text = explaining.text_after(subject, after)
         terminal.say_json({"after": after, "kernels": text}) if as_json else terminal.say_all(text.splitlines())
@@ -53,6 +59,19 @@ def explain(
         terminal.say_json(facts)
     else:
         terminal.say_all(_lines(facts))
+
+
+@contextmanager
+def _advising(request: "Request") -> Iterator[None]:
+    """Adds to a refusal where the model could be cut, if that would help."""
+    from ringlet.tools.explaining import advice_on_cutting
+
+    try:
+        yield
+    except RingletError as refusal:
+        with suppress(RingletError), terminal.working("looking for parts that stream"):
+            refusal.args = ("\n".join([str(refusal), *advice_on_cutting(request, lambda _: None)]),)
+        raise
 
 
 def _lines(facts: Facts) -> Iterator[str]:

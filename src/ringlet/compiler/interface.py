@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ringlet.compiler.source import Lowered, Source
+from ringlet.compiler.stand_ins import settled_shape
 from ringlet.errors import DecisiveInputsError, RingletError, blaming
 from ringlet.kernels.builder import Builder, NeedsConstantError, check_shape, constant
 from ringlet.kernels.expression import Tensor
@@ -34,7 +35,7 @@ class Interface:
         self.outputs = list(dict.fromkeys([*(options.outputs or source.outputs), *states.values()]))
         offered = dict.fromkeys([*(source.inputs if options.inputs is None else options.inputs), *states])
         self.offered = [name for name in offered if name not in options.constants]
-        self.check_names("shapes", options.shapes, self.offered, self.offered)
+        self.check_names("shapes", options.shapes, [*self.offered, *source.inputs], self.offered)
         self.check_names("time", options.time or (), self.offered, self.offered)
         self.inputs = self.inputs_for(self.outputs)
 
@@ -133,8 +134,38 @@ class Interface:
         return Tensor(name, self.source.declaration(name).dtype, tuple(shape))
 
     def lower(self, builder: Builder, given: Mapping[str, Tensor], outputs: Sequence[str]) -> Lowered:
+        stand_ins = {name: self._stand_in(name, given) for name in self._only_measured(outputs) if name not in given}
         with blaming(self.source.label):
-            return self.source.lower(builder, {**given, **self.constants}, outputs)
+            return self.source.lower(builder, {**stand_ins, **given, **self.constants}, outputs)
+
+    def _only_measured(self, outputs: Sequence[str]) -> list[str]:
+        """The model's inputs that `inputs` leaves out, and whose shapes are needed all the same."""
+        absent = [name for name in self.source.inputs if name not in (*self.offered, *self.options.constants)]
+        if not absent:
+            return []
+        operations = self.plan(outputs).operations
+        read = {name for operation in operations for name in operation.inputs}
+        computed = {name for operation in operations for name in operation.outputs}
+        return [name for name in absent if name in read and name not in computed]
+
+    def _stand_in(self, name: str, given: Mapping[str, Tensor]) -> Tensor:
+        shape = self.ranked_shape(name)
+        sizes = settled_shape(self.source, name, shape, {**given, **self.constants})
+        if sizes is None:
+            raise self.refusal(
+                f"only the shape of {name!r} is needed, and the inputs do not settle {shape_text(shape)}; "
+                "give it in `shapes` (--shape)"
+            )
+        return self.tensor(name, sizes)
+
+    def _dependence(self, names: Sequence[str]) -> str:
+        """What a value that must be constant depends on, and what can be done about that."""
+        if not names:
+            return "it changes from one iteration of a loop to the next; compute it before the loop in the model"
+        listed = ", ".join(map(repr, names))
+        if any(name in (*(self.options.time or ()), *(self.options.states or ())) for name in names):
+            return f"it depends on {listed}, and so changes from step to step; call `run` for each step instead"
+        return f"it depends on {listed}; fix that with `constants` (--constant)"
 
     def graph(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> tuple[Graph, Lowered]:
         """Given tensors that have a value are compiled in."""
@@ -144,9 +175,6 @@ class Interface:
         except NeedsConstantError as refusal:
             causes = Graph(inputs, {}, tuple(builder.kernels.values())).upstream([refusal.tensor])
             names = [name for name, tensor in inputs.items() if tensor in causes]
-            listed = ", ".join(map(repr, names)) or "a loop"
-            raise DecisiveInputsError(
-                f"{refusal}, but it depends on {listed}; fix that with `constants` (--constant)", names
-            ) from None
+            raise DecisiveInputsError(f"{refusal}, but {self._dependence(names)}", names) from None
         with blaming(self.source.label):
             return lowered.finish(builder, inputs), lowered

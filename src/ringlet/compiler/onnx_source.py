@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from ringlet import files
 from ringlet.compiler.source import Lowered
 from ringlet.frontend import pairing
-from ringlet.frontend.onnx import lowering
+from ringlet.frontend.onnx import lowering, planning
 from ringlet.frontend.onnx.flow import flow_of
 from ringlet.frontend.onnx.labels import zip_map_notices
 from ringlet.frontend.onnx.reading import OnnxFile
@@ -19,7 +19,7 @@ from ringlet.plan.planner import Plan
 
 class OnnxSource(OnnxFile):
     def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
-        return lowering.plan_nodes(self, given, wanted)
+        return planning.plan_nodes(self, given, wanted)
 
     def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
         return Lowered(lowering.lower(self, builder, given, wanted))

@@ -56,7 +56,11 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
             return _entry(interface, settings, signal, hop, units, function, digest)
         except SomeLengthsError as narrowing:
             signal = Signal(signal.follows_short_signals, narrowing.accepted)
-        except RingletError:
+        except RingletError as refusal:
+            if isinstance(refusal, arrays.RateError) and len(units) > 1:
+                raise RingletError(
+                    f"{refusal}. Give `hop` a number for each input, in the ratio of their rates"
+                ) from None
             if not signal.follows_short_signals:
                 raise
             # The model may treat short signals in a way that cannot stream. Then those are refused, and not the model.

@@ -51,7 +51,7 @@ def _mismatch(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RingletError:
         return RingletError(problem)
     if len(rates) == 1:
         return unequal(f"{problem}; T is the signal's length", pairs)
-    error = RateError(f"{problem}; T is the signal's length. Inputs of different rates need a `hop` each")
+    error = RateError(f"{problem}; T is the signal's length")
     error.ratio = max(rates) / min(rates)
     return error
 

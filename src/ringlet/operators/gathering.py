@@ -64,6 +64,11 @@ def one_hot(builder: Builder, indices: Tensor, depth: int, axis: int, on: Expres
 def reverse_sequences(builder: Builder, data: Tensor, lengths: Tensor, axis: int, batch_axis: int) -> Tensor:
     """Reverses the first so many elements of each sequence."""
     require(axis != batch_axis, "its sequences and its batch lie along the same axis")
+    require(
+        axis != data.time_axis,
+        "it reverses time, so its first output depends on the last frame; use a forward-only layer, "
+        "or stream the model per call with `window`",
+    )
     require(lengths.shape == (data.shape[batch_axis],), "it needs one length for each sequence")
 
     def element(*at: Index) -> Expression:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import INT32, Expression, Tensor, apply, cast, position, reduce_over
+from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.expression import INT32, Expression, Tensor, apply, cast, reduce_over
 from ringlet.kernels.index import Index
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_least_rank, require_same_type
@@ -36,12 +36,14 @@ class Layout:
     def blocks(self) -> int:
         return -(-self.depth // self.block)
 
-    def field(self, byte: Expression, number: Index) -> Expression:
-        """One of the integers in a byte, as an int32."""
-        if self.per_byte == 1:
-            return cast(byte, INT32)
-        shifted = apply("shift_right", cast(byte, INT32), cast(position(number * self.bits), INT32))
-        return apply("and", shifted, (1 << self.bits) - 1)
+    @property
+    def masks(self) -> Tensor:
+        """The bits of each integer in a byte."""
+        return constant(((1 << self.bits) - 1) << self.bits * np.arange(self.per_byte), INT32)
+
+    def places(self, dtype: np.dtype) -> Tensor:
+        """What the lowest bit of each integer in a byte is worth."""
+        return constant(1 << self.bits * np.arange(self.per_byte), dtype)
 
 
 def _zero_points(builder: Builder, zeros: Tensor | None, layout: Layout, dtype: np.dtype) -> Tensor:
@@ -52,9 +54,13 @@ def _zero_points(builder: Builder, zeros: Tensor | None, layout: Layout, dtype: 
     if zeros.dtype.kind == "f":
         return arithmetic.converted(builder, arrays.reshape(builder, zeros, shape), dtype)
     rows = arrays.reshape(builder, zeros, (layout.outputs, -(-layout.blocks // per_byte)))
-    return builder.compute(
-        shape, lambda row, block: cast(layout.field(rows[row, block // per_byte], block % per_byte), dtype)
-    )
+    masks, places = layout.masks, layout.places(dtype)
+
+    def element(row: Index, block: Index) -> Expression:
+        masked = apply("and", cast(rows[row, block // per_byte], INT32), masks[block % per_byte])
+        return cast(masked, dtype) / places[block % per_byte]
+
+    return builder.compute(shape, element)
 
 
 def packed_product(
@@ -70,16 +76,20 @@ def packed_product(
     weights = arrays.reshape(builder, weights, (layout.outputs, blocks, block_bytes))
     scales = arrays.reshape(builder, scales, (layout.outputs, blocks))
     offsets = _zero_points(builder, zeros, layout, data.dtype)
-    data = arrays.pad(builder, data, [(0, blocks * layout.block - layout.depth)], 0)
+    # An integer is masked and not shifted. It then counts a power of two too much, by which its input is divided.
+    masks, places = layout.masks, layout.places(data.dtype)
+    padded = arrays.pad(builder, data, [(0, blocks * layout.block - layout.depth)], 0)
+    grouped = arrays.reshape(builder, padded, (*data.shape[:-1], blocks, block_bytes, per_byte))
+    divided = arithmetic.combine(builder, "divide", grouped, places)
 
     def element(*at: Index) -> Expression:
         *rows, output = at
 
-        def term(block: Index, byte: Index, number: Index) -> tuple[Expression, Expression]:
-            integer = cast(layout.field(weights[output, block, byte], number), data.dtype)
-            weight = (integer - offsets[output, block]) * scales[output, block]
-            return data[(*rows, block * layout.block + byte * per_byte + number)], weight
+        def term(block: Index, number: Index, byte: Index) -> tuple[Expression, Expression]:
+            masked = cast(apply("and", cast(weights[output, block, byte], INT32), masks[number]), data.dtype)
+            weight = (masked - offsets[output, block] * places[number]) * scales[output, block]
+            return divided[(*rows, block, byte, number)], weight
 
-        return reduce_over("dot", (blocks, block_bytes, per_byte), term)
+        return reduce_over("dot", (blocks, per_byte, block_bytes), term)
 
     return builder.compute((*data.shape[:-1], layout.outputs), element)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,19 @@ from ringlet import files
 from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.codegen.weights import Weights
+from ringlet.compiler.onnx_source import OnnxSource
+from ringlet.compiler.streamable_parts import streamable_parts
 from ringlet.emit.build import Generated, c_sources, generate
 from ringlet.emit.entries import Entry, StreamEntry
 from ringlet.emit.report import entry_report
 from ringlet.errors import RingletError
+from ringlet.formats.descriptions import Notify
 from ringlet.native import targets
 from ringlet.runtime.binary import Signature
 from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
+from ringlet.tools.opening import Request, locate
 from ringlet.tools.stages import stage_text
 
 
@@ -60,6 +65,24 @@ def explain(model: OpenModel) -> dict[str, Any]:
         **(latencies if model.streams else {}),
         **report,
     }
+
+
+def advice_on_cutting(request: Request, notify: Notify) -> list[str]:
+    """For an ONNX model that was refused as a stream, the options with which its start and its end would be one."""
+    location = locate(request.model, notify, request.rate)
+    job = internals.job_of(internals.unbuilt(location.source, **location.located.options_with(request.options)))
+    if job is None or not isinstance(job.interface.source, OnnxSource):
+        return []
+    parts = streamable_parts(job.interface)
+    advice = []
+    if parts.head:
+        flags = [word for name in parts.head for word in ("--output", name)]
+        advice.append(f"Its start streams with {shlex.join(flags)}")
+    if tail := parts.tail:
+        shape = ",".join("?" if size is None else str(size) for size in tail.shape)
+        flags = ["--input", tail.name, "--shape", f"{tail.name}={shape}", "--time", f"{tail.name}={tail.time_axis}"]
+        advice.append(f"Its end streams with {shlex.join(flags)}")
+    return advice
 
 
 def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:

@@ -11,31 +11,21 @@ from typing import Any
 import onnx
 
 from ringlet.errors import RingletError, blaming
-from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
+from ringlet.frontend.onnx import standard
 from ringlet.frontend.onnx.carrying import carry
-from ringlet.frontend.onnx.labels import refuse_text_labels
 from ringlet.frontend.onnx.node import OPERATORS, Node, Value, unstacked
+from ringlet.frontend.onnx.planning import TOO_DEEP, full_name, functions_of, plan_nodes
 from ringlet.frontend.onnx.precision import in_single_precision
-from ringlet.frontend.onnx.reading import OnnxFile, describe, operations_of, opsets_of, subgraphs
+from ringlet.frontend.onnx.reading import OnnxFile, operations_of, opsets_of
 from ringlet.frontend.onnx.validity import check_node
 from ringlet.frontend.work import Work
 from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_NESTING, MAXIMUM_NODES, MAXIMUM_UNROLLED
+from ringlet.limits import MAXIMUM_NESTING, MAXIMUM_UNROLLED
 from ringlet.model.operation import Operation
 from ringlet.operators.checks import require
-from ringlet.plan.planner import Plan, plan
-
-_TOO_DEEP = f"graphs and functions are nested more than {MAXIMUM_NESTING} deep, which is the limit"
-
-
-def _full_name(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-
-
-def _functions(file: OnnxFile) -> dict[str, onnx.FunctionProto]:
-    return {f"{function.domain}.{function.name}".lstrip("."): function for function in file.proto.functions}
+from ringlet.plan.planner import plan
 
 
 @dataclass
@@ -54,8 +44,7 @@ class _Scope:
         self.work.iterations += 1
         require(
             self.work.iterations <= MAXIMUM_UNROLLED,
-            f"the model's loops unroll to more than {MAXIMUM_UNROLLED} iterations, which is the limit; a Loop is not "
-            "unrolled if it has a constant trip count and its shapes stay the same",
+            f"the model's loops unroll to more than {MAXIMUM_UNROLLED} iterations, which is the limit",
         )
 
     def value(self, name: str) -> Value:
@@ -65,7 +54,7 @@ class _Scope:
 
     def run(self, operations: Sequence[Operation], builder: Builder, given: Container[str] = ()) -> None:
         """A given value stands, even if a node that is needed for another output computes it too."""
-        require(self.depth <= MAXIMUM_NESTING, _TOO_DEEP)
+        require(self.depth <= MAXIMUM_NESTING, TOO_DEEP)
         for operation in operations:
             node = operation.code
             builder.origin, builder.name = operation.name, next(iter(operation.outputs), "")
@@ -92,7 +81,7 @@ class _Scope:
 
     def _node(self, node: onnx.NodeProto, builder: Builder) -> Sequence[Value]:
         inputs = [self.value(name) if name else None for name in node.input]
-        name = _full_name(node)
+        name = full_name(node)
         if name in self.functions:
             return self._call(self.functions[name], node, inputs, builder)
         opset, given = self.opsets.get("", onnx.defs.onnx_opset_version()), dict(self._attributes(node))
@@ -145,57 +134,11 @@ class _Scope:
         return [self.value(name) for name in outputs]
 
 
-def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None:
-    """Names all unsupported operators at once. Branches are left to lowering, since they may never be taken."""
-    functions, opset = _functions(file), file.opsets.get("", onnx.defs.onnx_opset_version())
-    pending, expanded, unsupported = [operation.code for operation in operations], set(), dict[str, str]()
-    for node in pending:
-        name = _full_name(node)
-        if name in functions and name not in expanded:
-            expanded.add(name)
-            pending += functions[name].node
-        elif name not in functions and name not in OPERATORS and not standard.schema_with_body(name, opset):
-            unsupported.setdefault(name, describe(node))
-        elif name != "If":
-            pending += [inner for graph in subgraphs(node) for inner in graph.node]
-    if unsupported:
-        listed = ", ".join(f"{name} (first at {where})" for name, where in sorted(unsupported.items()))
-        raise RingletError(
-            f"these operators are not supported: {listed}. Replace them in the model, or compile the parts "
-            "around them with `inputs` and `outputs`"
-        )
-
-
-def _refuse_oversized(file: OnnxFile, operations: Sequence[Operation]) -> None:
-    """Counts the nodes that functions expand to, without expanding them."""
-    functions, sizes = _functions(file), dict[str, int]()
-
-    def size(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
-        require(depth <= MAXIMUM_NESTING, _TOO_DEEP)
-        total = 0
-        for node in nodes:
-            if (name := _full_name(node)) in functions and name not in sizes:
-                sizes[name] = size(functions[name].node, depth + 1)
-            total += sizes.get(name, 1) + sum(size(graph.node, depth + 1) for graph in subgraphs(node))
-        return total
-
-    total = size((operation.code for operation in operations), 0)
-    require(total <= MAXIMUM_NODES, f"its functions expand to {total} nodes; the limit is {MAXIMUM_NODES}")
-
-
-def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> Plan:
-    found = plan(file.operations, [*given, *file.weights], wanted)
-    _refuse_oversized(file, found.operations)
-    _refuse_unsupported(file, found.operations)
-    refuse_text_labels(found.operations, wanted)
-    return found
-
-
 def lower(
     file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]
 ) -> dict[str, Tensor | Bounded]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
-    scope = _Scope(file, file.opsets, _functions(file), {**file.weights, **given})
+    scope = _Scope(file, file.opsets, functions_of(file), {**file.weights, **given})
     scope.run(plan_nodes(file, list(given), wanted).operations, builder, given)
     outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor | Bounded)}
     if sequences := [name for name in wanted if name not in outputs]:

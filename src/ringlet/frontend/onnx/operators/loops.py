@@ -24,7 +24,7 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable, as_index
 from ringlet.kernels.length import Length, Size, smaller
 from ringlet.kernels.scan import scan
-from ringlet.limits import MAXIMUM_ITERATIONS
+from ringlet.limits import MAXIMUM_ITERATIONS, MAXIMUM_UNROLLED
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import normal_axis, require
 from ringlet.operators.predication import predicate
@@ -241,9 +241,14 @@ def loop(node: Node) -> list[Value]:
     for attempt in scans:
         try:
             return attempt.lower()
-        except RingletError:  # its shapes change, or its body needs the iteration's number as a constant
-            if is_along_time and attempt is scans[-1]:
+        except RingletError as refusal:  # its shapes change, or it needs the iteration's number as a constant
+            if attempt is scans[-1] and is_along_time:
                 raise
+            if attempt is scans[-1] and counting.is_exact and counting.limit is None and count > MAXIMUM_UNROLLED:
+                raise RingletError(
+                    f"{refusal}. So its {count} iterations would have to be unrolled, and the limit is "
+                    f"{MAXIMUM_UNROLLED}; give it fewer, or keep the shapes in its body the same in each"
+                ) from None
             builder.origin, builder.name = stamp
     if isinstance(trips, Length):
         trips = 0 if never_runs else count
