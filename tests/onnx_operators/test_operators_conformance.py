@@ -14,6 +14,10 @@ import ringlet
 ORDINARY = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 TYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in ORDINARY.split()}
 RANDOM = ("test_bernoulli", "test_training_dropout")
+REFUSED = (
+    *("test_dequantizepacked_", "test_image_decoder_"),
+    *("test_scatter_elements_mean_integer", "test_scatternd_mean_integer"),
+)
 # Its expected values count what a window hangs over the padding; ONNX Runtime, like Ringlet, does not.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
@@ -65,6 +69,7 @@ def test_node_tests_pass_or_are_refused():
         names[verdict(case)].append(case.name)
     print({kind: len(each) if kind == "passed" else each for kind, each in names.items()}, "of", len(cases))
     assert set(names["wrong"]) <= {DISPUTED}
+    assert names["refused"] == [case.name for case in cases if case.name.startswith(REFUSED)]
     assert len(names["passed"]) >= 0.9 * len(cases) > 1000
 
 

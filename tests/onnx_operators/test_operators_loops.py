@@ -129,3 +129,29 @@ def test_a_fault_while_lowering_is_not_blamed_on_the_model(monkeypatch):
     with pytest.raises(TypeError) as fault:
         ringlet.compile(model)
     assert "a fault in Ringlet, not in the model, at Atanh node 'y'" in fault.value.__notes__[0]
+
+
+def random_loop(net, random):
+    """A counter with any start and step, under any comparison, with or without a trip count."""
+    dtype = [np.int32, np.int64][random.integers(2)]
+    start, step = int(random.integers(0, 30)), int(random.choice([-3, -1, 1, 2, 5]))
+    bound = dtype(start + step * random.integers(-1, 14) + random.integers(-1, 2))
+    body = subgraph(net, number=np.int64, going=bool, count=dtype, state=np.float32)
+    count = body.Add("count", dtype(step))
+    state = cell(net, body, body.Gather("x", "count"))
+    sides = [str(random.choice(["count", count])), bound][:: 1 if step > 0 else -1]
+    sides = [body.Cast(side, to=FLOAT) for side in sides] if random.integers(2) else sides
+    tests = (body.Less, body.LessOrEqual, lambda *pair: body.Not(body.Greater(*pair)), lambda a, b: body.Greater(b, a))
+    going = tests[random.integers(4)](*sides)
+    if random.random() < 0.3:
+        going = body.And(going, body.Less(body.ReduceSum(state, keepdims=0), 2.0))
+    trips = int(random.integers(1, 20)) if random.integers(2) else ""
+    graph = finished(body, going, count, state, body.Neg(state))
+    return net.Loop(trips, True, dtype(start), noise(1, 3), body=graph, outputs=3)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+def test_random_counted_loops(seed):
+    net, random = Network(seed), np.random.default_rng(seed)
+    inputs = given(net, x=noise(120, 1, 3))
+    check(net, [name for _ in range(5) for name in random_loop(net, random)], inputs, tolerance=1e-4)

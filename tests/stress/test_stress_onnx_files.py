@@ -14,6 +14,7 @@ from api.stream_cases import CAUSAL, REFLECTED, STATEFUL, TWO_RATES
 from networks import Network, assert_close, noise, reference
 from onnx.backend.test.loader import load_model_tests
 from onnx_operators.test_operators_conformance import RANDOM, arrays, in_scope
+from onnx_operators.test_operators_loops import LAYERS, model_with
 from stream.random_signal_networks import RandomNetwork
 from stress import capped
 from stress.onnx_mutations import mutated
@@ -40,6 +41,8 @@ def originals():
     for network in map(RandomNetwork, range(12)):
         data = network.model().SerializeToString()
         streams.append(("random stream", data, {"x": noise(1, network.channels, 200)}, {"time": {"x": 2}}))
+    for name, layer in LAYERS.items():
+        streams.append((name, model_with({"y": layer}).SerializeToString(), {"x": noise(9, 1, 3)}, {"time": {"x": 0}}))
     inputs = STATEFUL.inputs(4) | STATEFUL.states
     streams += [("calls", STATEFUL.model.SerializeToString(), inputs, {"time": STATEFUL.time} | STATEFUL.options)] * 4
     return [groups[name] for name in sorted(groups)] + [streams] * 30
