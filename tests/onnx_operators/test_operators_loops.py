@@ -5,7 +5,7 @@ import onnx
 import pytest
 from networks import Network, assert_close, noise, reference, streamed
 from onnx import TensorProto, helper
-from operator_testing import check, finished, given, model_of, subgraph
+from onnx_operators.operator_testing import check, finished, given, model_of, subgraph
 
 import ringlet
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from networks import Network, noise
-from operator_testing import check, given
+from onnx_operators.operator_testing import check, given
 
 
 def random_step(net, random, value, shape, earlier):

@@ -20,6 +20,7 @@ Size: TypeAlias = "int | Length"
 OPEN_END = 10**9  # exporters write "to the end" as this, or as the largest 32- or 64-bit integer
 _NONE = np.zeros(0, np.int64)
 _ALL = np.ones(1, bool)
+_LARGEST_OPERAND = 1 << 62
 _LONGEST_EARLY = 1 << 16
 
 
@@ -112,14 +113,15 @@ class Length:
             return _shortest(self.signal, mine + theirs, my_gain + their_gain, early)
         if not isinstance(other, int | np.integer):
             return NotImplemented
-        return Length(self.signal, self.values + other, self.gain, self.early)
+        return Length(self.signal, self.values + _checked(other), self.gain, self.early)
 
     def __mul__(self, factor: Size) -> Size:
         if isinstance(factor, Length):
             raise RingletError("it multiplies the signal's length by itself, as attention over all of time does")
         if not isinstance(factor, int | np.integer):
             return NotImplemented
-        return Length(self.signal, self.values * factor, self.gain * int(factor), self.early * factor) if factor else 0
+        factor = _checked(factor)
+        return Length(self.signal, self.values * factor, self.gain * factor, self.early * factor) if factor else 0
 
     def __floordiv__(self, divisor: Size) -> Size:
         if isinstance(divisor, Length):
@@ -186,6 +188,12 @@ def sum_text(terms: list[tuple[int, str]], constant: int) -> str:
     """A sum of multiples, written the way both Python and C read it."""
     parts = [text if factor == 1 else f"-{text}" if factor == -1 else f"{factor}*{text}" for factor, text in terms]
     return " + ".join(parts + [str(constant)] * (bool(constant) or not parts)).replace("+ -", "- ")
+
+
+def _checked(number: int | np.integer) -> int:
+    if abs(int(number)) > _LARGEST_OPERAND:
+        raise RingletError(f"it combines the signal's length with {number}, which is past the limit of 2**62")
+    return int(number)
 
 
 def _padded(early: np.ndarray, count: int) -> np.ndarray:

@@ -47,6 +47,21 @@ _WORDS = {
 _CHOICES: dict[str, Sequence[int | str]] = {name: words.split() for name, words in _WORDS.items()}
 _CHOICES |= dict.fromkeys(_FLAGS.split(), (0, 1))
 
+# The standard has no schemas for ONNX Runtime's own operators. An attribute's name gives its type in all of them.
+_OWN_ATTRIBUTES = {
+    onnx.AttributeProto.INT: """K N axis bits block_size ceil_mode channels_last count_include_pad do_rotary group
+        hidden_size input_forget interleaved kv_num_heads local_window_size num_heads opset rotary_embedding_dim
+        rotary_interleaved smooth_softmax transA transB transBatchA transBatchB unidirectional""",
+    onnx.AttributeProto.INTS: "Crop.scale border dilations kernel_shape pads strides",
+    onnx.AttributeProto.FLOAT: """alpha beta clip epsilon k_norm_epsilon mask_filter_value q_norm_epsilon
+        qk_norm_epsilon scale softcap
+        com.microsoft.FusedGemm.activation_alpha com.microsoft.FusedGemm.activation_beta""",
+    onnx.AttributeProto.FLOATS: "activation_alpha activation_beta activation_params bias ai.onnx.ml.Scaler.scale",
+    onnx.AttributeProto.STRING: "activation auto_pad direction",
+    onnx.AttributeProto.STRINGS: "activations",
+}
+_OWN_TYPES = {name: kind for kind, names in _OWN_ATTRIBUTES.items() for name in names.split()}
+
 
 class _Rules:
     """Types that a later opset added are allowed too, since they mean the same in every version."""
@@ -69,12 +84,17 @@ def _rules(kind: str, opset: int) -> _Rules | None:
     return _Rules(known) if (known := list(filter(None, schemas))) else None
 
 
+def _check_type(name: str, attribute: onnx.AttributeProto, wanted: int) -> None:
+    if attribute.type != wanted:
+        listed = onnx.AttributeProto.AttributeType.Name(wanted)
+        raise RingletError(f"its attribute {name!r} must be of the type {listed}; {_REMEDY}")
+
+
 def _check_attribute(kind: str, name: str, attribute: onnx.AttributeProto, rules: _Rules) -> None:
     require(name in rules.attributes, f"it has no attribute {name!r} in this opset; {_REMEDY}")
-    wanted = onnx.AttributeProto.AttributeType.Name(rules.attributes[name])
-    require(attribute.type == rules.attributes[name], f"its attribute {name!r} must be of the type {wanted}; {_REMEDY}")
+    _check_type(name, attribute, rules.attributes[name])
     if choices := _CHOICES.get(f"{kind}.{name}", _CHOICES.get(name)):
-        value = attribute.s.decode(errors="replace") if wanted == "STRING" else attribute.i
+        value = attribute.s.decode(errors="replace") if attribute.type == attribute.STRING else attribute.i
         is_unset = name == "auto_pad" and not value  # some exporters write NOTSET this way
         require(
             value in choices or is_unset,
@@ -84,6 +104,8 @@ def _check_attribute(kind: str, name: str, attribute: onnx.AttributeProto, rules
 
 def check_node(kind: str, opset: int, attributes: Mapping[str, onnx.AttributeProto], inputs: Sequence[Value]) -> None:
     if (rules := _rules(kind, opset)) is None:
+        for name, attribute in attributes.items():
+            _check_type(name, attribute, _OWN_TYPES.get(f"{kind}.{name}", _OWN_TYPES.get(name, attribute.type)))
         return
     require(len(inputs) <= rules.most_inputs, f"it has {len(inputs)} inputs, and takes {rules.most_inputs}; {_REMEDY}")
     require(len(inputs) >= rules.fewest_inputs, f"its input {len(inputs)} is missing; {_REMEDY}")

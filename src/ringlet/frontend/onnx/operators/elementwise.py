@@ -11,7 +11,7 @@ from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, literal
 from ringlet.operators import activations, arithmetic, scalars, softmax
-from ringlet.operators.checks import only_element, require_same_type
+from ringlet.operators.checks import only_element, require, require_same_type
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log1p Round Sin Sinh Sqrt Tan"
 _UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {"Neg": "negate", "Not": "not", "BitwiseNot": "not"}
@@ -65,6 +65,7 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Expression], dict[str, float | str]]]
 @operator(*ACTIVATIONS)
 def activation(node: Node) -> Tensor:
     function, defaults = ACTIVATIONS[node.kind]
+    require(node[0].dtype.kind == "f" or node.kind == "Relu", f"its input cannot be {node[0].dtype}; cast it first")
     settings = {name: node.attribute(name, default) for name, default in defaults.items()}
     return elementwise(node.builder, lambda x: function(x, **settings), node[0])
 

@@ -145,7 +145,8 @@ def _accumulated(node: Node, adder: onnx.NodeProto, initial: Value, parts: list[
     return arrays.concatenate(node.builder, [initial, movement.end_to_end(node.builder, parts[0], axis)], axis)
 
 
-def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[Value]:
+def _unrolled(node: Node, body: Body, start: Tensor, count: int | None, expected: int = 0) -> list[Value]:
+    """`count` is the trip count. Without one, a counter is `expected` to end the loop within so many iterations."""
     builder, active = node.builder, start
     carried: list[Any] = node.inputs[2:]
 
@@ -159,7 +160,7 @@ def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[
     ran: list[Tensor] = []
     rows: list[Sequence[Tensor]] = []
     while len(rows) != count and (active.value is None or _is_true(active)):
-        if count is None and active.value is None:
+        if count is None and active.value is None and len(rows) >= expected:
             problem = "it has no trip count, and its condition depends on data"
             raise undecided(builder, active, problem, "give the Loop a constant trip count as a bound")
         node.scope.count_iteration()
@@ -250,6 +251,6 @@ def loop(node: Node) -> list[Value]:
                     f"{MAXIMUM_UNROLLED}; give it fewer, or keep the shapes in its body the same in each"
                 ) from None
             builder.origin, builder.name = stamp
-    if isinstance(trips, Length):
-        trips = 0 if never_runs else count
-    return _unrolled(node, body, start, None if trips is None else max(trips, 0))
+    if never_runs:
+        return _unrolled(node, body, start, 0)
+    return _unrolled(node, body, start, max(trips, 0) if isinstance(trips, int) else None, count)

@@ -171,8 +171,8 @@ def grouped_query_attention(node: Node) -> list[Tensor]:
     total, past = node.integer(6), node.optional(3)
     require(0 < count <= total, f"its total_sequence_length is {total}, and it has {count} new positions")
     require(node[5].elements == batch, "it needs one length for each sequence")
-    if past:
-        require_rank(past, 4, "cache")
+    for cache in filter(None, (past, node.optional(4))):
+        require_rank(cache, 4, "cache")
     lasts = arithmetic.converted(builder, arrays.reshape(builder, node[5], (batch,)), INT64)
     is_prompt = count == total  # which is padded on the right, and starts at 0
     starts = arrays.elementwise(builder, lambda last: last * 0 if is_prompt else last + (1 - count), lasts)
