@@ -30,7 +30,7 @@ from ringlet.kernels.expression import (
     Unchanged,
 )
 from ringlet.kernels.functions import REDUCTIONS, convertible_range, neutral_value
-from ringlet.kernels.index import Index, Lookup
+from ringlet.kernels.index import Index, Lookup, Quantity
 
 Point = TypeVar("Point", bound=Hashable)
 
@@ -72,6 +72,10 @@ class ExpressionWriter(ABC, Generic[Point]):
     def position_text(self, position: Position, point: Point) -> str:
         return f"({c_type(position.dtype)})({self.index_text(position.index, point)})"
 
+    def operands(self, reduce: Reduce) -> Sequence[Expression]:
+        """Those of a reduction, less any guards that the loops of `terms` make needless."""
+        return reduce.operands
+
     def reduction_value(self, reduce: Reduce, point: Point) -> Value:
         """The value of a reduction that has not been written for this point."""
         return self.write_reduction(reduce, [point])[0]
@@ -88,6 +92,8 @@ class ExpressionWriter(ABC, Generic[Point]):
 
     def lookup_text(self, lookup: Lookup, point: Point) -> str:
         position = self.value(lookup.value, point)
+        if isinstance(lookup, Quantity):
+            return position.text
         return self.code.named(f"checked_index(call, {position.text}, {lookup.extent})", INT64).text
 
     def write_reduction(self, reduce: Reduce, points: Sequence[Point]) -> list[Value]:
@@ -95,7 +101,7 @@ class ExpressionWriter(ABC, Generic[Point]):
         totals = self.start_totals(reduce, points)
         with self.terms(reduce, len(totals) * (reduce.size - len(reduce.operands))):
             for point, total in totals.items():
-                self.join_term(reduce, total, [self.value(operand, point) for operand in reduce.operands])
+                self.join_term(reduce, total, [self.value(operand, point) for operand in self.operands(reduce)])
         return list(totals.values())
 
     def start_totals(self, reduce: Reduce, points: Sequence[Point]) -> dict[Point, Value]:

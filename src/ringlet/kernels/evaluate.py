@@ -12,7 +12,7 @@ from ringlet.kernels import symbolic
 from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor, leaves
 from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, convert, neutral_value
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Lookup, Quotient, Variable
+from ringlet.kernels.index import Index, Lookup, Quantity, Quotient, Variable
 from ringlet.kernels.length import Size, size_at
 from ringlet.kernels.native_calls import run_routine
 
@@ -37,6 +37,8 @@ class _Evaluation:
         for atom, factor in index.terms:
             if isinstance(atom, Variable):
                 part = np.arange(self.number(atom.extent)).reshape(self.spanning([atom]))
+            elif isinstance(atom, Quantity):
+                part = self.expression(atom.value).astype(np.int64).clip(0, self.number(atom.extent) - 1)
             elif isinstance(atom, Lookup):
                 part, extent = self.expression(atom.value).astype(np.int64), self.number(atom.extent)
                 if (((part < -extent) | (part >= extent)) & self.active).any():

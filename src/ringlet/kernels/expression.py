@@ -19,6 +19,7 @@ from ringlet.kernels.index import (
     Index,
     IndexLike,
     Lookup,
+    Quantity,
     Ranges,
     Variable,
     as_index,
@@ -274,7 +275,7 @@ def position(index: IndexLike) -> Expression:
 
 def load(tensor: Tensor, indices: Iterable[IndexLike]) -> Expression:
     given = [as_index(index) for index in indices]
-    checked = [any(isinstance(atom, Lookup) for atom in index.atoms()) for index in given]  # these may fail the run
+    checked = [index.can_fail for index in given]
     own = tuple(index * (size != 1 or check) for index, size, check in zip(given, tensor.shape, checked, strict=True))
     if tensor.value is not None and tensor.value.dtype != object and not any(checked):
         if tensor.is_uniform:
@@ -328,6 +329,10 @@ def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) 
     is_zero_product = is_integer_product and any(is_number(argument, 0) for argument in arguments)
     if is_zero_product and not any(map(can_fail, arguments)):
         return literal(0, dtype)
+    if function == "less_equal" and isinstance(last, Position) and (bound := _as_position(first)):
+        verdict = None if last.index.can_fail or bound.can_fail else decide(last.index - bound)
+        if verdict is not None:
+            return literal(verdict, BOOL)
     if dtype == INT64 and (left := _as_position(first)) and (right := _as_position(last)):
         if function in ("add", "subtract"):
             return position(left + right if function == "add" else left - right)
@@ -445,9 +450,7 @@ def conditions_in(expression: Expression) -> list[Index]:
 def can_fail(expression: Expression) -> bool:
     """Whether some data would make the run fail, by an index out of range, a division by zero or in a routine."""
     for node in expression.walk():
-        if isinstance(node, Call) or any(
-            isinstance(atom, Lookup) for index in node.own_indices for atom in index.atoms()
-        ):
+        if isinstance(node, Call) or any(index.can_fail for index in node.own_indices):
             return True
         divides = isinstance(node, Apply) and node.function in DIVISIONS and node.dtype.kind != "f"
         if divides and not (isinstance(node.children[1], Literal) and node.children[1].value):
@@ -474,7 +477,8 @@ def rewrite(
 
     def indices(node: Expression, place: Place) -> list[Index]:
         def look(atom: Lookup) -> Index:
-            return lookup(visit(atom.value, place), atom.extent)
+            value = visit(atom.value, place)
+            return atom.with_value(value) if isinstance(atom, Quantity) else lookup(value, atom.extent)
 
         return [index.substitute(mapping or {}, look).within(place.ranges) for index in node.own_indices]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -63,6 +63,14 @@ class Lookup:
     value: Any  # an integer Expression
     extent: Size
     order: tuple[Any, ...] = field(default_factory=lambda: (3, next(_serials)), compare=False)
+
+
+@dataclass(frozen=True)
+class Quantity(Lookup):
+    """An index that the program computes, such as a count. It is trusted to lie inside its extent, and never fails."""
+
+    def with_value(self, value: Any) -> Index:
+        return _single(Quantity(value, self.extent, self.order))
 
 
 Atom: TypeAlias = Variable | Quotient | Remainder | Lookup
@@ -130,6 +138,16 @@ class Index:
         """Whether a part of this is read from data."""
         return any(isinstance(atom, Lookup) for atom in self.atoms())
 
+    @property
+    def can_fail(self) -> bool:
+        """Whether data could put a part of this outside its extent."""
+        return any(isinstance(atom, Lookup) and not isinstance(atom, Quantity) for atom in self.atoms())
+
+    @property
+    def loads(self) -> list[Any]:
+        """The loads in the parts that are read from data."""
+        return [load for atom in self.atoms() if isinstance(atom, Lookup) for load in atom.value.loads]
+
     def rate(self, variable: Variable) -> Fraction:
         """How far this moves on average when the variable rises by one."""
         total = Fraction(0)
@@ -169,7 +187,7 @@ class Index:
             if isinstance(atom, Variable):
                 part = mapping.get(atom) or _single(atom)
             elif isinstance(atom, Lookup):
-                part = look(atom) if look else _single(Lookup(atom.value.substitute(mapping), atom.extent))
+                part = look(atom) if look else _single(replace(atom, value=atom.value.substitute(mapping)))
             else:
                 inner = atom.inner.substitute(mapping, look)
                 part = inner // atom.divisor if isinstance(atom, Quotient) else inner % atom.divisor
@@ -246,6 +264,11 @@ def as_index(value: IndexLike) -> Index:
 
 def _single(atom: Atom) -> Index:
     return Index(((atom, 1),), 0)
+
+
+def quantity(value: Any, greatest: int) -> Index:
+    """The index that an integer expression gives, which is known to lie between 0 and `greatest`."""
+    return _single(Quantity(value, greatest + 1))
 
 
 def atom_variables(atom: Atom) -> frozenset[Variable]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ringlet.kernels.expression import (
@@ -26,6 +26,10 @@ from ringlet.kernels.length import fixed
 
 _MOST_NESTS = 512  # for one kernel; what is not cut by then is decided at run time
 
+_USUAL_COUNT = 48
+
+Limit = tuple[Index, ...]  # stands for the greatest of them
+
 
 class When(Enum):
     """The steps of a stream in which a nest runs."""
@@ -46,6 +50,7 @@ class Nest:
     origin: str
     when: When = When.ALWAYS
     guards: tuple[Index, ...] = ()  # conditions on the step, and on the variables of loops around it
+    limits: Mapping[Variable, Limit] = field(default_factory=dict)  # from where on a variable's values are not needed
 
     @property
     def call(self) -> Call | None:
@@ -61,6 +66,14 @@ class Nest:
         """Those that a routine runs over by itself."""
         written_at_once = self.indices[len(self.indices) - self.call.rank :] if self.call else ()
         return frozenset(variable for index in written_at_once for variable in index.variables)
+
+    def usual_extent(self, variable: Variable) -> int:
+        """What code is tuned for. A count is mostly well below its capacity."""
+        extent = fixed(variable.extent)
+        return min(extent, max(_USUAL_COUNT, extent // 16)) if variable in self.limits else extent
+
+    def usual_points(self, variables: Iterable[Variable]) -> int:
+        return math.prod(map(self.usual_extent, variables))
 
     def substitute(self, mapping: Mapping[Variable, Index], variables: tuple[Variable, ...]) -> Nest:
         return replace(

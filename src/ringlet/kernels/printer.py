@@ -10,7 +10,7 @@ import numpy as np
 
 from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.index import Atom, Index, Lookup, Quotient, Variable
+from ringlet.kernels.index import Atom, Index, Lookup, Quantity, Quotient, Variable
 from ringlet.kernels.length import Length
 
 _INFIX = {
@@ -75,6 +75,8 @@ class Printer:
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Variable):
             return self._variable(atom)
+        if isinstance(atom, Quantity):
+            return self._expression(atom.value)
         if isinstance(atom, Lookup):
             return f"lookup({self._expression(atom.value)}, {atom.extent})"
         return f"(({self._index(atom.inner)}) {'//' if isinstance(atom, Quotient) else '%'} {atom.divisor})"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
 from ringlet.kernels.expression import Tensor, can_fail
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.index import Variable
+from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, whole
 
@@ -49,6 +50,8 @@ class Procedure:
     phase: Variable = field(default_factory=lambda: Variable(1 << 36))
     # Runs over streams that step together, on every tensor's first axis. Each holds its own part of the storage.
     member: Variable | None = None
+    # For the results whose size varies: how many entries along some axes are real.
+    counts: Mapping[Tensor, Mapping[int, Index]] = field(default_factory=dict)
 
     @property
     def member_count(self) -> int:
@@ -57,7 +60,9 @@ class Procedure:
 
     def needs_own_call(self, nest: Nest) -> bool:
         """Whether a nest takes the members of a group one by one, to use each one's counter or to blame it."""
-        return self.member is not None and (can_fail(nest.body) or self.step in nest.body.variables)
+        return self.member is not None and (
+            can_fail(nest.body) or self.step in nest.body.variables or bool(nest.limits)
+        )
 
 
 def plain_procedure(graph: Graph) -> Procedure:

@@ -12,7 +12,7 @@ from ringlet.kernels.expression import Load, Place, Tensor, placed_loads
 from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import Index, Ranges, Variable, bounds_given, decide, within
 from ringlet.kernels.length import fixed
-from ringlet.kernels.nests import Nest, When, regions
+from ringlet.kernels.nests import Limit, Nest, When, regions
 from ringlet.ordering import strong_components
 
 _SMALL_ITERATION = 2048  # multiply-adds; such loops wait on latency, so independent ones share a loop
@@ -26,6 +26,7 @@ class UnorderedError(RingletError):
 class Loop:
     variable: Variable
     items: tuple[Nest | Loop, ...]
+    limit: Limit | None = None  # from where on its iterations are not needed
 
 
 def schedule(nests: Sequence[Nest]) -> list[Nest | Loop]:

@@ -10,6 +10,7 @@ from functools import cached_property
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Procedure
+from ringlet.schedule.limits import with_limits
 from ringlet.schedule.loops import Loop, nests_in, schedule
 from ringlet.schedule.rings import wrap_nest, wraps
 
@@ -33,9 +34,11 @@ class Task:
     @cached_property
     def read(self) -> tuple[Tensor, ...]:
         """Constants are left out."""
-        return tuple(
-            dict.fromkeys(load.tensor for nest in self.nests for load in nest.body.loads if load.tensor.value is None)
-        )
+        limits = [limit for nest in self.nests for limit in nest.limits.values()]
+        limits += [item.limit for item in self.items if isinstance(item, Loop) and item.limit]
+        loads = [load for nest in self.nests for load in nest.body.loads]
+        loads += [load for limit in limits for index in limit for load in index.loads]
+        return tuple(dict.fromkeys(load.tensor for load in loads if load.tensor.value is None))
 
     @property
     def origin(self) -> str:
@@ -45,7 +48,7 @@ class Task:
 def tasks_of(procedure: Procedure) -> list[Task]:
     """In an order for running them. The rings wrap last."""
     tasks: list[Task] = []
-    for item in schedule(procedure.nests):
+    for item in with_limits(schedule(procedure.nests), procedure):
         task = Task((item,), item.when if isinstance(item, Nest) else When.ALWAYS)
         if tasks and _can_join(tasks[-1], task):
             task = Task(tasks.pop().items + task.items, task.when)

@@ -10,6 +10,11 @@
 
 INLINE i64 larger_integer(i64 a, i64 b) { return a > b ? a : b; }
 
+/* Of `count` tiles of some width, those that start before a limit. */
+INLINE i64 tiles_needed(i64 limit, i64 width, i64 count) {
+    return limit > (count - 1) * width ? count : (limit + width - 1) / width;
+}
+
 INLINE int count_bits(u64 bits) {
 #if defined(__GNUC__)
     return __builtin_popcountll(bits);

@@ -12,7 +12,7 @@ from ringlet.devices.cpu.kernel import NestWriter, Point
 from ringlet.devices.cpu.layout import Tiling
 from ringlet.devices.cpu.sparse import SparseWriter, is_sparse, rectified_tensors
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.index import Index, Lookup, Variable, combine
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Home, Procedure
 from ringlet.native.targets import Target
@@ -89,7 +89,22 @@ class CpuWriter:
             return [self._nest_call(item, outer, is_split)]
         counter = f"loop{len(outer)}"
         body = [line for inner in item.items for line in self._statements(inner, [*outer, item.variable])]
-        return braced(f"for (intptr_t {counter} = 0; {counter} < {item.variable.extent}; {counter}++)", body)
+        test = f"{counter} < {item.variable.extent}"
+        if item.limit and not self._procedure.member:
+            test += f" && ({' || '.join(f'{counter} < {self._count_text(count)}' for count in item.limit)})"
+        return braced(f"for (intptr_t {counter} = 0; {test}; {counter}++)", body)
+
+    def _count_text(self, index: Index) -> str:
+        """C for an index over the step and the counts, outside any nest."""
+
+        def name(atom: Variable | Lookup) -> str:
+            if isinstance(atom, Variable):
+                return "call->step"
+            count = atom.value.tensor
+            place = combine(zip(atom.value.indices, self._placements[count].strides))
+            return f"((const i64 *){self._address(count)})[{self._count_text(place)}]"
+
+        return c_index(index, name)
 
     def _nest_call(self, nest: Nest, outer: Sequence[Variable], is_split: bool) -> str:
         writer_type = SparseWriter if is_sparse(nest, self._rectified) else NestWriter

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -27,10 +28,11 @@ from ringlet.kernels.expression import (
     unconditional_nodes,
     unconditional_reductions,
 )
-from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten, point_count
+from ringlet.kernels.guards import outermost_guard
+from ringlet.kernels.index import Index, Lookup, Variable, as_index, combine, flatten
 from ringlet.kernels.length import sum_text
 from ringlet.kernels.native_calls import call_text
-from ringlet.kernels.nests import Nest
+from ringlet.kernels.nests import Limit, Nest
 from ringlet.kernels.procedure import Procedure
 from ringlet.schedule.memory import Placement
 
@@ -63,7 +65,7 @@ def loop_order(nest: Nest, strides: Sequence[int]) -> list[Variable]:
     order = sorted(nest.variables, key=lambda variable: -abs(address.rate(variable)))
     loads = [load for node in nest.body.walk() if isinstance(node, Reduce) for load in node.loads]
     if loads:
-        larger = max(loads, key=lambda load: min(load.tensor.elements, point_count(load.variables)))
+        larger = max(loads, key=lambda load: min(load.tensor.elements, nest.usual_points(load.variables)))
         order.sort(key=lambda variable: variable not in larger.variables)
     return order
 
@@ -80,7 +82,8 @@ class NestWriter(ExpressionWriter[Point]):
     ) -> None:
         super().__init__(CodeBlock())
         self.nest = nest
-        self.loops = TileLoops(self.code, tile, outer, procedure)
+        limits = {variable: functools.partial(self.limit_text, limit) for variable, limit in nest.limits.items()}
+        self.loops = TileLoops(self.code, tile, outer, procedure, limits)
         self._tile = tile
         self._placements = placements
         self._weights = weights
@@ -104,6 +107,8 @@ class NestWriter(ExpressionWriter[Point]):
         self._pointer(nest.output, nest.output.dtype)
         order = loop_order(nest, self._placements[nest.output].strides)
         variables = [variable for variable in order if variable not in nest.routine_variables]
+        if nest.limits:  # each member has its own
+            variables.sort(key=lambda variable: variable is not self._member)
         self.code.line(f"(void){'group' if self._member else 'call'};")
         for variable in self._outer:
             self.code.line(f"(void){self.loops.counters[variable]};")
@@ -194,6 +199,19 @@ class NestWriter(ExpressionWriter[Point]):
             return f"({start} + {shifts[atom]})" if shifts.get(atom) else start
 
         return c_index(index, name)
+
+    def limit_text(self, limit: Limit) -> str:
+        texts = [self.index_text(index, Point()) for index in limit]
+        return functools.reduce("larger_integer({}, {})".format, texts)
+
+    def operands(self, reduce: Reduce) -> Sequence[Expression]:
+        while guard := outermost_guard(reduce):
+            condition, operands = guard
+            limits = [(variable, self.nest.limits.get(variable)) for variable in reduce.over]
+            if not any(limit == (condition + variable.index + 1,) for variable, limit in limits):
+                break
+            reduce = replace(reduce, operands=tuple(operands))
+        return reduce.operands
 
     def position_text(self, position: Position, point: Point) -> str:
         lanes = self.lanes(position, point)

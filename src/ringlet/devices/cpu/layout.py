@@ -10,7 +10,7 @@ import numpy as np
 
 from ringlet.devices.cpu.tiling import LINE_BYTES, Tile, best_tiles
 from ringlet.kernels.expression import Load, Tensor, placed_loads
-from ringlet.kernels.index import Index, Variable, point_count
+from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Size, fixed, nominal
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Home, Procedure, Storage
@@ -79,7 +79,8 @@ def _access_cost(
     if not access.indices:
         return 0
     spans = [
-        _span(index, size, (*nest.variables, *reduced)) for index, size in zip(access.indices, access.tensor.shape)
+        _span(nest, index, size, (*nest.variables, *reduced))
+        for index, size in zip(access.indices, access.tensor.shape)
     ]
     row_bytes = fixed(access.tensor.shape[inner]) * access.dtype.itemsize
     lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, LINE_BYTES)) / LINE_BYTES
@@ -90,12 +91,12 @@ def _access_cost(
     is_alone = sum(along in index.variables for index in access.indices) == 1
     stride = access.indices[inner].stride(along) if is_alone else None
     each = 0 if stride == 1 else 1.5 if stride in (-1, 2) and not is_store else tile.lanes * 1.1
-    tiles = math.prod(map(tile.count, nest.variables)) * point_count(reduced)
+    tiles = tile.usual_count(nest) * nest.usual_points(reduced)
     return cost + each * tiles * tile.copies(access)
 
 
-def _span(index: Index, size: Size, moving: tuple[Variable, ...]) -> int:
+def _span(nest: Nest, index: Index, size: Size, moving: tuple[Variable, ...]) -> int:
     """About how many values an index takes in one run of its nest."""
     low, high = index.bounds({variable: (0, 0) for variable in index.variables if variable not in moving})
-    count = point_count(index.variables.intersection(moving))
+    count = nest.usual_points(index.variables.intersection(moving))
     return min(fixed(size), count, nominal(high - low) + 1)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ringlet.codegen.block import CodeBlock
 from ringlet.devices.cpu.tiling import Tile
+from ringlet.kernels.expression import INT64
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.procedure import Procedure
@@ -20,7 +21,16 @@ _PARTLY_UNROLLED_WORK = 16
 class TileLoops:
     """Each loop counts tiles. `outer` has the variables of the sequential loops around the function."""
 
-    def __init__(self, code: CodeBlock, tile: Tile, outer: Sequence[Variable], procedure: Procedure) -> None:
+    def __init__(
+        self,
+        code: CodeBlock,
+        tile: Tile,
+        outer: Sequence[Variable],
+        procedure: Procedure,
+        limits: Mapping[Variable, Callable[[], str]],
+    ) -> None:
+        """`limits` write the statements that compute where a loop may end, and give that as C."""
+        self._limits = limits
         self._code = code
         self._tile = tile
         self._member = procedure.member
@@ -40,9 +50,9 @@ class TileLoops:
         variable, *inner = variables
         count = self._tile.count(variable)
         counter = self._code.fresh_name("at")
-        if work:
+        test = f"{counter} < {self._needed_tiles(variable)}"
+        if work and variable not in self._limits:
             self._ask_for_unrolling(count, work * self._tile_count(inner), is_innermost=not inner)
-        test = f"{counter} < {count}"
         if variable is self._member:
             test = f"{counter} * {self._tile.width(variable)} < group->member_count"
         with self._code.nested(f"for (intptr_t {counter} = 0; {test}; {counter}++)"):
@@ -61,8 +71,21 @@ class TileLoops:
         counter = self._code.fresh_name("at")
         start, stop = (f"(intptr_t)((i64){total} * {part} / parts)" for part in ("part", "(part + 1)"))
         head = f"for (intptr_t {counter} = {start}, stop = {stop}; {counter} < stop; {counter}++)"
-        with self._code.nested(head), self.unflattened(variables[:joined], counter), self.nested(variables[joined:]):
-            yield
+        needed = {variable: self._needed_tiles(variable) for variable in variables[:joined] if variable in self._limits}
+        if needed:  # the tiles that are needed may all lie at the start, so the parts take turns
+            head = f"for (intptr_t {counter} = part; {counter} < {total}; {counter} += parts)"
+        with self._code.nested(head), self.unflattened(variables[:joined], counter):
+            for variable, count in needed.items():
+                self._code.line(f"if ({self.counters[variable]} >= {count}) continue;")
+            with self.nested(variables[joined:]):
+                yield
+
+    def _needed_tiles(self, variable: Variable) -> str:
+        count = self._tile.count(variable)
+        if variable not in self._limits:
+            return str(count)
+        text = f"tiles_needed({self._limits[variable]()}, {self._tile.width(variable)}, {count})"
+        return self._code.named(text, INT64).text
 
     @contextmanager
     def unflattened(self, variables: Sequence[Variable], number: str) -> Iterator[None]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ringlet.codegen.arithmetic import ELEMENTARY, is_elementary
 from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
-from ringlet.kernels.index import Variable, point_count
+from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.native.targets import Target
@@ -65,6 +65,15 @@ class Tile:
         """Tiles along a variable."""
         return -(-fixed(variable.extent) // self.width(variable))
 
+    def usual_count(self, nest: Nest) -> float:
+        """Tiles in a nest. Where a count ends a loop, half of the last tile is wasted on average."""
+        return math.prod(
+            nest.usual_extent(variable) / self.width(variable) + 0.5
+            if variable in nest.limits
+            else self.count(variable)
+            for variable in nest.variables
+        )
+
     def copies(self, expression: Expression) -> int:
         """How many values of an expression one tile needs."""
         variables = expression.variables
@@ -92,7 +101,7 @@ class _Work:
         self.nest, self.target = nest, target
         self.reduce = next((node for node in nest.body.walk() if isinstance(node, Reduce)), None)
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
-        self.terms = point_count(self.reduce.over) if self.reduce else 0
+        self.terms = nest.usual_points(self.reduce.over) if self.reduce else 0
         outer = set(nest.body.walk()) - self.inner
         self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
         self.inner_loads = [node for node in self.inner if isinstance(node, Load)]
@@ -120,7 +129,7 @@ class _Work:
             cost = self.terms * (max(instructions / 2, loading, fetching, _LATENCY) + (loads + fetching) / 8 + 0.3)
         cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
         cost += self.elementary * -(-points // SIDE_BY_SIDE)  # the wait for each group's chain of instructions
-        cost *= math.prod(map(tile.count, self.nest.variables))
+        cost *= tile.usual_count(self.nest)
         return replace(tile, cost=cost + points)
 
     def _straddling(self, tile: Tile, load: Load) -> float:

@@ -1,0 +1,154 @@
+"""Ends each loop where nothing that follows is needed, so that time follows a count and not the capacity.
+
+Tensors are laid out for their capacity, and what lies past a count is junk that no result depends on. Two things say
+where that starts: the counts of the outputs, and the guards of reductions. From there the need is followed backwards:
+
+    e[i] = exp(x[i]) for i < 512                        is needed for i < n, and so is x
+    total = sum(k < 512, select(k < n, e[k], 0.0))      runs for k < n
+
+A limit only saves work. A device that runs every loop to its capacity gets the same results.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ringlet.kernels.expression import Load, Reduce, Tensor, placed
+from ringlet.kernels.guards import outermost_guard
+from ringlet.kernels.index import Atom, Index, Lookup, Quantity, Quotient, Variable, as_index, combine, decide
+from ringlet.kernels.length import nominal
+from ringlet.kernels.nests import Limit, Nest
+from ringlet.kernels.procedure import Procedure
+from ringlet.schedule.loops import Loop, nests_in
+
+_MOST_CANDIDATES = 4  # in one limit
+
+# A limit is the greatest of some indices; None stands for the capacity.
+_Limits = Mapping[Variable, Limit]
+
+
+def with_limits(items: Sequence[Nest | Loop], procedure: Procedure) -> list[Nest | Loop]:
+    has_guards = any(
+        isinstance(node, Reduce) and outermost_guard(node) for nest in nests_in(items) for node in nest.body.walk()
+    )
+    if not (has_guards or procedure.counts):
+        return list(items)
+    demand = _Demand(items, procedure)
+    return [demand.limited(item, number) for number, item in reversed(list(enumerate(items)))][::-1]
+
+
+def _greatest(candidates: Iterable[Index]) -> Limit | None:
+    """Without those that another never falls below."""
+    kept: list[Index] = []
+    for candidate in candidates:
+        if not any(decide(other - candidate) for other in kept):
+            kept = [other for other in kept if not decide(candidate - other)] + [candidate]
+    return tuple(kept) if len(kept) <= _MOST_CANDIDATES else None
+
+
+class _Demand:
+    """Takes the items from the last to the first."""
+
+    def __init__(self, items: Sequence[Nest | Loop], procedure: Procedure) -> None:
+        self._procedure = procedure
+        self._known = {procedure.step, procedure.member}  # the variables that have one value during a nest's loops
+        self._last_writers = {nest.output: number for number, item in enumerate(items) for nest in nests_in([item])}
+        self._needed: dict[Tensor, list[Limit | None]] = {}  # along each axis
+        for tensor in procedure.storage:
+            counts = procedure.counts.get(tensor, {})
+            self._needed[tensor] = [(counts[axis],) if axis in counts else None for axis in range(tensor.rank)]
+
+    def limited(self, item: Nest | Loop, number: int) -> Nest | Loop:
+        if isinstance(item, Nest):
+            limits = {} if item.call else self._result_limits(item, item.variables, number)
+            return self._read_by(item, limits, {}, number)
+        # What later iterations need of earlier ones has been computed by then, so only other readers count.
+        read_outside = [nest for nest in nests_in(item.items) if nest.output in self._needed]
+        found = [self._result_limits(nest, [item.variable], number).get(item.variable) for nest in read_outside]
+        limit = _greatest(itertools.chain(*filter(None, found))) if found and all(found) else None
+        outer = {item.variable: limit} if limit else {}
+        return replace(self._within_loop(item, outer, number), limit=limit)
+
+    def _within_loop(self, loop: Loop, outer: _Limits, number: int) -> Loop:
+        items = [
+            self._within_loop(item, outer, number) if isinstance(item, Loop) else self._read_by(item, {}, outer, number)
+            for item in loop.items
+        ]
+        for nest in nests_in(loop.items):  # the first iteration reads what the nests before the loop wrote
+            self._needed[nest.output] = [None] * nest.output.rank
+        return replace(loop, items=tuple(items))
+
+    def _result_limits(self, nest: Nest, variables: Sequence[Variable], number: int) -> dict[Variable, Limit]:
+        limits = {}
+        for index, needed in zip(nest.indices, self._needed.get(nest.output, ())):
+            for variable in variables:
+                if needed and index.stride(variable):
+                    limit = self._limit_from([count - 1 - index for count in needed], variable, {}, number)
+                    limits |= {variable: limit} if limit else {}
+        return limits
+
+    def _limit_from(self, conditions: list[Index], variable: Variable, limits: _Limits, number: int) -> Limit | None:
+        """The limit of a variable that matters only where one of the conditions holds."""
+        candidates: list[Index] = []
+        for condition in conditions:
+            stride = condition.stride(variable)
+            if stride is None or stride >= 0 or condition.uses_length:
+                return None
+            slack = self._upper_bounds(condition - variable.index * stride, limits)
+            candidates += (bound // -stride + 1 for bound in slack)
+        is_useful = not any(decide(candidate - variable.extent) for candidate in candidates)
+        loads = (load for candidate in candidates for load in candidate.loads)
+        is_ready = all(self._last_writers.get(load.tensor, -1) < number for load in loads)
+        varies = any(candidate.terms for candidate in candidates)
+        return _greatest(candidates) if is_useful and is_ready and varies else None
+
+    def _read_by(self, nest: Nest, limits: dict[Variable, Limit], outer: _Limits, number: int) -> Nest:
+        """Gives the nest the limits of its reductions too, and notes what it reads."""
+        nodes = list(placed(nest.body))
+        reductions = list(dict.fromkeys(node for node, _ in nodes if isinstance(node, Reduce)))
+        for reduce in reductions:
+            others = (other for other in reductions if other is not reduce)
+            shared = {variable for other in others for variable in other.over}
+            while guard := outermost_guard(reduce):
+                for variable in set(reduce.over) - shared:
+                    limit = self._limit_from([guard[0]], variable, {**outer, **limits}, number)
+                    limits = {variable: limit} | limits if limit else limits
+                reduce = replace(reduce, operands=tuple(guard[1]))
+        for load, _ in nodes:
+            if isinstance(load, Load) and load.tensor.value is None:
+                self._note(load, {**outer, **limits})
+        for load in (load for limit in limits.values() for index in limit for load in index.loads):
+            self._note(load, {})
+        return replace(nest, limits=limits)
+
+    def _note(self, load: Load, limits: _Limits) -> None:
+        earlier = self._needed.get(load.tensor, [()] * load.tensor.rank)
+        needed: list[Limit | None] = []
+        for index, old in zip(load.indices, earlier):
+            if old is None or index.uses_length:
+                needed.append(None)
+            else:
+                needed.append(_greatest([*old, *(bound + 1 for bound in self._upper_bounds(index, limits))]))
+        self._needed[load.tensor] = needed
+
+    def _upper_bounds(self, index: Index, limits: _Limits) -> list[Index]:
+        """Indices that are free of the nest's variables, and of which the greatest is no less than this one."""
+        options = [
+            [(bound, factor) for bound in self._atom_bounds(atom, factor > 0, limits)] for atom, factor in index.terms
+        ]
+        return [combine(parts, index.constant) for parts in itertools.product(*options)]
+
+    def _atom_bounds(self, atom: Atom, is_upper: bool, limits: _Limits) -> list[Index]:
+        alone = Index(((atom, 1),), 0)
+        lookups = [part for part in alone.atoms() if isinstance(part, Lookup)]
+        is_trusted = all(isinstance(part, Quantity) and isinstance(part.value, Load) for part in lookups)
+        if is_trusted and alone.variables <= self._known and atom is not self._procedure.member:
+            return [alone]
+        if is_upper and isinstance(atom, Variable) and atom in limits:
+            return [count - 1 for count in limits[atom]]
+        if is_upper and isinstance(atom, Quotient) and not atom.inner.uses_length:
+            return [bound // atom.divisor for bound in self._upper_bounds(atom.inner, limits)]
+        low, high = alone.bounds()
+        return [as_index(nominal(high if is_upper else low))]
