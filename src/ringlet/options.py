@@ -11,7 +11,7 @@ import numpy as np
 
 from ringlet import cache
 from ringlet.errors import RingletError
-from ringlet.limits import MAXIMUM_PERIOD
+from ringlet.limits import MAXIMUM_ELEMENTS, MAXIMUM_PERIOD
 from ringlet.native import targets
 
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ class Execution:
 class Options:
     inputs: tuple[str, ...] | None
     outputs: tuple[str, ...] | None
-    shapes: dict[str, tuple[int | None, ...]]  # None leaves a size open
+    shapes: dict[str, tuple[int | range | None, ...]]  # None leaves a size open; a range has two sizes or more
     constants: dict[str, Any]
     time: dict[str, int] | None
     hop: int | dict[str, int] | None
@@ -52,10 +52,12 @@ class Options:
     weights: str
     target: str
     execution: Execution
+    max_length: int | None = None  # frames of the first streamed input between a reset and a flush
+    capacity: int | None = None  # the most that a size computed from data may be
 
     @property
     def asks_for_stream(self) -> bool:
-        given = self.time, self.hop, self.window, self.states or None, self.mode
+        given = self.time, self.hop, self.window, self.states or None, self.mode, self.max_length
         return self.execution.group > 1 or any(each is not None for each in given)
 
     @property
@@ -88,17 +90,26 @@ def _names(values: Iterable[Any]) -> tuple[str, ...]:
     return (values,) if isinstance(values, str) else tuple(dict.fromkeys(map(_name, values)))
 
 
-def _count(value: Any) -> int:
-    if isinstance(value, bool) or not 0 < operator.index(value) <= MAXIMUM_PERIOD:
+def _count(value: Any, most: int = MAXIMUM_PERIOD) -> int:
+    if isinstance(value, bool) or not 0 < operator.index(value) <= most:
         raise ValueError
     return operator.index(value)
 
 
-def _shape(sizes: Iterable[Any]) -> tuple[int | None, ...]:
-    shape = tuple(None if size in (None, -1) else operator.index(size) for size in sizes)
-    if any(size is not None and size < 0 for size in shape):
+def _size(size: Any) -> int | range | None:
+    if isinstance(size, range):
+        if size.step != 1 or not 0 <= size.start < size.stop <= MAXIMUM_ELEMENTS + 1:
+            raise ValueError
+        return size if len(size) > 1 else size.start
+    if size in (None, -1):
+        return None
+    if operator.index(size) < 0:
         raise ValueError
-    return shape
+    return operator.index(size)
+
+
+def _shape(sizes: Iterable[Any]) -> tuple[int | range | None, ...]:
+    return tuple(map(_size, sizes))
 
 
 def _numbers(value: Any) -> Any:
@@ -116,7 +127,7 @@ def _counts(value: Any) -> int | dict[str, int]:
 
 
 def _up_to(most: int) -> Form:
-    return lambda value: range(most + 1).index(_count(value)), f"a number from 1 to {most}"
+    return lambda value: _count(value, most), f"a number from 1 to {most}"
 
 
 def _devices(value: Any) -> tuple[str, ...]:
@@ -133,13 +144,15 @@ _FRAMES = f"a number of frames from 1 to {MAXIMUM_PERIOD}, or a dict of those by
 _FORMS: dict[str, Form] = {
     "inputs": (_names, "a list of names"),
     "outputs": (_names, "a list of names"),
-    "shapes": (_each(_shape), "a dict of shapes by input, such as {'x': [1, 3, 48, 192]}"),
+    "shapes": (_each(_shape), "a dict of shapes by input, such as {'x': [1, 3, 48, 192]} or {'x': [1, range(1, 513)]}"),
     "constants": (_each(_numbers), "a dict of numbers or arrays by input, such as {'sr': 16000}"),
     "time": (_each(operator.index), "a dict of time axes by input, such as {'audio': 1}"),
     "hop": (_counts, _FRAMES),
     "window": (_counts, _FRAMES),
     "states": (_each(_name), "a dict from each state's input to the output fed back into it, such as {'h': 'hn'}"),
     "mode": _one_of(MODES),
+    "max_length": _up_to(MAXIMUM_ELEMENTS),
+    "capacity": _up_to(MAXIMUM_ELEMENTS),
     "weights": _one_of(WEIGHTS),
     "threads": _up_to(_MOST_THREADS),
     "group": _up_to(_LARGEST_GROUP),

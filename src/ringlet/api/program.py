@@ -108,13 +108,15 @@ def compile(
     *,
     function: str | None = None,
     example: Mapping[str, Any] | None = None,
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    shapes: Mapping[str, Sequence[int | range | None]] | None = None,
     constants: Mapping[str, Any] | None = None,
     time: Mapping[str, int] | None = None,
     hop: int | Mapping[str, int] | None = None,
     window: int | Mapping[str, int] | None = None,
     states: Mapping[str, str] | None = None,
     mode: str | None = None,
+    max_length: int | None = None,
+    capacity: int | None = None,
     weights: str = "float32",
     group: int = 1,
     threads: int = 1,
@@ -125,9 +127,10 @@ def compile(
     """Compiles a file, a name, an `onnx.ModelProto`, a PyTorch module or a `ringlet.Model`. See docs/python.md."""
     ends = {"inputs": inputs, "outputs": outputs, "shapes": shapes, "constants": constants}
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
+    bounds = {"max_length": max_length, "capacity": capacity}
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
     located = locate_model(model)
-    options = checked_options(target, **located.options_with({**ends, **streaming, **running}))
+    options = checked_options(target, **located.options_with({**ends, **streaming, **bounds, **running}))
     source = exported(model, example, options) if example is not None or is_torch_module(model) else located.source
     origins = origins_of(source, function)
     functions = {name: function_for(Job(origin, options)) for name, origin in origins.items()}

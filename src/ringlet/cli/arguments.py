@@ -83,7 +83,15 @@ class ModelOptions:
         typer.Option("--stream/--no-stream", help="Stream, inferring the rest; or make one call.", show_default=False),
     ] = None
     constant: Annotated[Texts, option("--constant", "NAME=VALUE", "Fix an input: 16000, 1,2,3 or a .npy file.")] = None
-    shape: Annotated[Texts, option("--shape", "NAME=1,3,48", "The shape of an input; ? leaves a size open.")] = None
+    shape: Annotated[
+        Texts, option("--shape", "NAME=1,3,48", "The shape of an input; ? leaves a size open, and 1..512 is a range.")
+    ] = None
+    max_length: Annotated[
+        int | None, option("--max-length", "N", "The most frames of a stream that remembers all of its past.", min=1)
+    ] = None
+    capacity: Annotated[
+        int | None, option("--capacity", "N", "The most that a size computed from data may be.", min=1)
+    ] = None
     input: Annotated[Texts, option("--input", "NAME", "Start from this tensor of the graph.")] = None
     output: Annotated[Texts, option("--output", "NAME", "Compute this tensor of the graph.")] = None
     rate: Annotated[int | None, option("--rate", "HERTZ", "Frames per second of the first input.", min=1)] = None
@@ -107,13 +115,15 @@ class ModelOptions:
         options = {
             "inputs": self.input or None,
             "outputs": self.output or None,
-            "shapes": _pairs(self.shape, "--shape", "NAME=1,3,48", _shape),
+            "shapes": _pairs(self.shape, "--shape", "NAME=1,3,48 or NAME=1,1..512", _shape),
             "constants": _pairs(self.constant, "--constant", "NAME=NUMBER[,NUMBER...] or NAME=FILE.npy", _constant),
             "time": _pairs(self.time, "--time", "NAME=AXIS", int),
             "hop": _frames(self.hop, "--hop"),
             "window": _frames(self.window, "--window"),
             "states": {} if self.no_states else _pairs(self.state, "--state", "INPUT=OUTPUT", str),
             "mode": self.mode,
+            "max_length": self.max_length,
+            "capacity": self.capacity,
             "weights": self.weights,
             "group": self.group,
             "threads": self.threads,
@@ -191,8 +201,17 @@ def _frames(texts: Texts, flag: str) -> int | dict[str, int] | None:
     return _pairs(texts, flag, form, _count)
 
 
-def _shape(text: str) -> list[int | None]:
-    return [None if size.strip() in ("?", "-1") else _count(size) for size in text.split(",")] if text else []
+def _size(text: str) -> int | range | None:
+    if ".." not in text:
+        return None if text.strip() in ("?", "-1") else _count(text)
+    least, most = map(int, text.split(".."))
+    if not 0 <= least <= most:
+        raise ValueError
+    return range(least, most + 1)
+
+
+def _shape(text: str) -> list[int | range | None]:
+    return [_size(size) for size in text.split(",")] if text else []
 
 
 def _number(text: str) -> bool | int | float:

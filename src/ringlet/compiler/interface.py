@@ -84,7 +84,7 @@ class Interface:
             return declared
         if declared is not None and len(declared) != len(given):
             raise self.refusal(f"`shapes` gives {name!r} {len(given)} axes, and the model has {shape_text(declared)}")
-        return tuple("" if size is None else size for size in given)
+        return tuple(size if isinstance(size, int) else "" for size in given)
 
     def ranked_shape(self, name: str) -> OpenShape:
         if (shape := self.shape(name)) is None and (shape := self.source.declaration(name).shape) is None:
