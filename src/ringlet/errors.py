@@ -19,12 +19,24 @@ class CallsPythonError(RingletError):
     """A stream or a file was asked for, and every plan calls Python."""
 
 
+class VaryingSizeError(RingletError):
+    """Something needs a fixed size where there is one that is known only at run time."""
+
+    def __init__(self, message: str, count: object = None) -> None:
+        super().__init__(message)
+        self.count = count
+
+
 class DecisiveInputsError(RingletError):
     """The values of some inputs decide a shape or a branch, so code can be generated only for given values."""
 
     def __init__(self, message: str, names: list[str] | None = None) -> None:
         super().__init__(message)
         self.names = names or []
+
+
+class BadSizeError(RingletError):
+    """A call found that the model cannot combine its sizes, or that one which it computed is past its capacity."""
 
 
 class RingletWarning(UserWarning):

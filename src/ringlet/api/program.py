@@ -77,6 +77,11 @@ class Program:
         """The shortest signal that a stream can be flushed after."""
         return self._only().streaming()[1].min_length
 
+    @property
+    def max_length(self) -> int | None:
+        """The most frames of the first streamed input between a reset and a flush. None if there is no end."""
+        return self._only().streaming()[1].max_length
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file that `ringlet.load` and the C runtime open. An earlier file stays whole if this fails."""
         first = next(iter(self._functions.values()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from ringlet import cache
@@ -13,7 +13,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import fixed
-from ringlet.kernels.procedure import Home, Procedure, plain_procedure
+from ringlet.kernels.procedure import Home, Procedure, output_counts, plain_procedure
 from ringlet.optimise.passes import Optimisation
 from ringlet.options import Options
 from ringlet.runtime.report import SettingsReport
@@ -30,11 +30,34 @@ _MOST_BATCH_STEPS = 48
 _STATE_REVISION = 1  # raise it when a remembered tensor can hold something else under the same name, shape and timing
 
 
-def _argument(name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
+@dataclass(frozen=True)
+class Extent:
+    """An axis of an argument whose size varies."""
+
+    count: Tensor
+    least: int = 0
+    name: str = ""  # of an input's size
+
+
+def extents_of(graph: Graph, name: str, role: Role) -> dict[int, Extent]:
+    """By axis."""
+    if role is Role.OUTPUT:
+        return {axis: Extent(count) for axis, count in output_counts(graph, name).items()}
+    return {
+        axis: Extent(size.tensor, size.least, size.name)
+        for size in graph.sizes
+        for owner, axis in size.axes
+        if owner == name
+    }
+
+
+def _argument(graph: Graph, name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
     if "\0" in name:
         raise RingletError(f"the name {name!r} has a zero byte in it; rename that tensor")
     shape = tensor.shape if tensor.time_axis is None else replaced(tensor.shape, tensor.time_axis, frames)
-    return Argument(name, role, tensor.dtype, tuple(map(fixed, shape)), tensor.time_axis)
+    least_sizes = {axis: extent.least for axis, extent in extents_of(graph, name, role).items()}
+    varying_axis = next(iter(least_sizes)) if len(least_sizes) == 1 and not graph.sizes else None
+    return Argument(name, role, tensor.dtype, tuple(map(fixed, shape)), tensor.time_axis, varying_axis, least_sizes)
 
 
 @dataclass(frozen=True)
@@ -48,17 +71,10 @@ class PlainEntry:
     def graph(self) -> Graph:
         return self.optimisation.result
 
-    @property
+    @cached_property
     def arguments(self) -> list[Argument]:
         sides = ((Role.INPUT, self.graph.inputs), (Role.OUTPUT, self.graph.outputs))
-        found = [_argument(name, role, tensor) for role, side in sides for name, tensor in side.items()]
-        counts = self.graph.counts
-        return [
-            replace(each, varying_axis=counts[each.name][0])
-            if each.role is Role.OUTPUT and each.name in counts
-            else each
-            for each in found
-        ]
+        return [_argument(self.graph, name, role, tensor) for role, side in sides for name, tensor in side.items()]
 
     @cached_property
     def procedures(self) -> dict[str, Procedure]:
@@ -77,6 +93,10 @@ class StreamEntry:
     settings: SettingsReport
     warnings: tuple[str, ...] = ()
     kind = Kind.STREAMING
+
+    @property
+    def graph(self) -> Graph:
+        return self.plan.graph
 
     @cached_property
     def rings(self) -> list[StateRing]:
@@ -100,7 +120,7 @@ class StreamEntry:
     def arguments(self) -> list[Argument]:
         timings = self.plan.timings
         return [
-            _argument(name, role, each, timings[each].frames if each in timings else 0)
+            _argument(self.graph, name, role, each, timings[each].frames if each in timings else 0)
             for name, role, each in self.tensors
         ]
 

@@ -12,7 +12,7 @@ from ringlet.native.targets import Target
 from ringlet.runtime.types import PROGRAM_MAGIC
 from ringlet.schedule.memory import aligned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CODE, _WEIGHTS, _REPORT = 1, 2, 3
 _START, _SIZES, _SECTION = struct.Struct("<8sII"), struct.Struct("<QQ"), struct.Struct("<IIQQ")
 

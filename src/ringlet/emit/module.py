@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from ringlet.codegen.c_text import c_array, c_fields, c_list, c_size, c_string
-from ringlet.emit.entries import Entry, PlainEntry, StreamEntry
+from ringlet.emit.entries import Entry, StreamEntry
+from ringlet.emit.extents import extent_fields
 from ringlet.emit.procedures import GeneratedProcedure
 from ringlet.emit.state_views import state_view
 from ringlet.kernels.arrays import replaced
@@ -96,12 +97,6 @@ def _procedure(code: GeneratedProcedure, steps: int = 1, **fields: str) -> str:
     }
     tasks = {"tasks": f"{code.name}_tasks", "task_count": len(code.tasks)}
     return c_fields(**running | fields, **tasks, steps=steps, **sizes)
-
-
-def _plain_procedure(entry: PlainEntry, code: GeneratedProcedure) -> str:
-    offsets = {name: code.memory.placements[count].offset for name, (_, count) in entry.graph.counts.items()}
-    counts = [c_fields(offset=offsets.get(each.name, 0)) for each in entry.arguments] if offsets else []
-    return _procedure(code, arguments=c_array("ringlet_buffer", counts))
 
 
 def _step_procedure(entry: StreamEntry, step: Step, code: GeneratedProcedure) -> str:
@@ -236,14 +231,16 @@ def module_source(entries: Sequence[tuple[Entry, Mapping[str, GeneratedProcedure
             f"extern const ringlet_graph {code.name}_graph;"
             for code in codes.values()
         ]
-        signature = _signature(entry)
+        common = {"signature": _signature(entry), **extent_fields(entry, codes)}
         if isinstance(entry, StreamEntry):
             parts.append(_length_functions(entry, codes["single"].name))
-            described.append(c_fields(signature=signature, **_stream_fields(entry, codes)))
+            described.append(c_fields(**common, **_stream_fields(entry, codes)))
         else:
-            described.append(c_fields(signature=signature, single=_plain_procedure(entry, codes["single"])))
+            described.append(c_fields(**common, single=_procedure(codes["single"])))
     module = c_fields(
-        entry_count=len(described), entries=c_array("ringlet_entry", (f"\n    {row}" for row in described))
+        entry_count=len(described),
+        entries=c_array("ringlet_entry", (f"\n    {row}" for row in described)),
+        entry_bytes="sizeof(ringlet_entry)",
     )
     parts.append(f'__attribute__((visibility("default"))) const ringlet_module ringlet_generated_module = {module};')
     return "\n\n".join(parts) + "\n"

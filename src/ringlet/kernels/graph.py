@@ -71,6 +71,17 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class InputSize:
+    """A size that the caller's arrays decide."""
+
+    name: str
+    least: int
+    most: int
+    tensor: Tensor  # an int64 scalar, which the runtime fills in
+    axes: tuple[tuple[str, int], ...]  # the inputs and their axes that have this size
+
+
+@dataclass(frozen=True)
 class Graph:
     """Every output is the result of a kernel of its own. Kernels follow what they read, except in recurrences."""
 
@@ -78,8 +89,10 @@ class Graph:
     outputs: dict[str, Tensor]
     kernels: tuple[Kernel, ...]
     pinned: frozenset[Tensor] = field(default_factory=frozenset)  # must be stored just as they are
-    # For each output whose size depends on data: the axis, and the pinned count of its real entries.
-    counts: dict[str, tuple[int, Tensor]] = field(default_factory=dict)
+    # Where sizes vary, every shape is a capacity, and these say how much of it is real.
+    counts: dict[str, dict[int, Tensor]] = field(default_factory=dict)  # by output and axis: pinned int64 scalars
+    sizes: tuple[InputSize, ...] = ()
+    checks: tuple[tuple[Tensor, str], ...] = ()  # pinned booleans; the first that is false fails the run
 
     @cached_property
     def producers(self) -> dict[Tensor, Kernel]:

@@ -8,7 +8,7 @@ from enum import Enum
 
 from ringlet.kernels.expression import Tensor, can_fail
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.index import Index, Variable, quantity
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, whole
 
@@ -65,7 +65,20 @@ class Procedure:
         )
 
 
+def output_counts(graph: Graph, name: str) -> dict[int, Tensor]:
+    counts = graph.counts.get(name, {})
+    return dict([counts]) if isinstance(counts, tuple) else counts
+
+
 def plain_procedure(graph: Graph) -> Procedure:
+    """An argument whose sizes vary is laid out for its capacity."""
     storage = dict.fromkeys([*graph.inputs.values(), *graph.outputs.values()], Storage(Home.ARGUMENT))
-    storage |= {count: Storage(Home.PERSISTENT, is_result=True) for _, count in graph.counts.values()}
-    return Procedure(tuple(map(whole, graph.kernels)), storage)
+    storage |= {size.tensor: Storage(Home.INPUT) for size in graph.sizes}
+    for condition, _ in graph.checks:
+        storage[condition] = Storage(Home.PERSISTENT, is_result=True)
+    counts: dict[Tensor, dict[int, Index]] = {}
+    for name, output in graph.outputs.items():
+        for axis, count in output_counts(graph, name).items():
+            storage.setdefault(count, Storage(Home.PERSISTENT, is_result=True))
+            counts.setdefault(output, {})[axis] = quantity(count[()], fixed(output.shape[axis]))
+    return Procedure(tuple(map(whole, graph.kernels)), storage, counts=counts)

@@ -28,6 +28,7 @@ class Signature:
     latency: int
     startup_latency: int
     min_length: int
+    max_length: int | None = None
 
     def with_role(self, *roles: Role) -> dict[str, tuple[int, Argument]]:
         """By name, each with its position."""
@@ -48,8 +49,8 @@ class Binary:
         self.idle_groups: dict[str, list[Any]] = defaultdict(list)  # by function
         self.signatures: list[Signature] = []
         while found := lib.ringlet_signature_at(handle, len(self.signatures)):
-            arguments = tuple(self._argument(found.arguments[index]) for index in range(found.argument_count))
-            lengths = found.latency, found.startup_latency, found.min_length
+            arguments = tuple(self._argument(found, index) for index in range(found.argument_count))
+            lengths = found.latency, found.startup_latency, found.min_length, lib.ringlet_max_length(found) or None
             self.signatures.append(
                 Signature(ffi.string(found.function).decode(), Kind(found.kind), arguments, *lengths)
             )
@@ -57,10 +58,13 @@ class Binary:
     def __reduce__(self) -> tuple[Any, ...]:
         return Binary, (self.contents(),)
 
-    def _argument(self, found: Any) -> Argument:
+    def _argument(self, signature: Any, index: int) -> Argument:
+        found = signature.arguments[index]
         name, shape = self.ffi.string(found.name).decode(), tuple(found.shape[0 : found.rank])
-        axes = (axis if axis >= 0 else None for axis in (found.time_axis, found.varying_axis))
-        return Argument(name, Role(found.role), DTYPES[found.type], shape, *axes)
+        time_axis, varying_axis = (axis if axis >= 0 else None for axis in (found.time_axis, found.varying_axis))
+        least_shape = [self.lib.ringlet_least_size(signature, index, axis) for axis in range(found.rank)]
+        least_sizes = {axis: least for axis, least in enumerate(least_shape) if least < shape[axis]}
+        return Argument(name, Role(found.role), DTYPES[found.type], shape, time_axis, varying_axis, least_sizes)
 
     def find(self, function: str, kind: Kind) -> Signature | None:
         return next((each for each in self.signatures if (each.function, each.kind) == (function, kind)), None)
@@ -109,6 +113,15 @@ class Context:
         self.handle = ffi.gc(handle, lib.ringlet_destroy)
         self.tensors = ffi.new("ringlet_tensor[]", len(signature.arguments))
         self.pointers = ffi.new("ringlet_tensor *[]", [self.tensors + index for index in range(len(self.tensors))])
+        self._rooms: dict[str, np.ndarray] = {}
+
+    def room_for(self, output: Argument) -> np.ndarray:
+        """A new array, unless the output's sizes vary. One for its capacity is then kept from call to call."""
+        if not output.least_sizes:
+            return new_output(output, output.shape)
+        if output.name not in self._rooms:
+            self._rooms[output.name] = new_output(output, output.shape)
+        return self._rooms[output.name]
 
     def check(self, status: int) -> None:
         if status:
@@ -136,19 +149,19 @@ class PlainFunction:
             np.require(as_array(name, inputs[name], each.dtype), requirements=("C", "A"))
             for name, (_, each) in self.inputs.items()
         ]
-        results = {name: new_output(each, each.shape) for name, (_, each) in self._outputs.items()}
         try:
             context = self.idle.pop()
         except IndexError:
             context = Context(self.binary, self.signature)
         try:
+            results = {name: context.room_for(each) for name, (_, each) in self._outputs.items()}
             for tensor, array in zip(context.tensors, [*arrays, *results.values()]):
                 describe(context.ffi, tensor, array)
             context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error))
             for name, (index, each) in self._outputs.items():
-                if each.varying_axis is not None:
-                    count = context.tensors[index].shape[each.varying_axis]
-                    results[name] = results[name].take(range(count), each.varying_axis)
+                if each.least_sizes:
+                    real_shape = context.tensors[index].shape[0 : len(each.shape)]
+                    results[name] = results[name][tuple(map(slice, real_shape))].copy()
         finally:
             self.idle.append(context)
         return results

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ringlet import cache
-from ringlet.errors import RingletError
+from ringlet.errors import BadSizeError, RingletError
 from ringlet.native import systems, targets, toolchain
 from ringlet.native.libraries import Library
 from ringlet.native.targets import Target
@@ -84,7 +84,8 @@ def signal_check() -> Any:
 def error_of(status: int, message: bytes) -> BaseException:
     if status == load()[1].RINGLET_STOPPED and _interruptions:
         return _interruptions.pop()
-    return RingletError(message.decode(errors="replace"))
+    kind = BadSizeError if status == load()[1].RINGLET_BAD_SIZE else RingletError
+    return kind(message.decode(errors="replace"))
 
 
 def error_from(error: Any) -> BaseException:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,17 @@ class Argument:
     dtype: np.dtype
     shape: tuple[int, ...]
     time_axis: int | None
-    varying_axis: int | None = None  # along which the shape gives only the most that there can be
+    varying_axis: int | None = None  # as in ringlet.h
+    # By axis, where the size varies. The shape then gives the most that it can be.
+    least_sizes: Mapping[int, int] = field(default_factory=dict, hash=False)
+
+    @property
+    def allowed_shape(self) -> tuple[int | range, ...]:
+        """The shape, with a range for each size that varies."""
+        return tuple(
+            range(self.least_sizes[axis], size + 1) if axis in self.least_sizes else size
+            for axis, size in enumerate(self.shape)
+        )
 
     def with_frames(self, frames: int) -> tuple[int, ...]:
         """The shape for so many frames along the time axis."""

@@ -86,7 +86,7 @@ typedef struct ringlet_procedure {
     int64_t task_count;
     int64_t steps; /* per call; 0 if the procedure is absent */
     int64_t input_bytes, persistent_bytes, memory_bytes;
-    const ringlet_buffer *arguments;  /* rank -1 for a state with no single view; in a plain function, the counts */
+    const ringlet_buffer *arguments;  /* rank -1 for a state with no single view */
     const ringlet_buffer *remembered; /* what a stream saves: the histories of the rings, and held tensors */
 } ringlet_procedure;
 
@@ -98,6 +98,26 @@ typedef struct ringlet_piece {
     const int64_t *strides;
 } ringlet_piece;
 
+/* An axis of an argument whose size varies. The argument's shape has its capacity. */
+typedef struct ringlet_extent {
+    int32_t argument, axis;
+    int64_t least;
+    int64_t offset, batch_offset; /* of its int64 count in each procedure's memory; axes that share a size share it */
+    const char *name;             /* of an input's size, for messages */
+} ringlet_extent;
+
+/* A call fails with the message unless it leaves the bool at this offset true. */
+typedef struct ringlet_condition {
+    int64_t offset;
+    const char *message;
+} ringlet_condition;
+
+/* A remembered ring that has room for the whole signal. Only its newest frames, those of the steps so far, are real. */
+typedef struct ringlet_growth {
+    int64_t axis, frames; /* for each step; 0 for a tensor that does not grow */
+} ringlet_growth;
+
+/* New fields go at the end, and mean nothing when they are 0: that is what an entry of an older file gets. */
 typedef struct ringlet_entry {
     ringlet_signature signature;
     ringlet_procedure single, batch, group;
@@ -115,11 +135,18 @@ typedef struct ringlet_entry {
     int64_t(RINGLET_CODE *output_length)(int64_t argument, int64_t length);
     int64_t(RINGLET_CODE *last_step)(int64_t length);
     char identity[40]; /* streams with the same identity can take over each other's saved state */
+    /* Since format 2. */
+    int64_t extent_count, condition_count;
+    const ringlet_extent *extents;
+    const ringlet_condition *conditions;
+    int64_t max_length;            /* in frames of the first streamed input; 0 if a signal may go on for ever */
+    const ringlet_growth *growths; /* per remembered tensor; NULL if none grows */
 } ringlet_entry;
 
 typedef struct ringlet_module {
     int64_t entry_count;
     const ringlet_entry *entries;
+    int64_t entry_bytes; /* since format 2 */
 } ringlet_module;
 
 #endif

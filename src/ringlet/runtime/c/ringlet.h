@@ -28,7 +28,8 @@ typedef enum ringlet_status {
     RINGLET_NO_MEMORY = 5,
     RINGLET_BUSY = 6,
     RINGLET_DEVICE_FAILED = 7, /* an accelerator is missing or was lost */
-    RINGLET_STOPPED = 8        /* by `should_stop`; reset a stream */
+    RINGLET_STOPPED = 8,       /* by `should_stop`; reset a stream */
+    RINGLET_BAD_SIZE = 9 /* the model cannot combine these sizes, or a size that it computed is past its capacity */
 } ringlet_status;
 
 typedef struct ringlet_error {
@@ -81,10 +82,10 @@ typedef struct ringlet_argument {
     int32_t type;
     int32_t rank;
     int32_t time_axis; /* -1 if there is none */
-    /* -1, or the axis of a plain function's output whose size depends on data. `shape` then has the most that there can
-     * be. Pass an array for that many; ringlet_execute sets the tensor's size along the axis and keeps its strides. */
+    /* -1, or the only axis of an output whose size depends on data, in a plain function whose inputs have fixed shapes.
+     * Pass an array for all of `shape`; ringlet_execute sets the tensor's size along the axis and keeps its strides. */
     int32_t varying_axis;
-    int64_t shape[RINGLET_MAX_RANK];
+    int64_t shape[RINGLET_MAX_RANK]; /* where a size varies, the most that it can be; see ringlet_least_size */
 } ringlet_argument;
 
 /* The lengths are in frames of the first streamed input, and 0 in a plain function. */
@@ -147,8 +148,15 @@ const ringlet_signature *ringlet_describe(const ringlet_program *program, const 
 const char *ringlet_device_at(const ringlet_signature *signature, int32_t index);
 /* The position of an argument, or -1. Inputs come first, so a name that is both finds the input. */
 int32_t ringlet_argument_index(const ringlet_signature *signature, const char *name);
+/* The least size along an axis of an argument, or -1 if there is no such axis. The size varies where this is below the
+ * argument's `shape`. */
+int64_t ringlet_least_size(const ringlet_signature *signature, int32_t argument, int32_t axis);
+/* The most frames of the first streamed input between a reset and a flush, or 0 if a signal may go on for ever. */
+int64_t ringlet_max_length(const ringlet_signature *signature);
 /* Describes a dense array for an argument, with so many frames along its time axis if it has one. */
 ringlet_tensor ringlet_dense(const ringlet_argument *argument, void *data, int64_t frames);
+/* The same with a size for each axis, for an argument whose sizes vary. */
+ringlet_tensor ringlet_shaped(const ringlet_argument *argument, void *data, const int64_t *shape);
 size_t ringlet_dense_bytes(const ringlet_tensor *tensor);
 
 /* Contexts. States that are not listed start as zeros. */
@@ -163,7 +171,8 @@ void ringlet_destroy(ringlet_context *context);
 
 /* `arguments` has one pointer for each argument of the signature.
  *
- * Plain: every argument is a dense array of the caller's, and no output overlaps another argument.
+ * Plain: every argument is a dense array of the caller's, and no output overlaps another argument. An input whose sizes
+ * vary has its real ones. Such an output gives its room, and comes back with the sizes written and the same strides.
  * Streaming: runs one step on the hop that was written to the inputs, then does what ringlet_locate does. Any of the
  * pointers, or `arguments` itself, may be NULL. */
 ringlet_status ringlet_execute(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);

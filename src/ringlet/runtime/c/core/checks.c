@@ -4,13 +4,18 @@
 #include "tensors.h"
 
 typedef struct {
-    char text[RINGLET_MAX_RANK * 23 + 1];
+    char text[RINGLET_MAX_RANK * 34 + 1];
 } shape_text;
 
-static const char *describe_shape(shape_text *room, const int64_t *shape, int32_t rank, int32_t time_axis) {
+static const char *describe_shape(shape_text *room, const int64_t *least_sizes, const int64_t *shape, int32_t rank,
+                                  int32_t time_axis) {
     text_writer writer = start_text(room->text, sizeof room->text);
     for (int32_t axis = 0; axis < rank; axis++) {
         if (axis > 0) write_text(&writer, ", ");
+        if (least_sizes[axis] != shape[axis]) {
+            write_integer(&writer, least_sizes[axis]);
+            write_text(&writer, "..");
+        }
         if (axis == time_axis)
             write_text(&writer, "frames");
         else
@@ -19,12 +24,13 @@ static const char *describe_shape(shape_text *room, const int64_t *shape, int32_
     return room->text;
 }
 
-static ringlet_status refuse_shape(const ringlet_argument *argument, const ringlet_tensor *tensor,
-                                   ringlet_error *error) {
+static ringlet_status refuse_shape(const ringlet_argument *argument, const int64_t *least_sizes,
+                                   const ringlet_tensor *tensor, ringlet_error *error) {
     shape_text wanted, given;
-    return fail(error, RINGLET_BAD_ARGUMENT, "'%s' must have the shape [%s], not [%s]", argument->name,
-                describe_shape(&wanted, argument->shape, argument->rank, argument->time_axis),
-                describe_shape(&given, tensor->shape, (int32_t)least(tensor->rank, RINGLET_MAX_RANK), -1));
+    return fail(
+        error, RINGLET_BAD_ARGUMENT, "'%s' must have the shape [%s], not [%s]", argument->name,
+        describe_shape(&wanted, least_sizes, argument->shape, argument->rank, argument->time_axis),
+        describe_shape(&given, tensor->shape, tensor->shape, (int32_t)least(tensor->rank, RINGLET_MAX_RANK), -1));
 }
 
 static const char *type_name(int32_t type) {
@@ -34,6 +40,11 @@ static const char *type_name(int32_t type) {
 }
 
 ringlet_status check_tensor(const ringlet_argument *argument, const ringlet_tensor *tensor, ringlet_error *error) {
+    return check_tensor_between(argument, argument->shape, tensor, error);
+}
+
+ringlet_status check_tensor_between(const ringlet_argument *argument, const int64_t *least_sizes,
+                                    const ringlet_tensor *tensor, ringlet_error *error) {
     if (!tensor) return fail(error, RINGLET_BAD_ARGUMENT, "'%s' is missing; pass a tensor for it", argument->name);
     if (tensor->type != argument->type)
         return fail(error, RINGLET_BAD_ARGUMENT, "'%s' must have the element type %s, not %s", argument->name,
@@ -42,10 +53,13 @@ ringlet_status check_tensor(const ringlet_argument *argument, const ringlet_tens
     bool is_empty = false;
     for (int32_t axis = 0; fits && axis < argument->rank; axis++) {
         int64_t size = tensor->shape[axis];
-        fits = axis == argument->time_axis ? size >= 0 && size < RINGLET_UNKNOWN_LENGTH : size == argument->shape[axis];
+        if (axis == argument->time_axis)
+            fits = size >= 0 && size < RINGLET_UNKNOWN_LENGTH;
+        else
+            fits = size >= least_sizes[axis] && size <= argument->shape[axis];
         is_empty |= size == 0;
     }
-    if (!fits) return refuse_shape(argument, tensor, error);
+    if (!fits) return refuse_shape(argument, least_sizes, tensor, error);
     if (!tensor->data && !is_empty) return fail(error, RINGLET_BAD_ARGUMENT, "'%s' has no data", argument->name);
     return RINGLET_OK;
 }

@@ -59,6 +59,7 @@ struct ringlet_context {
 
     /* These, and the memory of the two calls, lie in the context's block. One that is not needed is NULL. */
     void **pointers; /* per argument: a plain call's data, a state's initial value, or an output's catch-up frames */
+    void **staging;  /* per argument of a plain function: room for its capacity, if its sizes vary */
     int64_t *filled; /* per argument: an input's frames that wait, or whether a control was ever set */
     frame_queue *queues; /* per argument: where those frames wait, out of reach of the caller's views */
     char *backlog;       /* the inputs of each step before the stream can start */

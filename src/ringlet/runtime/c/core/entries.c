@@ -42,6 +42,10 @@ int32_t ringlet_argument_index(const ringlet_signature *signature, const char *n
     return -1;
 }
 
+int64_t ringlet_max_length(const ringlet_signature *signature) {
+    return signature ? ((const ringlet_entry *)signature)->max_length : 0;
+}
+
 static bool is_updated_by(const ringlet_entry *entry, int32_t state, const char *output) {
     int64_t row = entry->delays[state];
     return row && is_same_text(entry->signature.arguments[row].name, output);

@@ -26,6 +26,11 @@ static inline bool is_late(const ringlet_entry *entry) {
 /* A whole-sequence model needs at least one frame. */
 static inline bool is_per_call(const ringlet_entry *entry) { return entry->minimum_length == 0; }
 
+/* Otherwise memory is laid out for capacities, and what no count reaches must not be touched. */
+static inline bool uses_all_memory(const ringlet_entry *entry) {
+    return !entry->extent_count && !entry->condition_count && !entry->max_length;
+}
+
 static inline bool is_given(const ringlet_entry *entry, int32_t argument) {
     int32_t role = entry->signature.arguments[argument].role;
     return role == RINGLET_INPUT || role == RINGLET_CONTROL;

@@ -2,6 +2,7 @@
 
 #include "copies.h"
 #include "entries.h"
+#include "extents.h"
 #include "states.h"
 #include "steps.h"
 #include "waiting.h"
@@ -34,13 +35,29 @@ static void carve_queues(ringlet_context *context, carver *memory) {
     }
 }
 
+static void carve_staging(ringlet_context *context, carver *memory) {
+    const ringlet_entry *entry = context->entry;
+    if (!entry->extent_count) return;
+    context->staging = carve(memory, (uint64_t)entry->signature.argument_count * sizeof *context->staging);
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        const ringlet_argument *argument = argument_at(context, index);
+        ringlet_tensor capacity = ringlet_dense(argument, NULL, 0);
+        bool may_be_smaller = has_extents(entry, index) && argument->varying_axis < 0;
+        void *room = may_be_smaller ? carve(memory, ringlet_dense_bytes(&capacity)) : NULL;
+        if (memory->block) context->staging[index] = room;
+    }
+}
+
 static void carve_context(ringlet_context *context, bool has_initial_states, carver *memory) {
     const ringlet_entry *entry = context->entry;
     int32_t argument_count = entry->signature.argument_count;
     context->single.memory = carve(memory, (uint64_t)entry->single.memory_bytes);
     context->pointers = carve(memory, (uint64_t)argument_count * sizeof *context->pointers);
     context->filled = carve(memory, (uint64_t)argument_count * sizeof *context->filled);
-    if (entry->signature.kind == RINGLET_PLAIN) return;
+    if (entry->signature.kind == RINGLET_PLAIN) {
+        carve_staging(context, memory);
+        return;
+    }
 
     size_t state_bytes = state_offset(entry, argument_count);
     carve_queues(context, memory);
@@ -70,6 +87,7 @@ void place_context(ringlet_context *context, const ringlet_entry *entry, const c
     *context = (ringlet_context){.entry = entry};
     carver memory = {block, 0};
     carve_context(context, has_initial_states, &memory);
+    start_sizes(entry, context->single.memory);
     prepare_call(&context->single, weights, context->pointers);
     prepare_call(&context->batch, weights, context->pointers);
 }

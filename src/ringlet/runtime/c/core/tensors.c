@@ -25,6 +25,13 @@ ringlet_tensor ringlet_dense(const ringlet_argument *argument, void *data, int64
     return tensor;
 }
 
+ringlet_tensor ringlet_shaped(const ringlet_argument *argument, void *data, const int64_t *shape) {
+    ringlet_tensor tensor = ringlet_dense(argument, data, 0);
+    for (int32_t axis = 0; shape && axis < tensor.rank; axis++) tensor.shape[axis] = shape[axis];
+    make_dense(&tensor, data);
+    return tensor;
+}
+
 size_t ringlet_dense_bytes(const ringlet_tensor *tensor) {
     if (!tensor || tensor->rank > RINGLET_MAX_RANK) return 0;
     size_t bytes = type_bytes(tensor->type);

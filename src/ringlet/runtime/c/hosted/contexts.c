@@ -40,9 +40,9 @@ static hosted_context *allocate_context(ringlet_program *program, const ringlet_
         return NULL;
     }
     context->program = hold_program(program);
+    /* The single procedure's memory comes first. It is touched now, so that the first step has no page faults. */
+    if (uses_all_memory(entry)) memset(context->block, 0, (size_t)entry->single.memory_bytes);
     place_context(&context->core, entry, program->weights, has_initial_states, context->block);
-    /* Touched now, so that the first step has no page faults. */
-    memset(context->core.single.memory, 0, (size_t)entry->single.memory_bytes);
     memset(context->core.filled, 0, (size_t)entry->signature.argument_count * sizeof *context->core.filled);
     return context;
 }

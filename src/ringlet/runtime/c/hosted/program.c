@@ -4,9 +4,10 @@
 
 #include "../core/checksum.h"
 #include "../core/errors.h"
+#include "modules.h"
 #include "processor.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 static const char MAGIC[8] = {'\x89', 'R', 'I', 'N', 'G', 'L', 'E', 'T'};
 enum { SECTION_CODE = 1, SECTION_WEIGHTS, SECTION_REPORT };
@@ -50,6 +51,7 @@ void ringlet_close(ringlet_program *program) {
         destroy_slots(&program->slots[entry]);
     free(program->slots);
     stop_devices(&program->devices);
+    free(program->module);
     system_unload_code(&program->code);
     system_unmap_constants(program->file, program->file_size);
     free(program);
@@ -117,6 +119,11 @@ static ringlet_status check_file(const ringlet_program *program, const char *nam
     return RINGLET_OK;
 }
 
+static bool lack_memory(const char *name, ringlet_error *error) {
+    fail(error, RINGLET_NO_MEMORY, "there is not enough memory to open %s", name);
+    return false;
+}
+
 static bool load(ringlet_program *program, const char *name, ringlet_error *error) {
     if (check_file(program, name, error)) return false;
     const section *code = read_sections(program, name, error);
@@ -125,15 +132,14 @@ static bool load(ringlet_program *program, const char *name, ringlet_error *erro
     const char *bytes = program->file + code->offset;
     if (!system_load_code(&program->code, bytes, (size_t)code->size, "ringlet_generated_module", name, error))
         return false;
-    program->module = program->code.symbol;
+    program->module = read_module(program->code.symbol, ((const file_header *)program->file)->version);
+    if (!program->module) return lack_memory(name, error);
     program->placements = calloc((size_t)program->module->entry_count + 1, sizeof *program->placements);
     program->slots = calloc((size_t)program->module->entry_count + 1, sizeof *program->slots);
     for (int64_t entry = 0; program->slots && entry < program->module->entry_count; entry++)
         init_slots(&program->slots[entry]);
     init_devices(&program->devices, program->weights, program->weight_bytes);
-    if (program->placements && program->slots) return true;
-    fail(error, RINGLET_NO_MEMORY, "there is not enough memory to open %s", name);
-    return false;
+    return (program->placements && program->slots) || lack_memory(name, error);
 }
 
 static ringlet_program *load_or_close(ringlet_program *program, const char *name, ringlet_error *error) {

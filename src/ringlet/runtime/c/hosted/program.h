@@ -18,7 +18,7 @@ struct ringlet_program {
     device_set devices;
     slot_store *slots; /* per entry */
     system_code code;
-    const ringlet_module *module;
+    ringlet_module *module; /* a copy, in the present layout */
 };
 
 /* Keeps the program open until one more ringlet_close. */

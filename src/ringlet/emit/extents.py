@@ -1,0 +1,37 @@
+"""Writes the tables of the sizes that vary, and of the conditions that a call checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ringlet.codegen.c_text import c_array, c_fields, c_string
+from ringlet.emit.entries import Entry, extents_of
+from ringlet.emit.procedures import GeneratedProcedure
+
+
+def extent_fields(entry: Entry, codes: Mapping[str, GeneratedProcedure]) -> dict[str, object]:
+    """Those of ringlet_entry."""
+    single = codes["single"].memory.placements
+    batch = codes.get("batch", codes["single"]).memory.placements
+    extents = [
+        c_fields(
+            argument=position,
+            axis=axis,
+            least=extent.least,
+            offset=single[extent.count].offset,
+            batch_offset=batch[extent.count].offset,
+            name=c_string(extent.name),
+        )
+        for position, argument in enumerate(entry.arguments)
+        for axis, extent in extents_of(entry.graph, argument.name, argument.role).items()
+    ]
+    conditions = [
+        c_fields(offset=single[condition].offset, message=c_string(message))
+        for condition, message in entry.graph.checks
+    ]
+    return {
+        "extent_count": len(extents),
+        "condition_count": len(conditions),
+        "extents": c_array("ringlet_extent", extents),
+        "conditions": c_array("ringlet_condition", conditions),
+    }
