@@ -25,6 +25,10 @@ from ringlet.limits import MAXIMUM_ITERATIONS
 _CARRIED_INPUTS, _CARRIED_OUTPUTS = 2, 1  # where they start in the body: after the number and the condition
 
 
+def _is_copy(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Identity" and node.domain in ("", "ai.onnx") and len(node.input) == 1
+
+
 class Body:
     """A Loop's graph. Its carried values are numbered from 0."""
 
@@ -41,14 +45,14 @@ class Body:
         """The value that this one is a copy of."""
         for _ in self.graph.node:
             node = self._producers.get(name)
-            if node is None or node.op_type != "Identity" or not node.input:
+            if node is None or not _is_copy(node):
                 break
             name = node.input[0]
         return name
 
     @cached_property
     def _uses(self) -> collections.Counter[str]:
-        read = [name for node in self.graph.node if node.op_type != "Identity" for name in names_read(node)]
+        read = [name for node in self.graph.node if not _is_copy(node) for name in names_read(node)]
         return collections.Counter(map(self._original, [*read, self.condition, *self.updates, *self.results]))
 
     def is_unchanged(self, number: int) -> bool:
@@ -134,9 +138,12 @@ def find_counting(node: Node, body: Body) -> Counting:
     limit: Size | None = None
     for term in (term for term in terms if term is not None):
         limit = term if limit is None else smaller(limit, term)
+    is_exact = None not in terms
+    if limit is not None and not all(counter.fits(limit) for counter in counters.values()):
+        limit, is_exact = None, False
     causes = Graph({}, {}, tuple(probe.kernels.values())).upstream([condition])
     reads_length = any(cause.value is not None and cause.value.dtype == object for cause in causes)
-    return Counting(counters, limit, None not in terms, reads_length)
+    return Counting(counters, limit, is_exact, reads_length)
 
 
 def _holding(builder: Builder, like: Tensor, index: Index) -> Tensor:

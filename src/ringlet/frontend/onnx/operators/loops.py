@@ -34,6 +34,10 @@ _ENDLESS = 2**31 - 1  # exporters give a while loop at least this trip count
 _FIXED_RESULTS = "the results of its iterations must be of fixed size"
 
 
+class _ReadsTargetError(Exception):
+    """The body reads a tensor that it scatters into, so that tensor is a state like any other."""
+
+
 def _is_true(condition: Tensor) -> bool:
     return condition.value is not None and bool(condition.value.item())
 
@@ -109,7 +113,8 @@ class _Scan:
         )
         require(all(isinstance(value, Tensor) for value in found), _FIXED_RESULTS)
         read = Graph({}, {}, tuple(inner.kernels.values())).upstream(found)
-        require(read.isdisjoint(values[number] for number in targets), "it reads a tensor that it is still filling")
+        if not read.isdisjoint(values[number] for number in targets):
+            raise _ReadsTargetError
         updated, results = found[: len(self.states)], found[len(self.states) : len(wanted)]
         if self.start is None:
             return updated, results
@@ -145,8 +150,7 @@ def _accumulated(node: Node, adder: onnx.NodeProto, initial: Value, parts: list[
     return arrays.concatenate(node.builder, [initial, movement.end_to_end(node.builder, parts[0], axis)], axis)
 
 
-def _unrolled(node: Node, body: Body, start: Tensor, count: int | None, expected: int = 0) -> list[Value]:
-    """`count` is the trip count. Without one, a counter is `expected` to end the loop within so many iterations."""
+def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[Value]:
     builder, active = node.builder, start
     carried: list[Any] = node.inputs[2:]
 
@@ -160,7 +164,7 @@ def _unrolled(node: Node, body: Body, start: Tensor, count: int | None, expected
     ran: list[Tensor] = []
     rows: list[Sequence[Tensor]] = []
     while len(rows) != count and (active.value is None or _is_true(active)):
-        if count is None and active.value is None and len(rows) >= expected:
+        if count is None and active.value is None:
             problem = "it has no trip count, and its condition depends on data"
             raise undecided(builder, active, problem, "give the Loop a constant trip count as a bound")
         node.scope.count_iteration()
@@ -185,22 +189,26 @@ def _unrolled(node: Node, body: Body, start: Tensor, count: int | None, expected
     return [*carried, *(Bounded(result, 0, total) for result in stacked)]
 
 
-def _scans(node: Node, body: Body, start: Tensor, counting: Counting, count: Size) -> list[_Scan]:
-    """The ways to lower a loop as a scan, the best first."""
+def _scanned(node: Node, body: Body, start: Tensor, counting: Counting, count: Size) -> list[Value]:
     counters = {number: counter for number, counter in counting.counters.items() if counter.fits(count)}
     if not (_is_true(start) and counting.is_exact):
-        return [_Scan(node, body, count, counters, {}, start)]
+        return _Scan(node, body, count, counters, {}, start).lower()
     adders = {number: adder for number in range(len(body.carried)) if (adder := body.accumulator(number))}
-    appending = {number: adder for number, adder in adders.items() if adder.op_type != "ScatterND"}
-    choices = [adders] if adders == appending else [adders, appending]
-    return [_Scan(node, body, count, counters, accumulators, None) for accumulators in choices]
+    try:
+        return _Scan(node, body, count, counters, adders, None).lower()
+    except _ReadsTargetError:
+        appending = {number: adder for number, adder in adders.items() if adder.op_type != "ScatterND"}
+        return _Scan(node, body, count, counters, appending, None).lower()
 
 
-def _is_worth_unrolling(first: _Scan, count: int) -> bool:
+def _is_worth_unrolling(node: Node, body: Body, counting: Counting, count: int, *, has_trip_count: bool) -> bool:
     """Unrolling keeps integers constant, as they may decide a shape."""
-    states = [first.initial[number] for number in first.states]
+    if not has_trip_count and not counting.is_exact:  # a counter that data may hold still is no longer constant
+        return False
+    changing = [number for number in range(len(body.carried)) if not body.is_unchanged(number)]
+    states = [node.inputs[2 + number] for number in changing if number not in counting.counters]
     are_integers = all(
-        isinstance(each, Tensor) and each.value is not None and each.dtype.kind == "i" for each in states
+        isinstance(state, Tensor) and state.value is not None and state.dtype.kind == "i" for state in states
     )
     return count <= _ALWAYS_UNROLLED or (bool(states) and are_integers and count <= _CONSTANTS_UNROLLED)
 
@@ -217,40 +225,31 @@ def loop(node: Node) -> list[Value]:
     if isinstance(trips, int) and trips >= _ENDLESS:
         trips = None
     require(trips is not None or node.optional(1), "it never ends; give it a smaller trip count or a condition")
+    if start.value is not None and not _is_true(start):
+        return _unrolled(node, body, start, 0)
     counting = find_counting(node, body)
-    count = trips
-    if counting.limit is not None and all(each.fits(counting.limit) for each in counting.counters.values()):
-        count = counting.limit if trips is None else smaller(trips, counting.limit)
-    elif counting.limit is not None:
-        counting = Counting(counting.counters, None, is_exact=False, reads_length=counting.reads_length)
-    if count is None:
+    bounds = [bound for bound in (trips, counting.limit) if bound is not None]
+    if not bounds:
         require(
             not counting.reads_length,
             "its condition depends on the signal's length, and is not a plain comparison with a counter; "
             "give the Loop that length as its trip count, or stream the model per call with `window`",
         )
         return _unrolled(node, body, start, None)
-    is_along_time = isinstance(count, Length)
-    require(
-        is_along_time or count <= MAXIMUM_ITERATIONS, f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}"
-    )
-    scans = _scans(node, body, start, counting, count)
-    never_runs = start.value is not None and not _is_true(start)
-    if never_runs or (not is_along_time and _is_worth_unrolling(scans[0], count)):
-        scans = []
-    stamp = builder.origin, builder.name
-    for attempt in scans:
+    count = functools.reduce(smaller, bounds)
+    if isinstance(count, int) and count > MAXIMUM_ITERATIONS:
+        raise RingletError(f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}")
+    if isinstance(count, Length) or isinstance(trips, Length):
+        return _scanned(node, body, start, counting, count)
+    if not _is_worth_unrolling(node, body, counting, count, has_trip_count=trips is not None):
+        stamp = builder.origin, builder.name
         try:
-            return attempt.lower()
+            return _scanned(node, body, start, counting, count)
         except RingletError as refusal:  # its shapes change, or it needs the iteration's number as a constant
-            if attempt is scans[-1] and is_along_time:
-                raise
-            if attempt is scans[-1] and counting.is_exact and counting.limit is None and count > MAXIMUM_UNROLLED:
-                raise RingletError(
-                    f"{refusal}. So its {count} iterations would have to be unrolled, and the limit is "
-                    f"{MAXIMUM_UNROLLED}; give it fewer, or keep the shapes in its body the same in each"
-                ) from None
+            require(
+                count <= MAXIMUM_UNROLLED or not counting.is_exact,
+                f"{refusal}. So its {count} iterations would have to be unrolled, and the limit is "
+                f"{MAXIMUM_UNROLLED}; give it fewer, or keep the shapes in its body the same in each",
+            )
             builder.origin, builder.name = stamp
-    if never_runs:
-        return _unrolled(node, body, start, 0)
-    return _unrolled(node, body, start, max(trips, 0) if isinstance(trips, int) else None, count)
+    return _unrolled(node, body, start, None if trips is None else max(trips, 0))
