@@ -36,6 +36,12 @@ def test_float64_decides_against_the_reference(ringlet):
     assert result["error"] < 1e-5 < 2e-4 < result["reference_error"]
 
 
+def test_a_long_interpolation_is_not_blamed_for_the_references_positions(ringlet):
+    net = Network()
+    saved(net.model(y=net.Resize(net.input("x", [1, 1, "T"]), "", [1.0, 1.0, 3.0], mode="linear")), "up.onnx")
+    assert "ok by float64" in ringlet("check up.onnx --time x=2 --steps 20000").out
+
+
 def test_an_error_in_quiet_frames_is_not_hidden_by_loud_ones(ringlet, monkeypatch):
     net = Network()
     saved(net.model(y=net.Conv(net.input("x", [1, 1, "T"]), net.weights(2, 1, 3), pads=[2, 0])), "linear.onnx")

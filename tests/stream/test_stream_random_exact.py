@@ -66,7 +66,7 @@ def streamed_and_called(model, inputs, random):
     return ragged, ringlet.compile(model).run(inputs)
 
 
-@pytest.mark.parametrize("seed", seeds(1))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_sums_of_small_integers_are_exact(seed):
     network, random = WholeNumberNetwork(seed), np.random.default_rng(seed)
     model, shape = network.model(), (1, network.channels, 100)

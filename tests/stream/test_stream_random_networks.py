@@ -54,9 +54,11 @@ def test_stream_equals_offline(seed):
         assert_same_bits(streamed(program.stream(), {"x": x}, {"x": 2}, cuts, axes), by_hops)
         return by_hops
 
-    for more in 0, 1, 2, int(random.integers(3, 40)), 130 * hop + 1:
+    for more in 0, 1, 2, int(random.integers(3, 40)):
         x = steady(random, (1, network.channels, shortest + more))
         assert_close(run(x), offline({"x": x}), 1e-4)
+    x = steady(random, (1, network.channels, shortest + 130 * hop + 1))  # long enough to be run in batches
+    assert_frames_close(run(x), in_float64(model, {"x": x}), axes)
     shape = 1, network.channels, shortest + 4 * hop + 50
     for signal in SIGNALS:
         x = signal(random, shape)

@@ -22,6 +22,16 @@ def test_it_agrees_with_onnx_runtime(seed):
     assert_close({name: result.astype(np.float32) for name, result in results.items()}, reference(model, inputs), 1e-4)
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners"])
+@pytest.mark.parametrize("target", [([1.0, 1.0, 0.7, 2.6],), ("", [1, 2, 1, 20])])
+def test_its_resize_agrees_with_onnx_runtime(mode, coordinates, target):
+    net, inputs = Network(), {"x": noise(1, 2, 6, 9)}
+    x = net.input("x", [1, 2, 6, 9])
+    model = net.model(y=net.Resize(x, "", *target, mode=mode, coordinate_transformation_mode=coordinates))
+    assert_close({"y": in_float64(model, inputs)["y"].astype(np.float32)}, reference(model, inputs))
+
+
 def test_it_keeps_what_float32_loses():
     net = Network()
     model = net.model(y=net.Sub(net.Add(net.input("x", [1]), 1e8), 1e8))

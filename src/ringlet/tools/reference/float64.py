@@ -93,8 +93,8 @@ class Float64Evaluator:
         return results if random is None else [_rounded(array, random) for array in results]
 
     def _evaluate(self, node: _Node, arrays: Sequence[Any]) -> Sequence[Any]:
-        if node.kind in OPERATORS:
-            return OPERATORS[node.kind](node.attributes, self._opsets.get("", 0), *arrays)
+        if node.kind in OPERATORS and (own := OPERATORS[node.kind](node.attributes, self._opsets.get("", 0), *arrays)):
+            return own
         if node.kind == "Constant" and "value" in node.attributes:
             return [node.attributes["value"]]
         is_for_numpy = node.kind not in _SLOW_IN_NUMPY and node.proto.domain in ("", "ai.onnx")

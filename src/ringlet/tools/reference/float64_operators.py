@@ -1,6 +1,7 @@
 """The operators that onnx.reference computes in float32, too slowly, or without some of their attributes.
 
 Each takes the node's attributes, the opset and the operands, and gives a list of results in the operands' type.
+It gives None for a form of the node that it leaves to others.
 """
 
 from __future__ import annotations
@@ -202,7 +203,48 @@ def _stft(
     return [np.stack([bins.real, bins.imag], -1).astype(x.dtype)]
 
 
-OPERATORS: dict[str, Callable[..., list[np.ndarray]]] = {
+# From a position in the result, the scale, and the sizes of the input and the result, to a position in the input.
+_COORDINATES: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
+    "asymmetric": lambda at, scale, *_: at / scale,
+    "half_pixel": lambda at, scale, *_: (at + 0.5) / scale - 0.5,
+    "pytorch_half_pixel": lambda at, scale, _, new: ((at + 0.5) / scale - 0.5) * (new > 1),
+    "align_corners": lambda at, _, old, new: at * (old - 1) / max(new - 1, 1),
+}
+
+
+def _tap_weights(attributes: Attributes, distance: np.ndarray) -> np.ndarray:
+    if attributes["mode"] == "linear":
+        return np.maximum(1 - distance, 0)
+    a = attributes.get("cubic_coeff_a", -0.75)
+    return np.where(
+        distance <= 1, np.polyval([a + 2, -a - 3, 0, 1], distance), a * np.polyval([1, -5, 8, -4], distance)
+    )
+
+
+def _resize(
+    attributes: Attributes, opset: int, x: np.ndarray, _: Any = None, scales: Any = None, sizes: Any = None
+) -> list[np.ndarray] | None:
+    """Interpolation, where float32 positions would be off by 1e-4 of a frame after a few thousand frames."""
+    locate = _COORDINATES.get(attributes.get("coordinate_transformation_mode", "half_pixel"))
+    is_plain = not any(map(attributes.get, ("antialias", "exclude_outside")))
+    is_plain &= attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if opset < 11 or x.dtype.kind != "f" or attributes.get("mode", "nearest") == "nearest" or not (locate and is_plain):
+        return None
+    for number, axis in enumerate(attributes.get("axes", range(x.ndim))):
+        old = x.shape[axis]
+        new = int(np.float32(old) * np.float32(scales[number])) if sizes is None else int(sizes[number])
+        scale = float(scales[number]) if sizes is None else new / old
+        if scale != 1:
+            positions = locate(np.arange(new), scale, old, new)[:, None]
+            taps = np.floor(positions).astype(int) + ([0, 1] if attributes["mode"] == "linear" else [-1, 0, 1, 2])
+            terms = np.moveaxis(x, axis, -1)[..., taps.clip(0, old - 1)] * _tap_weights(
+                attributes, abs(taps - positions)
+            )
+            x = np.moveaxis(terms.sum(-1).astype(x.dtype), -1, axis)
+    return [x]
+
+
+OPERATORS: dict[str, Callable[..., list[np.ndarray] | None]] = {
     "BatchNormalization": _batch_normalization,
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
@@ -213,6 +255,7 @@ OPERATORS: dict[str, Callable[..., list[np.ndarray]]] = {
     "LayerNormalization": _layer_normalization,
     "LogSoftmax": _log_softmax,
     "RNN": functools.partial(_recurrent, _Cell.rnn, ["Tanh"]),
+    "Resize": _resize,
     "STFT": _stft,
     "Softmax": lambda *arguments: [np.exp(_log_softmax(*arguments)[0])],
     "Softplus": lambda _, __, x: [np.logaddexp(x, 0)],
