@@ -1,4 +1,4 @@
-"""Cutting a model that cannot stream as a whole."""
+"""Models that stream only in part, or only for some lengths."""
 
 import shlex
 
@@ -47,3 +47,15 @@ def test_a_size_that_the_inputs_do_not_settle_is_asked_for():
     assert compile(model, inputs=["level"], shapes={"x": [3]}).run({"level": np.float32([2])})["y"].tolist() == [2] * 3
     with pytest.raises(RingletError, match="nothing supplies 'level'"):
         compile(model, inputs=["x"])
+
+
+def test_a_recording_is_padded_to_a_length_that_the_model_takes(ringlet):
+    net = Network()
+    x = net.input("x", [1, 1, "time"])
+    coarse = net.Resize(net.MaxPool(x, kernel_shape=[4], strides=[4]), "", [1.0, 1.0, 4.0])
+    model, signal = saved(net.model(y=net.Add(x, coarse)), "skip.onnx"), noise(1, 1, 21)
+    np.save("x", signal)
+    assert "added 3 frame(s) of zeros" in ringlet("run skip.onnx x.npy --time x=2 -o y.npy").err
+    assert_close({"y": np.load("y.npy")}, reference(model, {"x": np.pad(signal, [(0, 0), (0, 0), (0, 3)])}))
+    assert "signal lengths    4n\n" in ringlet("explain skip.onnx --time x=2").out
+    assert "matches" in ringlet("check skip.onnx --time x=2").out

@@ -127,7 +127,7 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
         yield "shortest signal", frames(facts["min_length"])
         if lengths := facts.get("lengths"):
             forms = (f"{lengths['period']}n + {rest}".removesuffix(" + 0") for rest in lengths["remainders"])
-            yield "lengths of a signal", ", ".join(forms)
+            yield "signal lengths", ", ".join(forms)
         field = facts["receptive_field"]
         yield "receptive field", "unbounded: a recurrence runs along time" if field is None else frames(field)
     yield "multiply-adds", f"{facts['multiply_adds']:,} per {each}"

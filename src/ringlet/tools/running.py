@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.formats import Output, Plot, ReadOptions, Recording, write_results
 from ringlet.formats.descriptions import Notify, Piece
+from ringlet.runtime.report import accepts_length
 from ringlet.runtime.types import Role
 from ringlet.tools.assignments import Assignment
 from ringlet.tools.model import Advance, OpenModel
@@ -63,7 +65,7 @@ class _Run:
     def __init__(
         self, model: OpenModel, sources: Sources, options: ReadOptions, notify: Notify, engine: Engine
     ) -> None:
-        self._model, self._sources, self._engine = model, sources, engine
+        self._model, self._sources, self._engine, self._notify = model, sources, engine, notify
         self._recordings, self.rate = open_sources(model, sources, options, notify)
         self.plot: Plot | None = None
         self.display = model.new_display()
@@ -147,7 +149,24 @@ class _Run:
                 yield stream.push({name: block, **still})
                 still, done = {}, done + frames * (name == first)
                 advance(done, self._recordings[first].frames)
+            if padding := self._padding(done):
+                yield stream.push(padding)
             yield stream.flush()
+
+    def _padding(self, frames: int) -> dict[str, np.ndarray]:
+        """Zeros up to the next length at which the signal may end."""
+        model = self._model
+        lengths = model.report.get("lengths")
+        missing = next(count for count in itertools.count() if accepts_length(lengths, frames + count))
+        if not missing or not frames:
+            return {}
+        self._notify(f"added {missing} frame(s) of zeros, since the model's strides let no signal end at {frames}")
+        padding = {}
+        for name, (_, argument) in model.signature.with_role(Role.INPUT).items():
+            count = missing * model.hops[name] // model.hop
+            shape = [count if axis == argument.time_axis else size for axis, size in enumerate(argument.shape)]
+            padding[name] = np.zeros(shape, argument.dtype)
+        return padding
 
     def _blocks_in_step(self) -> Iterator[tuple[str, np.ndarray, int]]:
         """Always reads the input that is furthest behind, so that none runs more than a block ahead."""
