@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from ringlet.compiler.model_source import ModelSource
 from ringlet.errors import RingletError
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import Call, Tensor
 from ringlet.kernels.graph import multiply_adds
@@ -26,7 +25,7 @@ def estimate_work(
 ) -> dict[Operation, float]:
     """From the sizes of these inputs. Where sizes are not known before running, as after Python, it is infinite."""
     tensors, work = dict(given), dict.fromkeys(operations, math.inf)
-    measured: dict[Hashable, tuple[float, list[Tensor | Bounded]]] = {}
+    measured: dict[Hashable, tuple[float, list[Tensor]]] = {}
     for operation in operations:
         code = code_for(operation, accelerators)
         if isinstance(code, PythonCode) or not all(name in tensors for name in operation.inputs):
@@ -43,7 +42,7 @@ def estimate_work(
 
 def _measure(
     operation: Operation, read: Mapping[str, Tensor], accelerators: Sequence[str]
-) -> tuple[float, list[Tensor | Bounded]]:
+) -> tuple[float, list[Tensor]]:
     builder = Builder()
     given = {
         name: each if each.value is not None else Tensor(name, each.dtype, each.shape) for name, each in read.items()

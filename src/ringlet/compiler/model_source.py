@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from ringlet.compiler.network_code import NetworkCode
 from ringlet.compiler.source import Lowered
 from ringlet.errors import NoPlanError, RingletError, blaming
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
+from ringlet.kernels.capacity import counts_in_tensor
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.model.code import CALLS_PYTHON, NativeCode, calls_python, code_for
 from ringlet.model.operation import Declaration, Operation, loose_ends
@@ -17,8 +17,8 @@ from ringlet.plan.planner import Plan, plan
 from ringlet.stream.calls import StateRing
 
 
-def _of_fixed_size(name: str, value: Tensor | Bounded) -> Tensor:
-    if isinstance(value, Bounded):
+def _of_fixed_size(builder: Builder, name: str, value: Tensor) -> Tensor:
+    if any(unknown in builder.unknowns.values() for count in counts_in_tensor(value) for unknown in count.unknowns):
         raise RingletError(f"the size of {name!r} depends on data, so only a Python function can take it")
     return value
 
@@ -80,13 +80,13 @@ class ModelSource:
         return self._plans[key]
 
     def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
-        values, states, rings = dict[str, Tensor | Bounded](given), dict[str, Tensor](), list[StateRing]()
+        values, states, rings = dict[str, Tensor](given), dict[str, Tensor](), list[StateRing]()
         warnings = list[str]()
         for operation in self.plan(list(given), wanted).operations:
             code = self.codes[operation]
             builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
             with blaming(builder.origin):
-                arguments = [_of_fixed_size(name, values[name]) for name in operation.inputs]
+                arguments = [_of_fixed_size(builder, name, values[name]) for name in operation.inputs]
                 if isinstance(code, NetworkCode):
                     lowered = code.lower_with_states(builder, arguments)
                     results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]

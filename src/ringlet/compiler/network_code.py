@@ -14,7 +14,6 @@ from ringlet.compiler.source import Lowered, NetworkSource
 from ringlet.compiler.streams import lower_calls, zero_states
 from ringlet.errors import NoPlanError, RingletError
 from ringlet.kernels import arrays
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import multiply_adds
@@ -128,8 +127,8 @@ class NetworkCode(Code):
                     f"not {tensor.dtype}{list(tensor.shape)}; check the operations before it, and `shapes` and `time`"
                 )
 
-    def _joined(self, builder: Builder, name: str, stacked: Tensor | Bounded) -> Tensor | Bounded:
-        if name not in self._join or isinstance(stacked, Bounded):
+    def _joined(self, builder: Builder, name: str, stacked: Tensor) -> Tensor:
+        if name not in self._join:
             return stacked
         axis = normal_axis(self._join[name], stacked.rank - 1)
         shape = arrays.replaced(stacked.shape[1:], axis, stacked.shape[0] * stacked.shape[axis + 1])

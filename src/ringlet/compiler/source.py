@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
@@ -20,7 +19,7 @@ from ringlet.stream.calls import StateRing
 class Lowered:
     """The tensors wanted, and the states of any per-call models on the way to them."""
 
-    outputs: Mapping[str, Tensor | Bounded]
+    outputs: Mapping[str, Tensor]
     states: dict[str, Tensor] = field(default_factory=dict)
     rings: tuple[StateRing, ...] = ()
     pinned: frozenset[Tensor] = frozenset()  # besides the rings

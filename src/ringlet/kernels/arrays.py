@@ -24,9 +24,11 @@ from ringlet.kernels.expression import (
     position,
     rewrite,
 )
+from ringlet.kernels.count import Count
+from ringlet.kernels.reshaping import is_irregular, reshape_irregular
 from ringlet.kernels.formulas import formula_at
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, is_less_assuming_long, slope, unequal
+from ringlet.kernels.length import Length, Size, Symbolic, assume_equal, nominal, assume_nonnegative, fixed, is_less_assuming_long, slope, unequal
 from ringlet.kernels.tables import as_formula
 
 Item = TypeVar("Item")
@@ -56,10 +58,18 @@ def _mismatch(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RingletError:
     return error
 
 
+def _merged_counts(sizes: set[Size]) -> set[Size]:
+    """Counts that must be equal become one size: a number if there is one, or else the one with the least capacity."""
+    if len(sizes) < 2 or not any(isinstance(size, Count) for size in sizes):
+        return sizes
+    best = min(sizes, key=lambda size: (isinstance(size, Count), nominal(size), len(repr(size)), repr(size)))
+    return {best} if all(assume_equal(best, size) for size in sizes) else sizes
+
+
 def broadcast_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
     result = []
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
-        distinct = set(sizes) - {1}
+        distinct = _merged_counts(set(sizes) - {1})
         if len(distinct) > 1:
             listed = " and ".join(str(list(shape)) for shape in shapes)
             raise _mismatch(f"the shapes {listed} do not match", list(itertools.pairwise(distinct)))
@@ -102,6 +112,8 @@ def pick(builder: Builder, tensor: Tensor, axis: int, place: Size) -> Tensor:
 
 
 def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
+    if is_irregular(shape) or is_irregular(tensor.shape):
+        return reshape_irregular(builder, tensor, shape)
     if math.prod(shape) != math.prod(tensor.shape):
         advice = ""
         if tensor.time_axis is not None:
@@ -173,7 +185,9 @@ def _signal_from(builder: Builder, joined: Tensor, start: Size, frames: Size) ->
 
 def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
     first = tensors[0]
-    if len({(each.rank, replaced(each.shape, axis), each.dtype) for each in tensors}) > 1:
+    is_alike = all((each.rank, each.dtype) == (first.rank, first.dtype) for each in tensors)
+    pairs = (pair for each in tensors for pair in zip(replaced(each.shape, axis), replaced(first.shape, axis)))
+    if not is_alike or not all(itertools.starmap(assume_equal, pairs)):
         listed = ", ".join(f"{each.dtype}{list(each.shape)}" for each in tensors)
         sides = [replaced(tensor.shape, axis) for tensor in tensors]
         raise _mismatch(f"it cannot join {listed}", [pair for side in sides for pair in zip(side, sides[0])])
@@ -233,13 +247,13 @@ def extend(builder: Builder, tensor: Tensor, axis: int, before: Size, after: Siz
 def index_reader(builder: Builder, indices: Tensor, size: Size) -> Callable[[Sequence[Index]], Index]:
     """How to read indices along an axis of some size. Those in a regular pattern become arithmetic."""
     table = indices.value
-    if table is not None and table.size == 1 and (table.dtype == object or isinstance(size, Length)):
+    if table is not None and table.size == 1 and (table.dtype == object or isinstance(size, Symbolic)):
         only = table.flat[0] if table.dtype == object else int(table.flat[0])
         place = only + size if is_less_assuming_long(only, 0) else only
         if not (assume_nonnegative(place) and assume_nonnegative(size - 1 - place)):
             raise RingletError(f"the index {only} is outside an axis of size {size}")
         return lambda _: as_index(place)
-    if table is not None and table.size and table.dtype != object and not slope(size):
+    if table is not None and table.size and table.dtype != object and not slope(size) and not isinstance(size, Count):
         if table.min() < -fixed(size) or table.max() >= fixed(size):
             raise RingletError(f"an index is outside an axis of size {size}")
         if formula := as_formula(table.astype(np.int64) % fixed(size)):

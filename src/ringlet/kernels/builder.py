@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
-from ringlet.kernels.bounded import Bounded
+from ringlet.kernels.capacity import AtCapacity, counts_in, counts_in_tensor
+from ringlet.kernels.count import Count, Unknown
 from ringlet.kernels.evaluate import evaluate_kernel
 from ringlet.kernels.expression import (
     INT64,
@@ -19,14 +21,15 @@ from ringlet.kernels.expression import (
     Load,
     Place,
     Position,
+    Reduce,
     Tensor,
     placed,
     position,
     rewrite,
 )
-from ringlet.kernels.graph import Graph, Kernel, evaluations
+from ringlet.kernels.graph import Graph, InputSize, Kernel, evaluations
 from ringlet.kernels.index import Variable
-from ringlet.kernels.length import Length, Size, assume_nonnegative, slope
+from ringlet.kernels.length import Length, Size, Symbolic, assume_nonnegative, slope
 from ringlet.kernels.tables import as_formula
 from ringlet.limits import MAXIMUM_ELEMENTS, MAXIMUM_RANK
 
@@ -54,14 +57,11 @@ def define(name: str, shape: Iterable[Size], element: Callable[..., Expression],
 
 
 def check_shape(shape: Sequence[Size]) -> None:
-    fixed = [size for size in shape if not isinstance(size, Length)]
+    fixed = [size for size in shape if not isinstance(size, Symbolic)]
     if len(shape) > MAXIMUM_RANK:
         raise RingletError(f"a tensor has {len(shape)} axes; the limit is {MAXIMUM_RANK}")
-    if len(fixed) < len(shape) - 1:
-        raise RingletError(
-            "its result relates every frame to every other, as unbounded attention does, so no stream can equal it; "
-            "export the model with a fixed window or a cache, and stream it per call"
-        )
+    if sum(isinstance(size, Length) for size in shape) > 2:
+        raise RingletError("its result has more than two axes along time; stream the model per call with `window`")
     if any(abs(size.at(0)) + abs(slope(size)) > MAXIMUM_ELEMENTS for size in shape if isinstance(size, Length)):
         raise RingletError(f"a tensor's padding or rate along time is past the limit of {MAXIMUM_ELEMENTS} frames")
     if not all(assume_nonnegative(size - (slope(size) > 0)) for size in shape):
@@ -76,14 +76,20 @@ class Builder:
         self.kernels: dict[Tensor, Kernel] = {}
         self.origin: str = outer.origin if outer else ""  # stamped on the kernels that follow
         self.name: str = outer.name if outer else "value"
+        self.capacity: int | None = None  # of sizes that are computed from data, if the user has set it
+        self.unknowns: dict[Tensor | Expression, Unknown] = {}  # those sizes, by what gives them
         self._outer = outer
+
+    @property
+    def is_loop_body(self) -> bool:
+        return self._outer is not None
 
     def producer(self, tensor: Tensor) -> Kernel | None:
         return self.kernels.get(tensor) or (self._outer.producer(tensor) if self._outer else None)
 
     def declare(self, shape: Iterable[Size], dtype: np.dtype) -> Tensor:
         """A tensor that can be read before `fill` defines it, for recurrences."""
-        tensor = Tensor(self.name, dtype, tuple(size if isinstance(size, Length) else int(size) for size in shape))
+        tensor = Tensor(self.name, dtype, tuple(size if isinstance(size, Symbolic) else int(size) for size in shape))
         check_shape(tensor.shape)
         return tensor
 
@@ -92,17 +98,20 @@ class Builder:
         self.kernels[tensor] = Kernel(tensor, kernel.variables, kernel.body, self.origin)
 
     def compute(self, shape: Iterable[Size], element: Callable[..., Expression]) -> Tensor:
-        sizes = tuple(size if isinstance(size, Length) else int(size) for size in shape)
+        sizes = tuple(size if isinstance(size, Symbolic) else int(size) for size in shape)
         check_shape(sizes)
         kernel = define(self.name, sizes, element, self.origin)
         output = kernel.output
-        if 0 in sizes and output.time_axis is None:
+        if 0 in sizes and not any(isinstance(size, Symbolic) for size in sizes):
             return constant(np.zeros(sizes, output.dtype), name=self.name)
         if any(self._is_formula(tensor) for tensor in kernel.inputs):
             kernel = kernel.with_body(rewrite(kernel.body, replace=self._inline_formula))
         if _can_fold(kernel):
-            value = symbolic.settled(evaluate_kernel(kernel, {}), output.dtype)
-            return Tensor(self.name, output.dtype, sizes, value)
+            try:
+                return Tensor(self.name, output.dtype, sizes, symbolic.settled(evaluate_kernel(kernel, {}), output.dtype))
+            except RingletError:
+                if not any(counts_in(kernel)):
+                    raise  # what cannot be done with a count now is done with its value when the program runs
         self.kernels[output] = kernel.with_body(rewrite(kernel.body))
         return output
 
@@ -121,27 +130,55 @@ class Builder:
         return self.kernels[load.tensor].at(load.indices, place) if self._is_formula(load.tensor) else load
 
     def finish(
-        self,
-        inputs: Mapping[str, Tensor],
-        outputs: Mapping[str, Tensor | Bounded],
-        pinned: frozenset[Tensor] = frozenset(),
+        self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], pinned: frozenset[Tensor] = frozenset()
     ) -> Graph:
-        kernels, results, counts = list(self.kernels.values()), {}, {}
+        """The graph has no `Count` left: an input whose shape has one is there at its capacity."""
 
-        def copied(name: str, tensor: Tensor) -> Tensor:
+        def copy(name: str, tensor: Tensor) -> Kernel:
             origin = self.kernels[tensor].origin if tensor in self.kernels else f"output {name!r}"
-            copy = define(name, tensor.shape, lambda *indices: tensor[indices], origin)
-            kernels.append(copy)
-            return copy.output
+            return define(name, tensor.shape, lambda *indices: tensor[indices], origin)
 
-        for name, value in outputs.items():
-            results[name] = copied(name, value.tensor if isinstance(value, Bounded) else value)
-            if isinstance(value, Bounded):
-                counts[name] = value.axis, copied(f"count of {name}", value.count)
-        pinned = pinned.union(count for _, count in counts.values())
-        graph = Graph(dict(inputs), results, (), pinned, counts).with_kernels(kernels)
+        copies = {name: copy(name, tensor) for name, tensor in outputs.items()}
+        results = {name: kernel.output for name, kernel in copies.items()}
+        graph = Graph(dict(inputs), results, (*self.kernels.values(), *copies.values()), pinned)
+        if self.unknowns or any(count for tensor in inputs.values() for count in counts_in_tensor(tensor)):
+            graph = _without_counts(graph)
+        graph = graph.with_kernels(graph.kernels)
         _refuse_length_as_number(graph)
         return graph
+
+
+def input_count(name: str, least: int, most: int) -> Size:
+    """A size that inputs may have in their shapes."""
+    return Count.of(Unknown(name, least, most, Tensor(name, INT64, ())[()]))
+
+
+def _without_counts(graph: Graph) -> Graph:
+    conversion = AtCapacity()
+    axes: dict[Unknown, list[tuple[str, int]]] = defaultdict(list)
+    for name, tensor in graph.inputs.items():
+        for axis, size in enumerate(tensor.shape):
+            if isinstance(size, Count):
+                conversion.size(size)  # so that it is computed before any loop that it could end
+                (unknown,) = size.unknowns
+                axes[unknown] += [(name, axis)] if size == Count.of(unknown) else []
+    for kernel in graph.kernels:
+        conversion.add(kernel)
+    counts: dict[str, dict[int, Tensor]] = defaultdict(dict)
+    for name, tensor in graph.outputs.items():
+        for axis, size in enumerate(tensor.shape):
+            if isinstance(size, Count):
+                counts[name][axis] = conversion.stored(size)
+    conversion.add_assumptions()
+    return Graph(
+        {name: conversion.tensor(tensor) for name, tensor in graph.inputs.items()},
+        {name: conversion.tensor(tensor) for name, tensor in graph.outputs.items()},
+        conversion.ordered_kernels(),
+        frozenset([*map(conversion.tensor, graph.pinned), *conversion.scalars]),
+        dict(counts),
+        tuple(InputSize(each.name, each.least, each.most, each.value.tensor, tuple(axes[each])) for each in axes),
+        tuple(conversion.checks),
+    )
 
 
 def _refuse_length_as_number(graph: Graph) -> None:
@@ -154,7 +191,10 @@ def _refuse_length_as_number(graph: Graph) -> None:
 
 
 def _can_fold(kernel: Kernel) -> bool:
-    if kernel.output.time_axis is not None or any(tensor.value is None for tensor in kernel.inputs):
+    if any(tensor.value is None for tensor in kernel.inputs):
+        return False
+    reduced = [variable for node in kernel.body.walk() if isinstance(node, Reduce) for variable in node.over]
+    if any(isinstance(variable.extent, Symbolic) for variable in (*kernel.variables, *reduced)):
         return False
     follows_an_iteration = not kernel.body.variables <= set(kernel.variables)
     if follows_an_iteration:

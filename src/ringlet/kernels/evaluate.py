@@ -16,6 +16,8 @@ from ringlet.kernels.index import Index, Lookup, Quantity, Quotient, Variable
 from ringlet.kernels.length import Size, size_at
 from ringlet.kernels.native_calls import run_routine
 
+_JUNK = 113  # fills an input past its counts
+
 
 class _Evaluation:
     """Gives every variable an axis of its own, so that one broadcast array holds all values of an expression."""
@@ -169,6 +171,12 @@ def evaluate_kernel(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length:
 def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) -> dict[str, np.ndarray]:
     """The outputs for a signal of some length. A recurrence is repeated until it settles, which is slow but plain."""
     values = {tensor: inputs[name] for name, tensor in graph.inputs.items()}
+    for size in graph.sizes:
+        name, axis = size.axes[0]
+        values[size.tensor] = np.array(inputs[name].shape[axis], np.int64)
+    for tensor in (graph.inputs[name] for name in {name for size in graph.sizes for name, _ in size.axes}):
+        room = [(0, size_at(size, length) - given) for size, given in zip(tensor.shape, values[tensor].shape)]
+        values[tensor] = np.pad(values[tensor], room, constant_values=_JUNK)
     for group in graph.groups:
         for kernel in group:
             shape = [size_at(size, length) for size in kernel.output.shape]
@@ -180,7 +188,11 @@ def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) ->
                 values[kernel.output] = evaluate_kernel(kernel, values, length)
             after = [values[kernel.output].tobytes() for kernel in group]
             changed = group[0].output in graph.recurrences and before != after
+    for holds, message in graph.checks:
+        if not values[holds]:
+            raise RingletError(message)
     results = {name: values[tensor] for name, tensor in graph.outputs.items()}
-    return results | {
-        name: results[name].take(range(values[count]), axis) for name, (axis, count) in graph.counts.items()
-    }
+    for name, counts in graph.counts.items():
+        for axis, count in counts.items():
+            results[name] = results[name].take(range(values[count]), axis)
+    return results

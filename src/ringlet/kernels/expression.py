@@ -28,7 +28,7 @@ from ringlet.kernels.index import (
     narrow_ranges,
     simplest_condition,
 )
-from ringlet.kernels.length import Length, Size, is_nonnegative, nominal
+from ringlet.kernels.length import Length, Size, Symbolic, is_nonnegative, nominal
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -77,7 +77,7 @@ class Tensor:
         return bool((bits.flat[:16] == bits.flat[0]).all() and (bits == bits.flat[0]).all())
 
     def __getitem__(self, indices: IndexLike | Iterable[IndexLike]) -> Expression:
-        return load(self, [indices] if isinstance(indices, Index | int | Length) else indices)
+        return load(self, [indices] if isinstance(indices, Index | int | Symbolic) else indices)
 
 
 class Expression:

@@ -9,7 +9,7 @@ import numpy as np
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position, Tensor
 from ringlet.kernels.index import Index, as_index
-from ringlet.kernels.length import OPEN_END, Length, fixed
+from ringlet.kernels.length import OPEN_END, Symbolic, fixed
 from ringlet.kernels.symbolic import Ratio
 from ringlet.kernels.tables import as_formula
 
@@ -82,8 +82,8 @@ def formula_at(builder: Builder, tensor: Tensor, at: Sequence[Index]) -> Index |
 def _whole(number: object) -> Index | None:
     if isinstance(number, Ratio):
         return as_index(number.numerator) if number.denominator == 1 else None
-    if isinstance(number, Length | int | np.integer):
-        return as_index(number if isinstance(number, Length) else int(number))
+    if isinstance(number, Symbolic | int | np.integer):
+        return as_index(number if isinstance(number, Symbolic) else int(number))
     is_whole = isinstance(number, float | np.floating) and float(number).is_integer()
     return as_index(int(number)) if is_whole else None  # type: ignore[call-overload]
 

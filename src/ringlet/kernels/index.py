@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from ringlet.kernels.length import Length, Size, fixed, is_nonnegative, size_at, sum_text
+from ringlet.kernels.length import Size, Symbolic, fixed, is_nonnegative, size_at, sum_text
 
 _serials = itertools.count()
 
@@ -75,7 +75,7 @@ class Quantity(Lookup):
 
 Atom: TypeAlias = Variable | Quotient | Remainder | Lookup
 Ranges: TypeAlias = "Mapping[Variable, tuple[Size, Size]]"
-IndexLike: TypeAlias = "Index | int | Length"
+IndexLike: TypeAlias = "Index | Size"
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,11 @@ class Index:
 
     @property
     def is_number(self) -> bool:
-        return not self.terms and not isinstance(self.constant, Length)
+        return not self.terms and not isinstance(self.constant, Symbolic)
 
     @property
     def uses_length(self) -> bool:
-        return isinstance(self.constant, Length) or any(
+        return isinstance(self.constant, Symbolic) or any(
             atom.inner.uses_length for atom, _ in self.terms if isinstance(atom, Quotient | Remainder)
         )
 
@@ -197,7 +197,7 @@ class Index:
     def within(self, ranges: Ranges) -> Index:
         """A form that may be simpler, and is equal wherever the variables are in these ranges."""
         spans = {
-            each: ranges[each] for each in self.variables if each in ranges and not isinstance(each.extent, Length)
+            each: ranges[each] for each in self.variables if each in ranges and not isinstance(each.extent, Symbolic)
         }
         if self.is_affine or not spans or any(isinstance(atom, Lookup) for atom in self.atoms()):
             return self
@@ -205,9 +205,9 @@ class Index:
         simplified = self.substitute({each: narrower[each].index + low for each, (low, _) in spans.items()})
         return simplified.substitute({narrower[each]: each.index - low for each, (low, _) in spans.items()})
 
-    def text(self, atom_text: Callable[[Atom], str], length_text: Callable[[Length], str] = repr) -> str:
+    def text(self, atom_text: Callable[[Atom], str], length_text: Callable[[Size], str] = repr) -> str:
         terms = [(factor, atom_text(atom)) for atom, factor in self.terms]
-        if isinstance(self.constant, Length):
+        if isinstance(self.constant, Symbolic):
             return sum_text([*terms, (1, f"({length_text(self.constant)})")], 0)
         return sum_text(terms, self.constant)
 
@@ -255,7 +255,7 @@ class Index:
 
 
 def _plain(size: Size) -> Size:
-    return size if isinstance(size, Length) else int(size)
+    return size if isinstance(size, Symbolic) else int(size)
 
 
 def as_index(value: IndexLike) -> Index:
@@ -359,7 +359,7 @@ def unflatten(position: Index, shape: Sequence[Size]) -> list[Index]:
     """The inverse of `flatten`."""
     indices = []
     for size in reversed(shape[1:]):
-        assert not isinstance(size, Length)
+        assert not isinstance(size, Symbolic)
         indices.append(position % size)
         position = position // size
     return [position, *reversed(indices)] if shape else []
@@ -410,7 +410,7 @@ def narrow_ranges(ranges: Ranges, conditions: Iterable[Index]) -> dict[Variable,
                 continue
             slack = Index(tuple(term for term in condition.terms if term[0] is not atom), condition.constant)
             limit = slack.bounds(narrowed)[1] // abs(factor)
-            if isinstance(limit, Length) and not isinstance(atom.extent, Length):
+            if isinstance(limit, Symbolic) and not isinstance(atom.extent, Symbolic):
                 continue
             low, high = _atom_bounds(atom, narrowed)
             if factor > 0 and is_nonnegative(-limit - low):

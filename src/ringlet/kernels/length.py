@@ -1,4 +1,4 @@
-"""Sizes that depend on the length of the signal, the only symbolic quantity in a program.
+"""Sizes that depend on the length of the signal, which a stream does not know until it ends.
 
 Sums, floor divisions and remainders of that length all repeat with some period while growing steadily. Such a
 function is stored as its values over one period, so every question about it is settled exactly by evaluation.
@@ -14,9 +14,11 @@ from typing import TypeAlias
 import numpy as np
 
 from ringlet.errors import RingletError
+from ringlet.kernels import count
+from ringlet.kernels.count import Count
 from ringlet.limits import MAXIMUM_PERIOD
 
-Size: TypeAlias = "int | Length"
+Size: TypeAlias = "int | Length | Count"
 OPEN_END = 10**9  # exporters write "to the end" as this, or as the largest 32- or 64-bit integer
 _NONE = np.zeros(0, np.int64)
 _ALL = np.ones(1, bool)
@@ -41,6 +43,7 @@ class Signal:
 
     def __init__(self, follows_short_signals: bool = False, accepted: np.ndarray = _ALL) -> None:
         self.minimum = 1
+        self.maximum: int | None = None  # the longest signal, if the model sets a bound
         self.follows_short_signals = follows_short_signals  # through a model's own Max and Min of lengths
         self.accepted = accepted
         self.length = Length(self, np.zeros(1, np.int64), 1)
@@ -184,6 +187,9 @@ class Length:
         return sum_text(terms, start)
 
 
+Symbolic: TypeAlias = Length | Count  # a size that is no number
+
+
 def sum_text(terms: list[tuple[int, str]], constant: int) -> str:
     """A sum of multiples, written the way both Python and C read it."""
     parts = [text if factor == 1 else f"-{text}" if factor == -1 else f"{factor}*{text}" for factor, text in terms]
@@ -226,15 +232,33 @@ def slope(size: Size) -> Fraction:
 
 
 def is_nonnegative(size: Size) -> bool:
-    """Whether this holds for every signal that is accepted so far."""
+    """Whether this holds for every signal that is accepted so far, or for every value of a count."""
+    if isinstance(size, Count):
+        return size.least >= 0
     if not isinstance(size, Length):
         return size >= 0
     start = size.nonnegative_from()
     return start is not None and start <= size.signal.minimum
 
 
+def assume_equal(first: Size, second: Size) -> bool:
+    """Whether two sizes are equal, or are counts that may be. The program then checks that they are."""
+    if first == second or isinstance(first, Length) or isinstance(second, Length):
+        return first == second
+    message = f"the sizes {first} and {second} must be equal; check the shapes of the inputs"
+    differences = first - second, second - first
+    return all(isinstance(each, Count) and each.most >= 0 for each in differences) and all(
+        each.assume_nonnegative(message) for each in differences if isinstance(each, Count)
+    )
+
+
 def assume_nonnegative(size: Size) -> bool:
-    """Whether this holds for all long signals. If so, shorter ones for which it fails are no longer accepted."""
+    """Whether this holds for all long signals. If so, shorter ones for which it fails are no longer accepted.
+
+    For a count, whether it may hold. The program then checks that it does.
+    """
+    if isinstance(size, Count):
+        return size.assume_nonnegative(f"the model needs {size} >= 0; check the shapes of the inputs")
     if not isinstance(size, Length):
         return size >= 0
     start = size.nonnegative_from()
@@ -243,8 +267,23 @@ def assume_nonnegative(size: Size) -> bool:
     return start is not None
 
 
+def assume_short(size: Size, bound: int) -> bool:
+    """Whether a growing size stays within a bound for some signals. If so, longer ones are no longer accepted."""
+    if not isinstance(size, Length) or size.gain <= 0:
+        return False
+    too_long = (size - bound - 1).nonnegative_from()  # type: ignore[union-attr]
+    signal = size.signal
+    if too_long is None or too_long <= signal.minimum:
+        return False
+    within_bound = np.flatnonzero(size.first(max(too_long + 1, len(size.early))) > bound)[0] - 1
+    signal.maximum = int(within_bound if signal.maximum is None else min(signal.maximum, within_bound))
+    return True
+
+
 def is_less_assuming_long(left: Size, right: Size) -> bool:
     """Whether `left < right` for long signals. Those too short to give that answer are no longer accepted."""
+    if isinstance(left - right, Count):
+        return left < right
     if assume_nonnegative(left - right):
         return False
     if assume_nonnegative(right - left - 1):
@@ -299,6 +338,8 @@ def larger_for_any_length(first: Size, second: Size) -> Size:
 def larger(first: Size, second: Size) -> Size:
     """The larger for long signals. Those so short that the other one wins are no longer accepted."""
     difference = first - second
+    if isinstance(difference, Count):
+        return count.maximum(first, second)
     if assume_nonnegative(difference):
         return first
     if assume_nonnegative(-difference):
@@ -322,8 +363,8 @@ def largest(size: Size) -> int:
 
 
 def size_at(size: Size, length: int) -> int:
-    """The size for a signal of some length."""
-    return size.at(length) if isinstance(size, Length) else size
+    """The size for a signal of some length. A count gives its capacity."""
+    return size.at(length) if isinstance(size, Length) else count.most_of(size)
 
 
 def nominal(size: Size) -> int:
@@ -332,7 +373,9 @@ def nominal(size: Size) -> int:
 
 
 def fixed(size: Size) -> int:
-    """A size that must not depend on the signal."""
+    """A size that must be a number."""
+    if isinstance(size, Count):
+        size.refuse()
     if isinstance(size, Length):
         raise RingletError("it needs a fixed size where there is one that depends on the signal's length")
     return size

@@ -10,6 +10,7 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, define
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Call, Load, Routine, Tensor
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Length, Size, fixed
@@ -28,6 +29,9 @@ def call(
 ) -> list[Tensor]:
     """Calls `routine(operands..., results..., numbers...)`. Each operand comes with how many axes one call sees."""
     seen = [size for tensor, rank in operands for size in tensor.shape[tensor.rank - rank :]]
+    for size in (*seen, *numbers, *(size for _, shape in results for size in shape)):
+        if isinstance(size, Count):
+            size.refuse()
     if any(isinstance(size, Length) for size in (*seen, *numbers, *(size for _, shape in results for size in shape))):
         raise RingletError("it takes the whole signal at once, which no stream can give it; apply it to each frame")
     staged = [(tensor if tensor.value is not None else _copy(builder, tensor), rank) for tensor, rank in operands]

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, check_shape
+from ringlet.kernels.capacity import AtCapacity
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, choose, rewrite
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable
@@ -72,7 +73,7 @@ def scan(
     updated, results = body(inner, carried, slices)
     histories = [builder.declare((count + 1, *each.shape), each.dtype) for each in initial]
     readers = {own: tensor_reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
-    repeated = Repetition(inner.kernels.values(), count, readers, number)
+    repeated = Repetition(_without_own_counts(inner, [*updated, *results]), count, readers, number)
     builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
     for history, first, update in zip(histories, initial, updated, strict=True):
         if (update.shape, update.dtype) != (first.shape, first.dtype):
@@ -84,6 +85,20 @@ def scan(
         [builder.compute(each.shape[1:], lambda *rest: each[(count, *rest)]) for each in histories],
         [builder.compute((count, *each.shape), lambda at, *rest: repeated.read(each, at, rest)) for each in results],
     )
+
+
+def _without_own_counts(body: Builder, results: Sequence[Tensor]) -> Iterable[Kernel]:
+    """A size that a body computes from data differs between iterations, so its tensors are stacked at their capacity."""
+    if not body.unknowns:
+        return body.kernels.values()
+    own = set(body.unknowns.values())
+    conversion = AtCapacity(lambda count: not own.isdisjoint(count.unknowns))
+    for kernel in body.kernels.values():
+        conversion.add(kernel)
+    conversion.add_assumptions()
+    if conversion.checks or any(conversion.tensor(result) is not result for result in results):
+        raise RingletError("the results of its iterations, and the sizes that meet in them, must be of fixed size")
+    return conversion.ordered_kernels()
 
 
 def tensor_reader(tensor: Tensor) -> Reader:

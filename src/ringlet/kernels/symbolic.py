@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from ringlet.errors import RingletError
+from ringlet.kernels.count import Count
 from ringlet.kernels.length import (
     OPEN_END,
     Length,
     Size,
+    Symbolic,
     assume_nonnegative,
     is_less_assuming_long,
     larger,
@@ -32,7 +34,7 @@ class Ratio:
 
 
 def _ratio(value: Any) -> Ratio:
-    if isinstance(value, Ratio | Length):
+    if isinstance(value, Ratio | Symbolic):
         return value if isinstance(value, Ratio) else Ratio(value, 1)
     exact = Fraction(value if isinstance(value, float) else int(value)) if math.isfinite(value) else None
     if exact is None or exact.denominator > 1 << 16:
@@ -41,7 +43,7 @@ def _ratio(value: Any) -> Ratio:
 
 
 def _truncated(numerator: Size, denominator: Size) -> Size:
-    if not isinstance(denominator, Length) and denominator < 0:
+    if not isinstance(denominator, Symbolic) and denominator < 0:
         numerator, denominator = -numerator, -denominator
     size = larger(numerator, 0) // denominator
     return size - larger(-numerator, 0) // denominator
@@ -50,6 +52,8 @@ def _truncated(numerator: Size, denominator: Size) -> Size:
 def _is_equal(left: Size, right: Size) -> bool:
     if left == right:
         return True
+    if isinstance(left - right, Count):
+        return not (left < right or left > right)
     if assume_nonnegative(left - right - 1) or assume_nonnegative(right - left - 1):
         return False
     raise undecided(left - right, lambda difference: difference == 0)
@@ -84,7 +88,7 @@ _UNARY: dict[str, Callable[[Size, int], Ratio]] = {
 def _against_open_end(name: str, left: Ratio, right: Ratio) -> Ratio | None:
     """A comparison with a number that stands for the end of any axis, and so lies beyond every length."""
     left_side, right_side = (
-        0 if isinstance(ratio.numerator, Length) else int(ratio.numerator / ratio.denominator / OPEN_END)
+        0 if isinstance(ratio.numerator, Symbolic) else int(ratio.numerator / ratio.denominator / OPEN_END)
         for ratio in (left, right)
     )
     if bool(left_side) == bool(right_side):
@@ -110,7 +114,7 @@ def _compute(name: str, operands: list[Ratio]) -> Ratio:
     if name == "multiply":
         return Ratio(left.numerator * right.numerator, common)
     if name == "divide" and second != 0:
-        if isinstance(second, Length):
+        if isinstance(second, Symbolic):
             return Ratio(first // second, 1)
         return Ratio(first, second) if second > 0 else Ratio(-first, -second)
     raise RingletError(f"it applies `{name}` to the signal's length, which a stream does not know until it ends")
@@ -127,13 +131,13 @@ def function(name: str, arguments: int, dtype: np.dtype) -> Any:
             return not _is_equal(result.numerator, 0)
         if dtype.kind != "f":
             return _truncated(result.numerator, result.denominator) if result.denominator > 1 else result.numerator
-        return result if isinstance(result.numerator, Length) else result.numerator / result.denominator
+        return result if isinstance(result.numerator, Symbolic) else result.numerator / result.denominator
 
     return np.frompyfunc(element, arguments, 1)
 
 
 def settled(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """An ordinary array if no element depends on the signal."""
-    if array.dtype != object or any(isinstance(element, Length | Ratio) for element in array.flat):
+    if array.dtype != object or any(isinstance(element, Symbolic | Ratio) for element in array.flat):
         return array
     return array.astype(dtype)

@@ -49,7 +49,7 @@ def _graph_problems(graph: Graph) -> Iterator[str]:
     for tensor in (*graph.outputs.values(), *graph.pinned):
         if tensor not in graph.producers:
             yield f"nothing defines {tensor.name!r}"
-    defined = set(graph.inputs.values())
+    defined = {*graph.inputs.values(), *(size.tensor for size in graph.sizes)}
     for kernel in graph.kernels:
         recurrence = graph.recurrences.get(kernel.output)
         for tensor in kernel.inputs:

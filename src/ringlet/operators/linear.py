@@ -9,7 +9,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Tensor, apply, cast, lookup, position, reduce_over
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.length import assume_equal, Size, fixed
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_least_rank, require_same_type
 from ringlet.operators.reductions import position_of_extreme
@@ -42,7 +42,7 @@ def matrix_product(builder: Builder, left: Tensor, right: Tensor, zero: Tensor |
     rows = left.shape[-2:-1]
     columns = right.shape[-1:] if right.rank > 1 else ()
     depth = left.shape[-1]
-    require(depth == right.shape[-1 - len(columns)], mismatch)
+    require(assume_equal(depth, right.shape[-1 - len(columns)]), mismatch)
     batch = arrays.broadcast_shape(left.shape[:-2], right.shape[:-2])
 
     def element(*at: Index) -> Expression:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from ringlet.kernels import arrays, routines, symbolic
 from ringlet.kernels.builder import Builder, check_shape, constant
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import (
     FLOAT32,
     INT64,
@@ -22,6 +24,7 @@ from ringlet.kernels.expression import (
     cast,
     choose,
     literal,
+    lookup,
     position,
 )
 from ringlet.kernels.index import Index
@@ -29,7 +32,10 @@ from ringlet.kernels.length import (
     OPEN_END,
     Length,
     Size,
+    Symbolic,
     assume_nonnegative,
+    assume_short,
+    assume_equal,
     fixed,
     is_less_assuming_long,
     larger,
@@ -107,9 +113,9 @@ def reshape(builder: Builder, data: Tensor, shape: Sequence[Size]) -> Tensor:
     is_negative = [isinstance(size, int) and size < 0 for size in sizes]
     require(sum(is_negative) == sizes.count(-1) <= 1, f"{sizes} is not a shape")
     if -1 in sizes:
-        others = math.prod(size for size in sizes if size != -1)
-        require(others != 0, f"the shape {sizes} does not say what its -1 stands for")
-        sizes[sizes.index(-1)] = math.prod(data.shape) // others
+        require(0 not in sizes, f"the shape {sizes} does not say what its -1 stands for")
+        given, taken = Counter(data.shape), Counter(size for size in sizes if size != -1)
+        sizes[sizes.index(-1)] = math.prod((given - taken).elements()) // math.prod((taken - given).elements())
     return arrays.reshape(builder, data, sizes)
 
 
@@ -149,7 +155,9 @@ def tile(builder: Builder, data: Tensor, repeats: Sequence[Size]) -> Tensor:
     require(len(repeats) == data.rank, f"it has {len(repeats)} repeats for {data.rank} axes")
 
     def source(index: Index, size: Size, times: Size) -> Index:
-        return index if times == 1 or size == 0 else index % fixed(size)
+        if times == 1 or size == 0:
+            return index
+        return lookup(apply("modulo", position(index), position(size)), size) if isinstance(size, Count) else index % fixed(size)
 
     shape = [size * times for size, times in zip(data.shape, repeats)]
     return builder.compute(shape, lambda *at: data[map(source, at, data.shape, repeats)])
@@ -161,14 +169,23 @@ def reverse(builder: Builder, data: Tensor, axis: int) -> Tensor:
 
 
 def split(builder: Builder, data: Tensor, axis: int, counts: Sequence[Any]) -> list[Tensor]:
-    require(sum(counts) == data.shape[axis], f"the parts {list(counts)} do not add up to {data.shape[axis]}")
+    require(assume_equal(sum(counts), data.shape[axis]), f"the parts {list(counts)} do not add up to {data.shape[axis]}")
     starts = itertools.accumulate(counts, initial=0)
     return [arrays.take(builder, data, axis, start, count) for start, count in zip(starts, counts)]
 
 
+def _stays_in_table(bound: Size, extent: int) -> bool:
+    """A table that is cut to the signal's length, as one of positions is, bounds that length."""
+    if not isinstance(bound, Length) or not 0 <= bound.at(bound.signal.minimum) <= extent:
+        return False
+    return assume_short(bound, extent) if bound.gain > 0 else assume_short(-bound, 0)
+
+
 def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
-    if isinstance(extent, Length) and not isinstance(bound, Length) and abs(bound) >= OPEN_END:
+    if isinstance(extent, Symbolic) and not isinstance(bound, Symbolic) and abs(bound) >= OPEN_END:
         return high if bound > 0 else low
+    if isinstance(extent, int) and _stays_in_table(bound, extent):
+        return bound
     from_start = bound + extent if is_less_assuming_long(bound, 0) else bound
     return smaller(larger(from_start, low), high)
 

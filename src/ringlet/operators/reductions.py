@@ -11,7 +11,7 @@ from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import FLOAT64, INT64, Expression, Tensor, apply, cast, is_number, position, reduce_over
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import Length, fixed
 from ringlet.kernels.scan import scan
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require
@@ -29,7 +29,8 @@ def reduce(builder: Builder, kind: str, data: Tensor, axes: Collection[int]) -> 
     kernel = builder.producer(data)
     if kind == "sum" and kernel and is_number(kernel.body, 0):  # how Keras makes an initial state
         return movement.full(builder, shape, 0, data.dtype)
-    require(data.time_axis not in axes, _JOINS_TIME)
+    stays_along_time = any(isinstance(size, Length) for size in shape)  # as the rows of attention do
+    require(stays_along_time or data.time_axis not in axes, _JOINS_TIME)
     ordered = sorted(axes)
 
     def element(*at: Index) -> Expression:
@@ -45,7 +46,7 @@ def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     """That of integers is exact, and rounded towards zero."""
     if data.dtype.kind == "f":
         total = reduce(builder, "sum", data, axes)
-        return elementwise(builder, lambda x: x / _count(data, axes), total)
+        return elementwise(builder, lambda x: x / cast(position(math.prod(data.shape[axis] for axis in axes)), x.dtype), total)
     # The quotients add up to about the mean, and the remainders to less than the count squared, so neither overflows.
     wide = arithmetic.converted(builder, data, data.dtype if data.dtype.itemsize == 8 else INT64)
     require(data.time_axis not in axes, _JOINS_TIME)
@@ -103,7 +104,7 @@ def position_of_extreme(builder: Builder, kind: str, data: Tensor, axis: int, la
     """Where the first or `last` "max" or "min" is. NaN counts as the extreme, as in NumPy."""
     extreme = reduce(builder, kind, data, [axis])
     require(data.shape[axis] != 0, "it looks for an extreme along an empty axis")
-    loser = 0 if last else fixed(data.shape[axis]) - 1
+    loser = position(0 if last else data.shape[axis] - 1)
 
     def candidate(*at: Index) -> Expression:
         matches = apply("or", apply("equal", data[at], extreme[at]), is_nan(data[at]))

@@ -15,6 +15,8 @@ from ringlet.errors import RingletError
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
+from ringlet.kernels.count import Count
+from ringlet.kernels.unknowns import at_capacity
 from ringlet.kernels.expression import (
     FLOAT64,
     INT64,
@@ -30,7 +32,7 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import Length, fixed
+from ringlet.kernels.length import assume_equal, Length, fixed
 from ringlet.kernels.tables import as_formula
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_same_type
@@ -89,7 +91,7 @@ def scatter_slices(
     """The counterpart of `gather_slices`."""
     readers = coordinate_readers(builder, indices, data.shape)
     wanted = indices.shape[:-1] + data.shape[len(readers) :]
-    require(updates.shape == wanted, f"its updates have the wrong shape, {list(updates.shape)}")
+    require(updates.rank == len(wanted) and all(map(assume_equal, updates.shape, wanted)), f"its updates have the wrong shape, {list(updates.shape)}")
     require_same_type(data, updates)
     return _scatter(builder, data, updates, len(readers), lambda at: [read(at) for read in readers], reduction)
 
@@ -107,6 +109,8 @@ def _scatter(
         if regular is None:
             raise RingletError(_ALONG_TIME)
         return regular
+    if any(isinstance(size, Count) for size in (*listed, *data.shape)):
+        return _scatter_varying(builder, data, updates, listed, target, reduction)
     count = math.prod(map(fixed, listed))
     sizes = [fixed(size) for size in data.shape[:depth]]
     if not count or not data.elements:
@@ -145,6 +149,23 @@ def _scatter(
         return choose(in_box, new, data[at])
 
     return builder.compute(data.shape, element)
+
+
+def _scatter_varying(
+    builder: Builder, data: Tensor, updates: Tensor, listed: Sequence[Size], target: Target, reduction: str | None
+) -> Tensor:
+    """Works at the capacity. The updates past a count go to a spare row, which is then cut off."""
+    depth = data.rank - (updates.rank - len(listed))
+    room = at_capacity(builder, data, 0)
+    sizes = [fixed(size) for size in room.shape[:depth]]
+    rows = math.prod(sizes)
+    numbers = builder.compute(listed, lambda *at: position(flatten(target(at), sizes)))
+    numbers = at_capacity(builder, numbers, rows)
+    flat = arrays.reshape(builder, room, (rows, *room.shape[depth:]))
+    flat = arrays.pad(builder, flat, [(0, 1)] + [(0, 0)] * (flat.rank - 1), 0)
+    filled = at_capacity(builder, updates, 0)
+    result = _scatter(builder, flat, filled, 1, lambda at: [lookup(numbers[at], rows + 1)], reduction)
+    return builder.compute(data.shape, lambda *at: result[(flatten(at[:depth], sizes), *at[depth:])])
 
 
 def _has_few_collisions(targets: np.ndarray, sizes: list[int]) -> bool:

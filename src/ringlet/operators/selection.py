@@ -9,7 +9,7 @@ import numpy as np
 
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
-from ringlet.kernels.bounded import Bounded
+from ringlet.kernels.unknowns import at_capacity, capacities, first_entries
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import (
     BOOL,
@@ -26,7 +26,7 @@ from ringlet.kernels.expression import (
     position,
 )
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import smaller, fixed
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import only_element, require, require_rank
 from ringlet.operators.scalars import where_less
@@ -34,7 +34,7 @@ from ringlet.operators.scalars import where_less
 
 def flattened(builder: Builder, tensor: Tensor) -> Tensor:
     require(tensor.time_axis is None, "it selects from the whole signal, which no stream can do; stream it per call")
-    return arrays.reshape(builder, tensor, [tensor.elements])
+    return arrays.reshape(builder, tensor, [math.prod(tensor.shape)])
 
 
 def _sort_keys(builder: Builder, data: Tensor) -> Tensor:
@@ -45,22 +45,22 @@ def _sort_keys(builder: Builder, data: Tensor) -> Tensor:
 
 
 def _at_true_positions(
-    builder: Builder, mask: Tensor, axis: int, build: Callable[[Tensor], Tensor]
-) -> Tensor | Bounded:
-    """`build(positions)`, with the positions along `axis`."""
-    mask = flattened(builder, converted(builder, mask, BOOL))
+    builder: Builder, mask: Tensor, build: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """`build(positions)`, where those are row-major and count to the capacity of each axis."""
+    mask = flattened(builder, at_capacity(builder, converted(builder, mask, BOOL), False))
     if mask.value is not None or not mask.elements:
         return build(constant(np.flatnonzero([] if mask.value is None else mask.value), INT64))
     results = [(INT64, mask.shape), (INT64, (1,))]
     positions, count = routines.call(builder, Routine("true_positions"), [], [(mask, 1)], results, mask.shape)
-    return Bounded(build(positions), axis, arrays.reshape(builder, count, ()))
+    return build(first_entries(builder, positions, 0, arrays.reshape(builder, count, ())))
 
 
-def nonzero(builder: Builder, data: Tensor) -> Tensor | Bounded:
+def nonzero(builder: Builder, data: Tensor) -> Tensor:
     """[axis, element]: the coordinates of the elements that are not zero."""
 
     def coordinates(positions: Tensor) -> Tensor:
-        shape = [max(fixed(size), 1) for size in data.shape]
+        shape = [max(fixed(size), 1) for size in capacities(data.shape)]
         sizes = constant(shape, INT64)
         strides = constant([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], INT64)
         return builder.compute(
@@ -68,14 +68,14 @@ def nonzero(builder: Builder, data: Tensor) -> Tensor | Bounded:
             lambda axis, at: apply("remainder", positions[at] / strides[axis], sizes[axis]),
         )
 
-    return _at_true_positions(builder, data, 1, coordinates)
+    return _at_true_positions(builder, data, coordinates)
 
 
-def compress(builder: Builder, data: Tensor, mask: Tensor, axis: int) -> Tensor | Bounded:
+def compress(builder: Builder, data: Tensor, mask: Tensor, axis: int) -> Tensor:
     """The slices for which the mask is true."""
     require(mask.rank == 1, "its condition must have one axis")
-    mask = arrays.take(builder, mask, 0, 0, min(fixed(mask.shape[0]), fixed(data.shape[axis])))
-    return _at_true_positions(builder, mask, axis, lambda positions: arrays.gather(builder, data, positions, axis))
+    mask = arrays.take(builder, mask, 0, 0, smaller(mask.shape[0], data.shape[axis]))
+    return _at_true_positions(builder, mask, lambda positions: arrays.gather(builder, data, positions, axis))
 
 
 def _sorted_size(data: Tensor, axis: int) -> int:
@@ -101,16 +101,16 @@ def top(builder: Builder, data: Tensor, count: int, axis: int, *, descending: bo
 
 def top_by_data(
     builder: Builder, data: Tensor, count: Tensor, axis: int, *, descending: bool = True
-) -> tuple[Bounded, Bounded]:
+) -> tuple[Tensor, Tensor]:
     """As `top`, with a count that is known only at run time. One that the axis cannot give fails the run."""
     size = _sorted_size(data, axis)
     values, indices = top(builder, data, size, axis, descending=descending)
     asked = cast(only_element(count, "count"), INT64)
     checked = builder.compute((), lambda: position(lookup(where_less(asked, 0, size + 1, asked), size + 1)))
-    return Bounded(values, axis, checked), Bounded(indices, axis, checked)
+    return first_entries(builder, values, axis, checked), first_entries(builder, indices, axis, checked)
 
 
-def unique(builder: Builder, data: Tensor, axis: int, *, is_sorted: bool = True) -> list[Tensor | Bounded]:
+def unique(builder: Builder, data: Tensor, axis: int, *, is_sorted: bool = True) -> list[Tensor]:
     """The distinct slices, where each first occurs, the number of every slice among them, and how often each occurs."""
     size = fixed(data.shape[axis])
     if not size:
@@ -123,7 +123,7 @@ def unique(builder: Builder, data: Tensor, axis: int, *, is_sorted: bool = True)
     )
     count = arrays.reshape(builder, found, ())
     values = arrays.gather(builder, data, firsts, axis)
-    return [Bounded(values, axis, count), Bounded(firsts, 0, count), inverse, Bounded(repeats, 0, count)]
+    return [first_entries(builder, values, axis, count), first_entries(builder, firsts, 0, count), inverse, first_entries(builder, repeats, 0, count)]
 
 
 def _corners(builder: Builder, boxes: Tensor, are_centred: bool) -> Tensor:
@@ -145,13 +145,14 @@ def suppress_non_maxima(
     least_score: Tensor | None,
     *,
     are_centred: bool = False,
-) -> Tensor | Bounded:
+) -> Tensor:
     """Rows of (image, class, box), for scores of the shape [images, classes, boxes].
 
     A box is two opposite corners, or a centre and a size. Each class keeps `most` boxes at most, and drops those whose
     intersection over union with a better one is above `overlap`.
     """
     require_rank(scores, 3, "scores")
+    boxes, scores = at_capacity(builder, boxes, 0), at_capacity(builder, scores, math.nan)  # which is never picked
     images, classes, size = map(fixed, scores.shape)
     require(boxes.shape == (images, size, 4), f"its boxes must have the shape {[images, size, 4]}")
     require(boxes.dtype == scores.dtype == FLOAT32, "its boxes and scores must be float32")
@@ -167,4 +168,4 @@ def suppress_non_maxima(
     results = [(INT64, [room, 3]), (INT64, [1]), (INT64, [size])]
     numbers = [images, classes, size, room]
     rows, count, _ = routines.call(builder, Routine("suppress_boxes"), [], operands, results, numbers)
-    return Bounded(rows, 0, arrays.reshape(builder, count, ()))
+    return first_entries(builder, rows, 0, arrays.reshape(builder, count, ()))

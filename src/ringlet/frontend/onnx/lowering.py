@@ -10,16 +10,15 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import RingletError, VaryingSizeError, blaming
 from ringlet.frontend.onnx import standard
-from ringlet.frontend.onnx.carrying import carry
+from ringlet.frontend.onnx.node import blame_data
 from ringlet.frontend.onnx.node import OPERATORS, Node, Value, unstacked
 from ringlet.frontend.onnx.planning import TOO_DEEP, full_name, functions_of, plan_nodes
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, operations_of, opsets_of
 from ringlet.frontend.onnx.validity import check_node
 from ringlet.frontend.work import Work
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.limits import MAXIMUM_NESTING, MAXIMUM_UNROLLED
@@ -94,7 +93,10 @@ class _Scope:
             return self._call(body, node, inputs, builder)
         attributes = {key: self._decoded(onnx.helper.get_attribute_value(each)) for key, each in given.items()}
         lowering = functools.partial(in_single_precision, OPERATORS[name])
-        results = carry(lowering, Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
+        try:
+            results = lowering(Node(node.op_type, opset, inputs, attributes, len(node.output), builder, self))
+        except VaryingSizeError as refusal:
+            raise blame_data(builder, refusal) from None
         self.work.count_node(inputs, results, self.file.size)
         return results
 
@@ -136,11 +138,11 @@ class _Scope:
 
 def lower(
     file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]
-) -> dict[str, Tensor | Bounded]:
+) -> dict[str, Tensor]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
     scope = _Scope(file, file.opsets, functions_of(file), {**file.weights, **given})
     scope.run(plan_nodes(file, list(given), wanted).operations, builder, given)
-    outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor | Bounded)}
+    outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor)}
     if sequences := [name for name in wanted if name not in outputs]:
         raise RingletError(f"the output {sequences[0]!r} is a sequence or is empty; ask for tensors with `outputs`")
     return outputs

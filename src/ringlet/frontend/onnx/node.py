@@ -9,9 +9,11 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 import onnx
 
-from ringlet.errors import RingletError
+from ringlet.errors import RingletError, VaryingSizeError
+from ringlet.kernels.count import Count
+from ringlet.kernels.unknowns import sizes_from_data
+from ringlet.limits import MAXIMUM_RANK
 from ringlet.kernels import arrays
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.graph import Graph
@@ -27,10 +29,11 @@ class Stacked:
 
 
 # A tuple is a sequence too, and None an empty optional.
-Value: TypeAlias = "Tensor | Bounded | Stacked | tuple[Tensor, ...] | None"
+Value: TypeAlias = "Tensor | Stacked | tuple[Tensor, ...] | None"
 Lowering: TypeAlias = "Callable[[Node], Tensor | Sequence[Value]]"  # several outputs come as a list
 
 OPERATORS: dict[str, Lowering] = {}
+_SIZED_BY_DATA = {"ConstantOfShape", "Expand", "Pad", "Range", "Reshape", "Slice", "Tile"}
 _REQUIRED: Any = object()
 _Function = TypeVar("_Function", bound=Lowering)
 
@@ -88,11 +91,13 @@ class Node:
         return self.attributes.get(name, default)
 
     def known(self, position: int) -> np.ndarray:
-        """An input that must be known while compiling. Its elements may be lengths."""
+        """An input that must be known while compiling. Its elements may be lengths or counts."""
         tensor = self[position]
-        if tensor.value is None:
-            raise NeedsConstantError(f"its input {position} must be known while compiling", tensor)
-        return tensor.value
+        if tensor.value is not None:
+            return tensor.value
+        if self.kind in _SIZED_BY_DATA and _gives_sizes(self.builder, tensor):
+            return sizes_from_data(self.builder, tensor)
+        raise NeedsConstantError(f"its input {position} must be known while compiling", tensor)
 
     def setting(self, name: str, position: int, default: Any = _REQUIRED) -> Any:
         """A list that older opsets give as an attribute and newer ones as an input."""
@@ -140,6 +145,30 @@ def unstacked(builder: Builder, value: Value) -> Value:
 def results_of(lowering: Lowering, node: Node) -> list[Value]:
     results = lowering(node)
     return [results] if isinstance(results, Tensor) else list(results)
+
+
+def _gives_sizes(builder: Builder, tensor: Tensor) -> bool:
+    """Whether to take a tensor's elements as counts. Where a few given numbers decide them, `run` compiles for those."""
+    if tensor.dtype.kind != "i" or tensor.elements > 2 * MAXIMUM_RANK or builder.is_loop_body or builder.capacity == 0:
+        return False
+    causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([tensor])
+    if any(cause.time_axis is not None for cause in causes):
+        return False
+    given = [cause for cause in causes if cause.value is None and cause not in builder.kernels]
+    return bool(builder.capacity) or not given or any(each.elements > 2 * MAXIMUM_RANK for each in given)
+
+
+def blame_data(builder: Builder, refusal: VaryingSizeError) -> RingletError:
+    """A size that comes from data would be fixed if that data were."""
+    unknowns = refusal.count.unknowns if isinstance(refusal.count, Count) else frozenset()
+    for source, unknown in builder.unknowns.items():
+        if unknown in unknowns:
+            tensor = source if isinstance(source, Tensor) else builder.compute((), lambda: unknown.value)
+            problem = "the size of its input depends on data, and it needs a fixed one"
+            if unknown.overflow:
+                return NeedsConstantError(f"{problem}, so that must be known while compiling", tensor)
+            return undecided(builder, tensor, problem, "end the program before this node with `outputs`")
+    return refusal
 
 
 def undecided(builder: Builder, value: Tensor, problem: str, remedy: str) -> RingletError:

@@ -9,7 +9,6 @@ import numpy as np
 
 from ringlet.frontend.onnx.node import Lowering, Node, Value, results_of
 from ringlet.frontend.onnx.standard import schema_of
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.operators.arithmetic import converted
@@ -26,8 +25,6 @@ _KEEP_TYPES = {
 
 
 def _changed(builder: Builder, value: Any, old: np.dtype, new: np.dtype) -> Any:
-    if isinstance(value, Bounded):
-        return replace(value, tensor=_changed(builder, value.tensor, old, new))
     return converted(builder, value, new) if isinstance(value, Tensor) and value.dtype == old else value
 
 

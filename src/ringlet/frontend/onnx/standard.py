@@ -9,8 +9,7 @@ from typing import Any
 import onnx
 
 from ringlet.errors import RingletError
-from ringlet.kernels.bounded import Bounded
-from ringlet.kernels.length import Length
+from ringlet.kernels.length import Symbolic
 
 _RANDOM = {"Bernoulli"}  # their bodies draw random numbers
 
@@ -43,9 +42,8 @@ def _type_of(value: Any) -> onnx.TypeProto:
         return onnx.TypeProto()
     if isinstance(value, tuple):
         return onnx.helper.make_sequence_type_proto(_type_of(value[0] if value else None))
-    tensor, open_axis = (value.tensor, value.axis) if isinstance(value, Bounded) else (value, None)
-    sizes = [None if axis == open_axis or isinstance(size, Length) else size for axis, size in enumerate(tensor.shape)]
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype), sizes)
+    sizes = [None if isinstance(size, Symbolic) else size for size in value.shape]
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(value.dtype), sizes)
 
 
 def body_of(

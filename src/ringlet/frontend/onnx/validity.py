@@ -12,7 +12,6 @@ import onnx
 from ringlet.errors import RingletError
 from ringlet.frontend.onnx.node import Value
 from ringlet.frontend.onnx.standard import schema_of
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.expression import Tensor
 from ringlet.operators.checks import require
 
@@ -114,7 +113,7 @@ def check_node(kind: str, opset: int, attributes: Mapping[str, onnx.AttributePro
             _check_attribute(kind, name, attribute, rules)
     bound: dict[str, np.dtype] = {}
     for place, value in enumerate(inputs):
-        if not isinstance(tensor := value.tensor if isinstance(value, Bounded) else value, Tensor):
+        if not isinstance(tensor := value, Tensor):
             continue
         (name, parameter), dtype = rules.inputs[min(place, len(rules.inputs) - 1)], tensor.dtype
         is_allowed = f"tensor({_STANDARD_NAMES.get(dtype.name, dtype.name)})" in rules.types[name]

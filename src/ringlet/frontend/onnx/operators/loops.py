@@ -17,12 +17,12 @@ from ringlet.frontend.onnx.node import Node, Stacked, Value, operator, undecided
 from ringlet.frontend.onnx.operators.branching import as_condition, select
 from ringlet.frontend.onnx.operators.counting import Body, Counter, Counting, find_counting
 from ringlet.kernels import arrays
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import INT64, Tensor, apply, cast, literal, position, reduce_over
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable, as_index
 from ringlet.kernels.length import Length, Size, smaller
+from ringlet.kernels.unknowns import first_entries
 from ringlet.kernels.scan import scan
 from ringlet.limits import MAXIMUM_ITERATIONS, MAXIMUM_UNROLLED
 from ringlet.operators import arithmetic, movement
@@ -93,7 +93,7 @@ class _Scan:
             parts = [added[name] for name in adder.input[1:] if name]
             finals[number] = _accumulated(self.node, adder, self.initial[number], parts)
         results = stacked[: len(self.body.results)]
-        return [*finals, *(result if ran is None else Bounded(result, 0, ran) for result in results)]
+        return [*finals, *(result if ran is None else first_entries(builder, result, 0, ran) for result in results)]
 
     def _step(self, inner: Builder, carried: list[Tensor], _: list[Tensor]) -> tuple[list[Any], list[Any]]:
         body, values = self.body, list(self.initial)
@@ -186,7 +186,7 @@ def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[
     if all(map(_is_true, ran)):
         return [*carried, *stacked]
     total = _true_count(builder, arrays.stack(builder, ran, 0))
-    return [*carried, *(Bounded(result, 0, total) for result in stacked)]
+    return [*carried, *(first_entries(builder, result, 0, total) for result in stacked)]
 
 
 def _scanned(node: Node, body: Body, start: Tensor, counting: Counting, count: Size) -> list[Value]:

@@ -10,7 +10,6 @@ import numpy as np
 from ringlet.frontend.onnx.node import Node, Value, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays
-from ringlet.kernels.bounded import Bounded
 from ringlet.kernels.builder import constant
 from ringlet.kernels.expression import BOOL, FLOAT32, INT64, Tensor
 from ringlet.kernels.formulas import formula_at
@@ -80,20 +79,12 @@ def dropout(node: Node) -> list[Value]:
 
 @operator("Shape")
 def shape(node: Node) -> Tensor:
-    value, part = node.inputs[0], slice(node.attribute("start", 0), node.attribute("end", None))
-    if not isinstance(value, Bounded):
-        return size_tensor(node[0].shape[part])
-    sizes = arrays.replaced([size_tensor(size) for size in value.tensor.shape], value.axis, value.count)[part]
-    return arrays.stack(node.builder, sizes, 0) if sizes else size_tensor([])
+    return size_tensor(node[0].shape[node.attribute("start", 0) : node.attribute("end", None)])
 
 
 @operator("Size")
 def element_count(node: Node) -> Tensor:
-    value = node.inputs[0]
-    if not isinstance(value, Bounded):
-        return size_tensor(math.prod(node[0].shape))
-    others = size_tensor(math.prod(arrays.replaced(value.tensor.shape, value.axis)))
-    return arithmetic.multiply(node.builder, value.count, others)
+    return size_tensor(math.prod(node[0].shape))
 
 
 @operator("Range")

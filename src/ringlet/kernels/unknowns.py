@@ -1,0 +1,78 @@
+"""Turns numbers that the program computes into sizes, and moves tensors between their counts and their capacity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.kernels import symbolic
+from ringlet.kernels.arrays import replaced
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.count import Count, Unknown
+from ringlet.kernels.expression import INT64, Apply, Expression, Literal, Load, Operand, Position, Tensor, cast, choose
+from ringlet.kernels.formulas import Formulas
+from ringlet.kernels.index import Index
+from ringlet.kernels.length import Size, fixed
+
+DEFAULT_CAPACITY = 4096
+
+
+def first_entries(builder: Builder, tensor: Tensor, axis: int, count: Tensor) -> Tensor:
+    """As many entries along an axis as an int64 scalar says. That must be no more than there are."""
+    room = tensor.shape[axis]
+    most = room.most if isinstance(room, Count) else fixed(room)
+    if count not in builder.unknowns:
+        builder.unknowns[count] = Unknown(f"count of {builder.name!r}", 0, most, count[()])
+    size = Count.of(builder.unknowns[count])
+    return builder.compute(replaced(tensor.shape, axis, size), lambda *at: tensor[at])
+
+
+def at_capacity(builder: Builder, tensor: Tensor, fill: Operand) -> Tensor:
+    """With a fixed shape, and a value of its own past each count."""
+    if not any(isinstance(size, Count) for size in tensor.shape):
+        return tensor
+
+    def element(*at: Index) -> Expression:
+        inside = [-index + (size - 1) for index, size in zip(at, tensor.shape) if isinstance(size, Count)]
+        return choose(inside, tensor[at], fill)
+
+    return builder.compute(capacities(tensor.shape), element)
+
+
+def capacities(shape: Sequence[Size]) -> list[Size]:
+    return [size.most if isinstance(size, Count) else size for size in shape]
+
+
+def sizes_from_data(builder: Builder, tensor: Tensor) -> np.ndarray:
+    """The elements of an integer tensor as sizes. Whatever is no arithmetic on other sizes becomes a new unknown."""
+    sizes = np.empty([fixed(size) for size in tensor.shape], object)
+    for at in np.ndindex(sizes.shape):
+        sizes[at] = _size(builder, Formulas(builder), tensor[at])
+    return sizes
+
+
+def _size(builder: Builder, formulas: Formulas, value: Expression) -> Any:
+    value = formulas.definition(value)
+    if isinstance(value, Literal):
+        return value.value.item()
+    if isinstance(value, Position) and not value.index.terms:
+        return value.index.constant
+    if isinstance(value, Load) and value.tensor.value is not None and all(index.is_number for index in value.indices):
+        return value.tensor.value[tuple(fixed(index.constant) for index in value.indices)]
+    if isinstance(value, Apply) and all(argument.dtype.kind in "ib" for argument in value.arguments):
+        arguments = [np.array(_size(builder, formulas, argument), object) for argument in value.arguments]
+        try:
+            return symbolic.function(value.function, len(arguments), value.dtype)(*arguments)
+        except RingletError:
+            pass  # a function or a decision that counts cannot express
+    if value not in builder.unknowns:
+        most = 1 if value.dtype.kind == "b" else builder.capacity or DEFAULT_CAPACITY
+        overflow = (
+            f"{builder.origin}: a size that is computed from data is negative, or more than the capacity of {most}; "
+            "check the inputs, or compile with a larger `capacity` (--capacity)"
+        )
+        builder.unknowns[value] = Unknown(f"size for {builder.name!r}", 0, most, cast(value, INT64), overflow)
+    return Count.of(builder.unknowns[value])
