@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from ringlet.frontend.onnx import carrying, standard
+from ringlet.frontend.onnx import standard
 from ringlet.frontend.onnx.node import OPERATORS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
@@ -25,7 +25,6 @@ def table():
         "Expanded from the standard's body": expanded,
         "ONNX Runtime's own, most in `com.microsoft`": in_domain("com.microsoft") | (in_domain("") - names),
         "Classical models (`ai.onnx.ml`)": in_domain("ai.onnx.ml"),
-        "Take an input whose size depends on data": {*carrying.RULES, *carrying.AWARE},
         "Refused": names - set(OPERATORS) - expanded,
     }
     lines = [f"| {title} | {', '.join(sorted(each))} |\n" for title, each in rows.items()]

@@ -64,7 +64,7 @@ class Job:
         return cache.key(repr(execution), *(plugin.find(name).digest() for name in execution.accelerators))
 
     def plain_entry(
-        self, function: str, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]
+        self, function: str, shapes: Mapping[str, tuple[int | range, ...]], values: Mapping[str, np.ndarray]
     ) -> Entry:
         from ringlet.compiler.plain import plain_entry
 

@@ -10,7 +10,7 @@ from typing import Any
 from ringlet.compiler.source import Lowered, Source
 from ringlet.compiler.stand_ins import settled_shape
 from ringlet.errors import DecisiveInputsError, RingletError, blaming
-from ringlet.kernels.builder import Builder, NeedsConstantError, check_shape, constant
+from ringlet.kernels.builder import Builder, NeedsConstantError, check_shape, constant, input_count
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size
@@ -20,6 +20,7 @@ from ringlet.plan.planner import Plan
 from ringlet.runtime.tensors import as_array
 
 OpenShape = tuple[int | str, ...]  # an open size is its name in the file, which may be empty
+Shape = tuple[int | range, ...]
 
 
 def shape_text(shape: OpenShape) -> str:
@@ -86,25 +87,64 @@ class Interface:
             raise self.refusal(f"`shapes` gives {name!r} {len(given)} axes, and the model has {shape_text(declared)}")
         return tuple(size if isinstance(size, int) else "" for size in given)
 
+    def _size_key(self, name: str, axis: int) -> str:
+        """Axes that share a name in the file share a size."""
+        declared = self.declared_shape(name)
+        own = declared[axis] if declared is not None and axis < len(declared) else ""
+        return own if isinstance(own, str) and own not in ("", "?") else f"axis {axis} of {name!r}"
+
+    def _ranges(self, shapes: Mapping[str, Sequence[int | range | None]]) -> dict[str, range]:
+        """The sizes that all axes with one key allow."""
+        ranges: dict[str, range] = {}
+        for name, shape in shapes.items():
+            for axis, size in enumerate(shape):
+                if isinstance(size, range):
+                    key = self._size_key(name, axis)
+                    earlier = ranges.get(key, size)
+                    ranges[key] = range(max(size.start, earlier.start), min(size.stop, earlier.stop))
+                    if not ranges[key]:
+                        raise self.refusal(f"`shapes` gives the size {key!r} ranges that have nothing in common")
+        return ranges
+
+    def ranged_shape(self, name: str) -> tuple[int | range | str, ...] | None:
+        """As `shape`, with the range that `shapes` gives to an open size, for this input or for another."""
+        if (shape := self.shape(name)) is None:
+            return None
+        ranges = self._ranges(self.options.shapes)
+        return tuple(
+            ranges.get(self._size_key(name, axis), size) if isinstance(size, str) else size
+            for axis, size in enumerate(shape)
+        )
+
+    def counted_shapes(self, shapes: Mapping[str, Shape]) -> dict[str, tuple[Size, ...]]:
+        """With a count in place of each range."""
+        counts = {key: input_count(key, sizes[0], sizes[-1]) for key, sizes in self._ranges(shapes).items()}
+        return {
+            name: tuple(
+                counts[self._size_key(name, axis)] if isinstance(size, range) else size
+                for axis, size in enumerate(shape)
+            )
+            for name, shape in shapes.items()
+        }
+
     def ranked_shape(self, name: str) -> OpenShape:
         if (shape := self.shape(name)) is None and (shape := self.source.declaration(name).shape) is None:
             raise self.refusal(f"the shape of {name!r} is unknown; give it in `shapes` (--shape)")
         return shape
 
     @property
-    def fixed_shapes(self) -> dict[str, tuple[int, ...]] | None:
-        shapes: dict[str, Any] = {name: self.shape(name) for name in self.inputs}
-        return (
-            shapes
-            if all(each is not None and all(isinstance(size, int) for size in each) for each in shapes.values())
-            else None
-        )
+    def fixed_shapes(self) -> dict[str, Shape] | None:
+        """None unless every size is a number or has a range."""
+        shapes: dict[str, Any] = {name: self.ranged_shape(name) for name in self.inputs}
+        is_open = any(shape is None or any(isinstance(size, str) for size in shape) for shape in shapes.values())
+        return None if is_open else shapes
 
-    def required_shapes(self) -> dict[str, tuple[int, ...]]:
+    def required_shapes(self) -> dict[str, Shape]:
         if (shapes := self.fixed_shapes) is None:
             listed = ", ".join(f"{name!r} is {shape_text(self.ranked_shape(name))}" for name in self.inputs)
             raise self.refusal(
-                f"a saved program needs fixed shapes, and {listed}; give `shapes` (--shape) or `time` (--time)"
+                f"a saved program needs a size or a range for each axis, and {listed}; "
+ "give `shapes` (--shape) or `time` (--time)"
             )
         return shapes
 
@@ -170,6 +210,7 @@ class Interface:
     def graph(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> tuple[Graph, Lowered]:
         """Given tensors that have a value are compiled in."""
         builder, inputs = Builder(), {name: tensor for name, tensor in given.items() if tensor.value is None}
+        builder.capacity = self.options.capacity
         try:
             lowered = self.lower(builder, given, outputs)
         except NeedsConstantError as refusal:

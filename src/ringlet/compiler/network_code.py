@@ -88,7 +88,7 @@ class NetworkCode(Code):
             self._check_shapes(given, {})
             return self._interface.lower(builder, given, self._outputs)
         shapes = {
-            name: tuple(None if isinstance(size, Length) else size for size in each.shape)
+            name: tuple(size if isinstance(size, int) else None for size in each.shape)
             for name, each in given.items()
         }
         time = time or self._time_of_fixed(given)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import (
     Expression,
     Load,
@@ -24,11 +25,21 @@ from ringlet.kernels.expression import (
     position,
     rewrite,
 )
-from ringlet.kernels.count import Count
-from ringlet.kernels.reshaping import is_irregular, reshape_irregular
 from ringlet.kernels.formulas import formula_at
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import Length, Size, Symbolic, assume_equal, nominal, assume_nonnegative, fixed, is_less_assuming_long, slope, unequal
+from ringlet.kernels.length import (
+    Length,
+    Size,
+    Symbolic,
+    assume_equal,
+    assume_nonnegative,
+    fixed,
+    is_less_assuming_long,
+    nominal,
+    slope,
+    unequal,
+)
+from ringlet.kernels.reshaping import is_irregular, reshape_irregular
 from ringlet.kernels.tables import as_formula
 
 Item = TypeVar("Item")

@@ -108,7 +108,9 @@ class Builder:
             kernel = kernel.with_body(rewrite(kernel.body, replace=self._inline_formula))
         if _can_fold(kernel):
             try:
-                return Tensor(self.name, output.dtype, sizes, symbolic.settled(evaluate_kernel(kernel, {}), output.dtype))
+                return Tensor(
+                    self.name, output.dtype, sizes, symbolic.settled(evaluate_kernel(kernel, {}), output.dtype)
+                )
             except RingletError:
                 if not any(counts_in(kernel)):
                     raise  # what cannot be done with a count now is done with its value when the program runs

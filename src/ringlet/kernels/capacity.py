@@ -94,7 +94,7 @@ def _is_counted(index: Index) -> bool:
 
 
 class AtCapacity:
-    """Converts kernels one after another. `is_own` picks the counts to remove; any others stay for a later conversion."""
+    """Converts kernels one after another. `is_own` picks the counts to remove; others stay for a later conversion."""
 
     def __init__(self, is_own: Callable[[Count], bool] = lambda _: True) -> None:
         self.kernels: list[Kernel] = []
@@ -294,4 +294,8 @@ class AtCapacity:
         if inside and any(map(can_fail, operands)):
             neutral = neutral_value(reduce.kind, reduce.dtype)
             operands = [choose(inside, operand, neutral) for operand in operands]
-        return guarded_reduction(reduce.kind, over, operands, inside) if inside else reduction(reduce.kind, over, *operands)
+        return (
+            guarded_reduction(reduce.kind, over, operands, inside)
+            if inside
+            else reduction(reduce.kind, over, *operands)
+        )

@@ -357,7 +357,7 @@ def smaller(first: Size, second: Size) -> Size:
 def largest(size: Size) -> int:
     """The largest value of a size that does not grow."""
     if not isinstance(size, Length):
-        return size
+        return count.most_of(size)
     assert size.gain <= 0
     return int(size.first(len(size.early) + size.period).max())
 

@@ -88,7 +88,7 @@ def scan(
 
 
 def _without_own_counts(body: Builder, results: Sequence[Tensor]) -> Iterable[Kernel]:
-    """A size that a body computes from data differs between iterations, so its tensors are stacked at their capacity."""
+    """A size that a body computes from data differs between iterations, so its tensors are stacked at capacity."""
     if not body.unknowns:
         return body.kernels.values()
     own = set(body.unknowns.values())

@@ -14,7 +14,6 @@ from ringlet.errors import RingletError
 from ringlet.kernels.count import Count
 from ringlet.kernels.length import (
     OPEN_END,
-    Length,
     Size,
     Symbolic,
     assume_nonnegative,

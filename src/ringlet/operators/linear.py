@@ -9,7 +9,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Tensor, apply, cast, lookup, position, reduce_over
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import assume_equal, Size, fixed
+from ringlet.kernels.length import Size, assume_equal, fixed
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_least_rank, require_same_type
 from ringlet.operators.reductions import position_of_extreme

@@ -33,9 +33,9 @@ from ringlet.kernels.length import (
     Length,
     Size,
     Symbolic,
+    assume_equal,
     assume_nonnegative,
     assume_short,
-    assume_equal,
     fixed,
     is_less_assuming_long,
     larger,
@@ -157,7 +157,11 @@ def tile(builder: Builder, data: Tensor, repeats: Sequence[Size]) -> Tensor:
     def source(index: Index, size: Size, times: Size) -> Index:
         if times == 1 or size == 0:
             return index
-        return lookup(apply("modulo", position(index), position(size)), size) if isinstance(size, Count) else index % fixed(size)
+        return (
+            lookup(apply("modulo", position(index), position(size)), size)
+            if isinstance(size, Count)
+            else index % fixed(size)
+        )
 
     shape = [size * times for size, times in zip(data.shape, repeats)]
     return builder.compute(shape, lambda *at: data[map(source, at, data.shape, repeats)])
@@ -169,7 +173,9 @@ def reverse(builder: Builder, data: Tensor, axis: int) -> Tensor:
 
 
 def split(builder: Builder, data: Tensor, axis: int, counts: Sequence[Any]) -> list[Tensor]:
-    require(assume_equal(sum(counts), data.shape[axis]), f"the parts {list(counts)} do not add up to {data.shape[axis]}")
+    require(
+        assume_equal(sum(counts), data.shape[axis]), f"the parts {list(counts)} do not add up to {data.shape[axis]}"
+    )
     starts = itertools.accumulate(counts, initial=0)
     return [arrays.take(builder, data, axis, start, count) for start, count in zip(starts, counts)]
 

@@ -46,7 +46,9 @@ def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     """That of integers is exact, and rounded towards zero."""
     if data.dtype.kind == "f":
         total = reduce(builder, "sum", data, axes)
-        return elementwise(builder, lambda x: x / cast(position(math.prod(data.shape[axis] for axis in axes)), x.dtype), total)
+        return elementwise(
+            builder, lambda x: x / cast(position(math.prod(data.shape[axis] for axis in axes)), x.dtype), total
+        )
     # The quotients add up to about the mean, and the remainders to less than the count squared, so neither overflows.
     wide = arithmetic.converted(builder, data, data.dtype if data.dtype.itemsize == 8 else INT64)
     require(data.time_axis not in axes, _JOINS_TIME)

@@ -16,7 +16,6 @@ from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
 from ringlet.kernels.count import Count
-from ringlet.kernels.unknowns import at_capacity
 from ringlet.kernels.expression import (
     FLOAT64,
     INT64,
@@ -32,8 +31,9 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import assume_equal, Length, fixed
+from ringlet.kernels.length import Length, Size, assume_equal, fixed
 from ringlet.kernels.tables import as_formula
+from ringlet.kernels.unknowns import at_capacity
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_same_type
 from ringlet.operators.gathering import coordinate_readers, require_indices_fit
@@ -91,7 +91,10 @@ def scatter_slices(
     """The counterpart of `gather_slices`."""
     readers = coordinate_readers(builder, indices, data.shape)
     wanted = indices.shape[:-1] + data.shape[len(readers) :]
-    require(updates.rank == len(wanted) and all(map(assume_equal, updates.shape, wanted)), f"its updates have the wrong shape, {list(updates.shape)}")
+    require(
+        updates.rank == len(wanted) and all(map(assume_equal, updates.shape, wanted)),
+        f"its updates have the wrong shape, {list(updates.shape)}",
+    )
     require_same_type(data, updates)
     return _scatter(builder, data, updates, len(readers), lambda at: [read(at) for read in readers], reduction)
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
-from ringlet.kernels.unknowns import at_capacity, capacities, first_entries
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import (
     BOOL,
@@ -26,7 +25,8 @@ from ringlet.kernels.expression import (
     position,
 )
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import smaller, fixed
+from ringlet.kernels.length import fixed, smaller
+from ringlet.kernels.unknowns import at_capacity, capacities, first_entries
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import only_element, require, require_rank
 from ringlet.operators.scalars import where_less
@@ -44,9 +44,7 @@ def _sort_keys(builder: Builder, data: Tensor) -> Tensor:
     return converted(builder, data, FLOAT64 if data.dtype.kind == "f" else INT64)
 
 
-def _at_true_positions(
-    builder: Builder, mask: Tensor, build: Callable[[Tensor], Tensor]
-) -> Tensor:
+def _at_true_positions(builder: Builder, mask: Tensor, build: Callable[[Tensor], Tensor]) -> Tensor:
     """`build(positions)`, where those are row-major and count to the capacity of each axis."""
     mask = flattened(builder, at_capacity(builder, converted(builder, mask, BOOL), False))
     if mask.value is not None or not mask.elements:
@@ -123,7 +121,12 @@ def unique(builder: Builder, data: Tensor, axis: int, *, is_sorted: bool = True)
     )
     count = arrays.reshape(builder, found, ())
     values = arrays.gather(builder, data, firsts, axis)
-    return [first_entries(builder, values, axis, count), first_entries(builder, firsts, 0, count), inverse, first_entries(builder, repeats, 0, count)]
+    return [
+        first_entries(builder, values, axis, count),
+        first_entries(builder, firsts, 0, count),
+        inverse,
+        first_entries(builder, repeats, 0, count),
+    ]
 
 
 def _corners(builder: Builder, boxes: Tensor, are_centred: bool) -> Tensor:

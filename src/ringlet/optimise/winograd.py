@@ -68,7 +68,7 @@ def transform_convolutions(graph: Graph, context: PassContext) -> Graph:
 
 
 def _fixed_points(variables: frozenset[Variable]) -> int:
-    return math.prod(variable.extent for variable in variables if not isinstance(variable.extent, Length))
+    return math.prod(variable.extent for variable in variables if isinstance(variable.extent, int))
 
 
 def _is_large_product(product: Reduce, data: Load, weights: Load) -> bool:

@@ -62,7 +62,7 @@ class _Demand:
 
     def limited(self, item: Nest | Loop, number: int) -> Nest | Loop:
         if isinstance(item, Nest):
-            limits = {} if item.call else self._result_limits(item, item.variables, number)
+            limits: dict[Variable, Limit] = {} if item.call else self._result_limits(item, item.variables, number)
             return self._read_by(item, limits, {}, number)
         # What later iterations need of earlier ones has been computed by then, so only other readers count.
         read_outside = [nest for nest in nests_in(item.items) if nest.output in self._needed]
@@ -81,7 +81,7 @@ class _Demand:
         return replace(loop, items=tuple(items))
 
     def _result_limits(self, nest: Nest, variables: Sequence[Variable], number: int) -> dict[Variable, Limit]:
-        limits = {}
+        limits: dict[Variable, Limit] = {}
         for index, needed in zip(nest.indices, self._needed.get(nest.output, ())):
             for variable in variables:
                 if needed and index.stride(variable):

@@ -138,7 +138,7 @@ def _link(objects: Sequence[Path], symbols: Mapping[str, int], folder: Path) -> 
     sections = elf.read(output.read_bytes()).sections
     if strays := sorted(set(sections) - {".text", ".data", ".bss"}):
         raise RingletError(f"an image has no place for the section {strays[0]}; use ordinary code and variables")
-    return sections
+    return dict(sections)
 
 
 def _check_overlap(symbols: Mapping[str, int], sections: Mapping[str, Section]) -> None:

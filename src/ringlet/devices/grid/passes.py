@@ -22,7 +22,7 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, point_count
-from ringlet.kernels.length import Length, fixed, slope
+from ringlet.kernels.length import Length, fixed, fixed, slope
 from ringlet.optimise.context import PassContext
 
 _BUSY_ITEMS = MULTIPROCESSORS * 256  # that keep a card's memory busy
@@ -98,7 +98,7 @@ def _part_count(kernel: Kernel, product: Reduce, context: PassContext) -> int:
     def per_step(variables: Iterable[Variable]) -> int:
         extents = (variable.extent for variable in variables)
         return math.prod(
-            math.ceil(slope(size) * (context.hop or 1)) if isinstance(size, Length) else size for size in extents
+            math.ceil(slope(size) * (context.hop or 1)) if isinstance(size, Length) else fixed(size) for size in extents
         )
 
     left, right = (factor.variables & set(kernel.variables) for factor in product.operands)

@@ -12,8 +12,7 @@ import onnx
 
 from ringlet.errors import RingletError, VaryingSizeError, blaming
 from ringlet.frontend.onnx import standard
-from ringlet.frontend.onnx.node import blame_data
-from ringlet.frontend.onnx.node import OPERATORS, Node, Value, unstacked
+from ringlet.frontend.onnx.node import OPERATORS, Node, Value, blame_data, unstacked
 from ringlet.frontend.onnx.planning import TOO_DEEP, full_name, functions_of, plan_nodes
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, operations_of, opsets_of
@@ -136,9 +135,7 @@ class _Scope:
         return [self.value(name) for name in outputs]
 
 
-def lower(
-    file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]
-) -> dict[str, Tensor]:
+def lower(file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> dict[str, Tensor]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
     scope = _Scope(file, file.opsets, functions_of(file), {**file.weights, **given})
     scope.run(plan_nodes(file, list(given), wanted).operations, builder, given)

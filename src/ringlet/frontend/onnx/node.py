@@ -10,14 +10,14 @@ import numpy as np
 import onnx
 
 from ringlet.errors import RingletError, VaryingSizeError
-from ringlet.kernels.count import Count
-from ringlet.kernels.unknowns import sizes_from_data
-from ringlet.limits import MAXIMUM_RANK
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, NeedsConstantError
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.unknowns import sizes_from_data
+from ringlet.limits import MAXIMUM_RANK
 from ringlet.operators.checks import distinct_axes, normal_axis, require
 
 
@@ -148,7 +148,7 @@ def results_of(lowering: Lowering, node: Node) -> list[Value]:
 
 
 def _gives_sizes(builder: Builder, tensor: Tensor) -> bool:
-    """Whether to take a tensor's elements as counts. Where a few given numbers decide them, `run` compiles for those."""
+    """Whether to take a tensor's elements as counts. If a few given numbers decide them, `run` compiles for those."""
     if tensor.dtype.kind != "i" or tensor.elements > 2 * MAXIMUM_RANK or builder.is_loop_body or builder.capacity == 0:
         return False
     causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([tensor])

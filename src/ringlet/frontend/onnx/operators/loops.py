@@ -22,8 +22,8 @@ from ringlet.kernels.expression import INT64, Tensor, apply, cast, literal, posi
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable, as_index
 from ringlet.kernels.length import Length, Size, smaller
-from ringlet.kernels.unknowns import first_entries
 from ringlet.kernels.scan import scan
+from ringlet.kernels.unknowns import first_entries
 from ringlet.limits import MAXIMUM_ITERATIONS, MAXIMUM_UNROLLED
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import normal_axis, require

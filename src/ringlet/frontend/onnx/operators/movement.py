@@ -15,7 +15,7 @@ from ringlet.kernels.expression import BOOL, FLOAT32, INT64, Tensor
 from ringlet.kernels.formulas import formula_at
 from ringlet.kernels.index import as_index
 from ringlet.kernels.length import Size, fixed
-from ringlet.operators import arithmetic, movement
+from ringlet.operators import movement
 from ringlet.operators.checks import distinct_axes, normal_axis, only_element, require, require_rank
 from ringlet.operators.movement import size_tensor
 
