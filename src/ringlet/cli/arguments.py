@@ -44,7 +44,10 @@ OptionalInputs = Annotated[
     Texts, typer.Argument(metavar="[INPUT]...", help="[NAME=]FILE, as for run. Inputs that are not given are noise.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-TARGET_HELP = "native (default), portable, x86-64, x86-64-avx2, x86-64-avx512, arm64 or arm32."
+TARGET_HELP = (
+    "native (default), portable, x86-64, x86-64-avx2, x86-64-avx512, arm64 or arm32; "
+    "for 8-bit models also x86-64-avx2-vnni, x86-64-avx512-vnni or arm64-dotprod."
+)
 SystemName = Annotated[str | None, one_of("--system", tuple(SYSTEMS), "Default: this one.")]
 SAMPLE_FORMATS = ("float32", "int16")
 

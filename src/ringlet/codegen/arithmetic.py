@@ -13,7 +13,7 @@ import numpy as np
 
 from ringlet.codegen.c_text import c_type
 from ringlet.kernels.expression import FLOAT32, Apply, Expression
-from ringlet.kernels.functions import COMPARISONS, DIVISIONS
+from ringlet.kernels.functions import BYTE_PRODUCTS, COMPARISONS, DIVISIONS
 
 _ARITHMETIC = {"add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "negate": "-{}"}
 _BITWISE = {"and": "&", "or": "|", "xor": "^"}
@@ -114,6 +114,18 @@ def wrapping_text(form: str, operands: Sequence[str], dtype: np.dtype, lanes: in
     return f"({c_type(dtype, lanes)})({form.format(*(f'({unsigned}){operand}' for operand in operands))})"
 
 
+def added_products_text(function: str, total: Value, arguments: Sequence[Value], lanes: int) -> str:
+    """A total plus one of the `BYTE_PRODUCTS`."""
+    name = f"add_{function}_i32" if lanes == 1 else f"add_products({function}, {lanes})"
+    return f"{name}({', '.join(value.spread(lanes) for value in (total, *arguments))})"
+
+
+def _bits_text(value: Value, lanes: int, bits: int, shift: int) -> str:
+    """The low bits of an integer, moved up in 32."""
+    widened = f"(u32){value.text}" if lanes == 1 else f"vector_convert(u32x{lanes}, {value.spread(lanes)})"
+    return f"({widened} & {(1 << bits) - 1}) << {shift}"
+
+
 def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, lanes: int) -> str | None:
     texts = [argument.spread(lanes) for argument in arguments]
     first = texts[0]
@@ -131,8 +143,12 @@ def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, la
         test = f"{last} {'>' if function == 'maximum' else '<'} {first}"
         needs_check = is_float and not (arguments[0].is_number or arguments[1].is_number)
         return _pick(f"(({test}) | ({last} != {last}))" if needs_check else test, last, first, dtype, lanes)
-    if function == "pair_product":
-        return f"pair_product({first}, {last})" if lanes == 1 else f"pair_products({lanes})({first}, {last})"
+    if function == "word":
+        bits = 32 // len(arguments)
+        parts = [_bits_text(argument, lanes, bits, number * bits) for number, argument in enumerate(arguments)]
+        return f"({c_type(dtype, lanes)})({' | '.join(parts)})"
+    if function in BYTE_PRODUCTS and lanes > 1:
+        return added_products_text(function, Value("0", dtype), arguments, lanes)
     if function == "where":
         test = first if lanes == 1 else f"vector_convert({mask_type(dtype, lanes)}, {first}) != 0"
         return _pick(test, texts[1], last, dtype, lanes)

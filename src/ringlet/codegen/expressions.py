@@ -16,6 +16,7 @@ import numpy as np
 from ringlet.codegen.arithmetic import Value, apply_text, saturated_text, wrapping_text
 from ringlet.codegen.block import CodeBlock
 from ringlet.codegen.c_text import c_number, c_type
+from ringlet.codegen.ranges import fits, without_narrowing
 from ringlet.kernels.expression import (
     BOOL,
     FLOAT32,
@@ -101,8 +102,11 @@ class ExpressionWriter(ABC, Generic[Point]):
         totals = self.start_totals(reduce, points)
         with self.terms(reduce, len(totals) * (reduce.size - len(reduce.operands))):
             for point, total in totals.items():
-                self.join_term(reduce, total, [self.value(operand, point) for operand in self.operands(reduce)])
+                self.write_term(reduce, total, point)
         return list(totals.values())
+
+    def write_term(self, reduce: Reduce, total: Value, point: Point) -> None:
+        self.join_term(reduce, total, [self.value(operand, point) for operand in self.operands(reduce)])
 
     def start_totals(self, reduce: Reduce, points: Sequence[Point]) -> dict[Point, Value]:
         """Declares the totals of a reduction. From here on they are its values."""
@@ -139,10 +143,13 @@ class ExpressionWriter(ABC, Generic[Point]):
             return _number(node.value)
         if isinstance(node, Load):
             return self.code.named(self.load_text(node, point), node.dtype, lanes)
+        if isinstance(node, Apply) and node.function == "cast":
+            source = without_narrowing(node.arguments[0])
+            if source.dtype.kind == "f" and node.dtype.kind in "iu" and not fits(source, node.dtype):
+                return self._as_integer(self.value(source, point), node.dtype)
+            return self._applied("cast", [self.value(source, point)], node.dtype, lanes)
         if isinstance(node, Apply):
             arguments = [self.value(argument, point) for argument in node.arguments]
-            if node.function == "cast" and arguments[0].dtype.kind == "f" and node.dtype.kind in "iu":
-                return self._as_integer(arguments[0], node.dtype)
             return self._applied(node.function, arguments, node.dtype, lanes)
         if isinstance(node, Position):
             return self.code.named(self.position_text(node, point), node.dtype, lanes)

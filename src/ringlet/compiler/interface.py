@@ -144,7 +144,7 @@ class Interface:
             listed = ", ".join(f"{name!r} is {shape_text(self.ranked_shape(name))}" for name in self.inputs)
             raise self.refusal(
                 f"a saved program needs a size or a range for each axis, and {listed}; "
- "give `shapes` (--shape) or `time` (--time)"
+                "give `shapes` (--shape) or `time` (--time)"
             )
         return shapes
 

@@ -17,7 +17,6 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import multiply_adds
-from ringlet.kernels.length import Length
 from ringlet.model.code import Code
 from ringlet.model.operation import Declaration
 from ringlet.operators.checks import normal_axis
@@ -88,8 +87,7 @@ class NetworkCode(Code):
             self._check_shapes(given, {})
             return self._interface.lower(builder, given, self._outputs)
         shapes = {
-            name: tuple(size if isinstance(size, int) else None for size in each.shape)
-            for name, each in given.items()
+            name: tuple(size if isinstance(size, int) else None for size in each.shape) for name, each in given.items()
         }
         time = time or self._time_of_fixed(given)
         self._check_shapes(given, time)

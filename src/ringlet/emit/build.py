@@ -15,10 +15,10 @@ from ringlet.emit.module import module_source
 from ringlet.emit.procedures import GeneratedProcedure, generate_procedure
 from ringlet.emit.report import entry_report
 from ringlet.emit.routines import link_flags
-from ringlet.kernels.expression import Tensor
+from ringlet.kernels.expression import Tensor, is_byte_product
 from ringlet.kernels.procedure import Home, Procedure
 from ringlet.native import toolchain
-from ringlet.native.targets import Target
+from ringlet.native.targets import TARGETS, Target
 from ringlet.options import Execution
 from ringlet.runtime import library
 from ringlet.schedule.memory import Placement
@@ -69,10 +69,19 @@ def c_sources(generated: Generated) -> dict[str, str]:
     return units | {"description.c": module_source(generated)} | included
 
 
+def _least_demanding(target: Target, entries: Sequence[Entry]) -> Target:
+    """A program asks for the instruction for byte products only if it uses it."""
+    nests = (nest for entry in entries for procedure in entry.procedures.values() for nest in procedure.nests)
+    if target.extends is None or any(is_byte_product(node) for nest in nests for node in nest.body.walk()):
+        return target
+    return TARGETS[target.extends]
+
+
 def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Mapping[str, Any]) -> Parts:
     """`notes` go into the report."""
     weights, libraries = Weights(), {}
     functions: dict[str, dict[str, Any]] = {entry.function: {} for entry in entries}
+    targets = list(dict.fromkeys(_least_demanding(target, entries) for target in targets))
     for target in targets:
         generated = generate(entries, target, weights)
         flags = [*cpu.compiler_flags(target), *toolchain.portable_flags(target), *link_flags(entries, target)]

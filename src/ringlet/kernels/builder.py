@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,16 @@ def check_shape(shape: Sequence[Size]) -> None:
         raise RingletError(f"a tensor of shape {list(shape)} is past the limit of {MAXIMUM_ELEMENTS} elements")
 
 
+@dataclass(frozen=True)
+class Quantised:
+    """Bytes that stand for `(integers - zero) * scale`. The last two are single numbers, or vectors along the axis."""
+
+    integers: Tensor
+    scale: Tensor
+    zero: Tensor
+    axis: int | None
+
+
 class Builder:
     def __init__(self, outer: Builder | None = None) -> None:
         """The builder of a loop's body has an `outer` one."""
@@ -78,6 +89,8 @@ class Builder:
         self.name: str = outer.name if outer else "value"
         self.capacity: int | None = None  # of sizes that are computed from data, if the user has set it
         self.unknowns: dict[Tensor | Expression, Unknown] = {}  # those sizes, by what gives them
+        # What tensors were dequantised from. Folding a constant would lose that.
+        self.dequantised: dict[Tensor, Quantised] = outer.dequantised if outer else {}
         self._outer = outer
 
     @property

@@ -10,11 +10,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from ringlet.kernels.functions import COMPARISONS, DIVISIONS, FUNCTIONS, convert, neutral_value
+from ringlet.kernels.functions import BYTE_PRODUCTS, COMPARISONS, DIVISIONS, FUNCTIONS, convert, neutral_value
 from ringlet.kernels.index import (
     Index,
     IndexLike,
@@ -266,6 +266,14 @@ def literal(value: Any, dtype: np.dtype) -> Literal:
 
 def is_number(expression: Expression, value: float) -> bool:
     return isinstance(expression, Literal) and bool(expression.value == value)
+
+
+def is_byte_product(expression: Expression) -> TypeGuard[Apply]:
+    return isinstance(expression, Apply) and expression.function in BYTE_PRODUCTS
+
+
+def is_word(expression: Expression) -> TypeGuard[Apply]:
+    return isinstance(expression, Apply) and expression.function == "word"
 
 
 def position(index: IndexLike) -> Expression:

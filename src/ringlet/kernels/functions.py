@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +41,25 @@ def convert(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
     result = np.where(value > high, dtype.type(np.iinfo(dtype).max), result)
     return np.where(value < low, dtype.type(np.iinfo(dtype).min), result)
 
+
+def _word(*parts: np.ndarray) -> np.ndarray:
+    """The int32 whose bytes are those of two or four integers, the first lowest."""
+    return np.stack(np.broadcast_arrays(*parts), -1).view(np.int32)[..., 0]
+
+
+def _byte_product(data_type: np.dtype, data: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    numbers = np.ascontiguousarray(data[..., None]).view(data_type)
+    signed_bytes = np.ascontiguousarray(weights[..., None]).view(np.int8)
+    return (numbers.astype(np.int32) * signed_bytes).sum(-1)
+
+
+# Dot products of the numbers in a word, whose type is given here, with as many signed bytes in one integer.
+BYTE_PRODUCTS: dict[str, np.dtype] = {
+    "pair_product": np.dtype(np.int16),
+    "quad_product": np.dtype(np.uint8),
+    "small_quad_product": np.dtype(np.uint8),  # the first two products fit in 16 bits together, and so do the others
+    "signed_quad_product": np.dtype(np.int8),
+}
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -86,8 +106,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "shift_left": np.left_shift,
     "shift_right": np.right_shift,
     "popcount": lambda value: np.bitwise_count(value.view(f"u{value.itemsize}")),
-    # The dot product of the two halves of an int32 with the two bytes of an int16.
-    "pair_product": lambda wide, narrow: (wide << 16 >> 16) * (narrow << 8 >> 8) + (wide >> 16) * (narrow >> 8),
+    "word": _word,
+    **{name: functools.partial(_byte_product, dtype) for name, dtype in BYTE_PRODUCTS.items()},
     "where": np.where,
     "cast": lambda value: value,  # every result goes through `convert`
 }

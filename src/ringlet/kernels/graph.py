@@ -10,7 +10,6 @@ from functools import cached_property
 
 from ringlet.kernels.expression import (
     EVERYWHERE,
-    Apply,
     Call,
     Expression,
     Literal,
@@ -19,6 +18,7 @@ from ringlet.kernels.expression import (
     Reduce,
     Tensor,
     conditions_in,
+    is_byte_product,
     leaves,
     placed,
     rewrite,
@@ -168,6 +168,8 @@ def evaluations(variables: Iterable[Variable], place: Place) -> int:
 
 def multiply_adds(variables: Sequence[Variable], body: Expression) -> int:
     dots = {node: place for node, place in placed(body) if isinstance(node, Reduce) and node.kind == "dot"}
-    pairs = {node: place for node, place in placed(body) if isinstance(node, Apply) and node.function == "pair_product"}
+    groups = {node: place for node, place in placed(body) if is_byte_product(node)}
     singles = sum(evaluations(variables, place.under(node)) for node, place in dots.items())
-    return singles + 2 * sum(evaluations(variables, place) for place in pairs.values())
+    return singles + sum(
+        node.children[1].dtype.itemsize * evaluations(variables, place) for node, place in groups.items()
+    )

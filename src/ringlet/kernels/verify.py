@@ -22,7 +22,7 @@ from ringlet.kernels.expression import (
     Unchanged,
     leaves,
 )
-from ringlet.kernels.functions import COMPARISONS, FUNCTIONS, REDUCTIONS
+from ringlet.kernels.functions import BYTE_PRODUCTS, COMPARISONS, FUNCTIONS, REDUCTIONS
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Quotient, Remainder, Variable, decide, within
 from ringlet.kernels.length import Length, Signal, size_at
@@ -107,7 +107,7 @@ def _type_problems(node: Expression) -> Iterator[str]:
 
 def _is_well_typed(node: Apply) -> bool:
     types = [argument.dtype for argument in node.arguments]
-    if node.function in ("cast", "pair_product"):
+    if node.function in ("cast", "word", *BYTE_PRODUCTS):
         return True
     if node.function == "where":
         return types == [BOOL, node.dtype, node.dtype]

@@ -20,10 +20,15 @@ _PROCESSORS = {
     "x86_64_v3": ["-march=x86-64-v3"],
     "x86_64_v4-prefer_256_bit": ["-march=x86-64-v4", "-mprefer-vector-width=512"],
     "generic+reserve_x18": ["-ffixed-x18"],
+    "x86_64_v3+avxvnni": ["-march=x86-64-v3", "-mavxvnni"],
+    "x86_64_v4-prefer_256_bit+avx512vnni": ["-march=x86-64-v4", "-mprefer-vector-width=512", "-mavx512vnni"],
+    "generic+reserve_x18+dotprod": ["-ffixed-x18", "-march=armv8-a+dotprod"],
 }
 _HEADER_FAMILIES = {"x86_64": "x86", "aarch64": "aarch64"}
 _FOR_THE_LINKER = re.compile(r"-l.*|-Wl,.*|-s|-shared|-pthread|.*\.(a|o|so|dll|dylib|lib)(\.[\d.]+)?")
-_BIONIC_HEADERS = "dlfcn errno fcntl math pthread sched signal stdio stdlib string sys/mman sys/stat time unistd"
+_BIONIC_HEADERS = (
+    "dlfcn errno fcntl math pthread sched signal stdio stdlib string sys/auxv sys/mman sys/stat time unistd"
+)
 _LARGEST_PAGE = {"x86_64": 1 << 14, "aarch64": 1 << 16}
 
 Command = list[str]

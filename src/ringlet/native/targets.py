@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ringlet.errors import RingletError
@@ -20,11 +20,8 @@ class Target:
     registers: int
     has_fused_multiply_add: bool
     first_cache_bytes: int = 32 << 10  # for data
-
-    @property
-    def has_pair_products(self) -> bool:
-        """Whether one instruction multiplies two pairs of 16-bit numbers and adds the products."""
-        return self.triple.startswith("x86_64")
+    byte_products: tuple[str, ...] = ()  # those of `kernels.functions.BYTE_PRODUCTS` that are fast, the fastest first
+    extends: str | None = None  # the target that lacks only the first of them
 
     @property
     def family(self) -> str:
@@ -32,44 +29,72 @@ class Target:
 
 
 _X86, _ARM64, _ARM32 = (systems.LINUX.triples[family] for family in ("x86_64", "aarch64", "arm"))
-TARGETS = {
+_AVX_PRODUCTS = ("small_quad_product", "pair_product")
+_PLAIN = (
+    Target("x86-64", 1, _X86, "x86_64", 4, 16, False, byte_products=("pair_product",)),
+    Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True, byte_products=_AVX_PRODUCTS),
+    # Without its preference, clang would split each vector.
+    Target("x86-64-avx512", 3, _X86, "x86_64_v4-prefer_256_bit", 16, 32, True, byte_products=_AVX_PRODUCTS),
+    Target("arm64", 4, _ARM64, "generic+reserve_x18", 4, 32, True),  # most systems keep that register
+    Target("arm32", 5, _ARM32, "generic+v7a+neon", 4, 16, False),
+)
+TARGETS = {target.name: target for target in _PLAIN}
+
+
+def _extended(plain: str, suffix: str, number: int, feature: str, byte_product: str) -> Target:
+    base = TARGETS[plain]
+    processor = f"{base.processor}+{feature}"
+    return replace(
+        base, name=f"{plain}-{suffix}", number=number, processor=processor, byte_products=(byte_product,), extends=plain
+    )
+
+
+TARGETS |= {
     target.name: target
     for target in (
-        Target("x86-64", 1, _X86, "x86_64", 4, 16, False),
-        Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True),
-        Target("x86-64-avx512", 3, _X86, "x86_64_v4-prefer_256_bit", 16, 32, True),  # or clang splits each vector
-        Target("arm64", 4, _ARM64, "generic+reserve_x18", 4, 32, True),  # most systems keep that register
-        Target("arm32", 5, _ARM32, "generic+v7a+neon", 4, 16, False),
+        _extended("x86-64-avx2", "vnni", 6, "avxvnni", "quad_product"),
+        _extended("x86-64-avx512", "vnni", 7, "avx512vnni", "quad_product"),
+        _extended("arm64", "dotprod", 8, "dotprod", "signed_quad_product"),
     )
 }
 _PORTABLE = ("x86-64-avx512", "x86-64-avx2", "x86-64")
 _AVX2_FLAGS = {"avx2", "fma", "f16c", "bmi1", "bmi2", "movbe", "abm"}
 _AVX512_FLAGS = _AVX2_FLAGS | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+# What Linux calls the features that each target needs. The fastest of a family comes first.
+_NEEDED_FLAGS = {
+    "x86-64-avx512-vnni": _AVX512_FLAGS | {"avx512_vnni"},
+    "x86-64-avx512": _AVX512_FLAGS,
+    "x86-64-avx2-vnni": _AVX2_FLAGS | {"avx_vnni"},
+    "x86-64-avx2": _AVX2_FLAGS,
+    "x86-64": set(),
+    "arm64-dotprod": {"asimddp"},
+    "arm64": set(),
+}
 
 
 @functools.cache
 def native() -> Target:
     """The fastest target that this machine runs."""
-    if systems.native_family() == "aarch64":
-        return TARGETS["arm64"]
-    flags = _processor_flags()
-    return TARGETS["x86-64-avx512" if flags >= _AVX512_FLAGS else "x86-64-avx2" if flags >= _AVX2_FLAGS else "x86-64"]
-
-
-def _processor_flags() -> set[str]:
-    if systems.native() in (systems.LINUX, systems.MUSL):
-        with Path("/proc/cpuinfo").open() as lines:
-            return set(next((line for line in lines if line.startswith("flags")), "").split())
-    from numpy._core._multiarray_umath import __cpu_features__ as has
-
-    # macOS turns AVX-512 on only once a thread has used it, which the runtime does not count on.
-    if has["AVX512_SKX"] and systems.native() is not systems.MACOS:
-        return _AVX512_FLAGS
-    return _AVX2_FLAGS if has["AVX2"] and has["FMA3"] and has["F16C"] else set()
+    return next(TARGETS[name] for name in _NEEDED_FLAGS if runs_here(TARGETS[name]))
 
 
 def runs_here(target: Target) -> bool:
-    return target.triple == native().triple and target.number <= native().number
+    return target.family == systems.native_family() and _NEEDED_FLAGS[target.name] <= _processor_flags()
+
+
+@functools.cache
+def _processor_flags() -> set[str]:
+    if systems.native() in (systems.LINUX, systems.MUSL):
+        with Path("/proc/cpuinfo").open() as lines:
+            return set(next((line for line in lines if line.startswith(("flags", "Features"))), "").split())
+    from numpy._core._multiarray_umath import __cpu_features__ as has
+
+    if systems.native_family() == "aarch64":
+        return {"asimddp"} if has["ASIMDDP"] else set()
+    # macOS turns AVX-512 on only once a thread has used it, which the runtime does not count on.
+    if has["AVX512_SKX"] and systems.native() is not systems.MACOS:
+        return _AVX512_FLAGS | ({"avx512_vnni"} if has["AVX512VNNI"] else set())
+    return _AVX2_FLAGS if has["AVX2"] and has["FMA3"] and has["F16C"] else set()
 
 
 def baseline(target: Target) -> Target:

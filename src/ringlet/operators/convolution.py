@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import Expression, Tensor, choose, reduce_over
+from ringlet.kernels.expression import Expression, Tensor, cast, choose, reduce_over
 from ringlet.kernels.index import Index, flatten
 from ringlet.kernels.length import Length, Size, fixed, largest
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank, require_same_type
-from ringlet.operators.linear import weight_reader
+from ringlet.operators.linear import total_type
 from ringlet.operators.overlap import overlap_add
 from ringlet.operators.windows import Sliding, padded_for, sliding_windows, transposed_windows, window_indices
 
@@ -38,11 +38,14 @@ def convolve(
     bias: Tensor | None,
     sliding: Sliding,
     groups: int = 1,
-    weight_zero: Tensor | None = None,
+    zero: Expression | None = None,
 ) -> Tensor:
-    """The weights are [outputs, channels / groups, taps...]. With a zero point, they are quantised."""
+    """The weights are [outputs, channels / groups, taps...]. With the zero point of its data, it takes bytes.
+
+    They are padded with that, and summed as they are in int32.
+    """
     check_operands(data, weights, groups)
-    read = weight_reader(data, weights, weight_zero)
+    dtype = total_type(data, weights, widens=zero is not None)
     outputs, depth, *taps = map(fixed, weights.shape)
     require(
         data.shape[1] == depth * groups,
@@ -50,13 +53,14 @@ def convolve(
     )
     require(outputs and outputs % groups == 0, f"its {outputs} output channels do not make {groups} groups")
     windows = sliding_windows(sliding, data.shape[2:], taps)
-    padded = padded_for(builder, data, windows, 0)
+    padded = padded_for(builder, data, windows, 0 if zero is None else zero)
 
     def element(batch: Index, channel: Index, *at: Index) -> Expression:
         def term(*inner: Index) -> tuple[Expression, Expression]:
             *tap, member = inner
             source = channel // (outputs // groups) * depth + member
-            return padded[(batch, source, *window_indices(windows, at, tap))], read((channel, member, *tap))
+            sample = padded[(batch, source, *window_indices(windows, at, tap))]
+            return cast(sample, dtype), cast(weights[(channel, member, *tap)], dtype)
 
         return reduce_over("dot", [*taps, depth], term)
 

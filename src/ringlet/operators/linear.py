@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+
+import numpy as np
 
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import Expression, Tensor, apply, cast, lookup, position, reduce_over
+from ringlet.kernels.expression import INT32, Expression, Tensor, apply, cast, lookup, position, reduce_over
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, assume_equal, fixed
 from ringlet.operators import arithmetic, movement
@@ -16,29 +18,19 @@ from ringlet.operators.reductions import position_of_extreme
 from ringlet.operators.scalars import where_equal
 
 
-def weight_reader(data: Tensor, weights: Tensor, zero: Tensor | None) -> Callable[[Sequence[Index]], Expression]:
-    """Quantised weights are widened, less their zero point, as they are read, so that they are stored narrow."""
-    if zero is None:
-        require_same_type(data, weights)
-        return lambda at: arrays.broadcast_read(weights, at)
-    is_single = zero.elements == 1
-    require(
-        is_single or arrays.broadcast_shape(weights.shape, zero.shape) == weights.shape,
-        f"its zero points of the shape {list(zero.shape)} do not fit its weights",
-    )
-
-    def read(at: Sequence[Index]) -> Expression:
-        shift = zero[[0] * zero.rank] if is_single else arrays.broadcast_read(zero, at)
-        return cast(arrays.broadcast_read(weights, at), data.dtype) - cast(shift, data.dtype)
-
-    return read
+def total_type(left: Tensor, right: Tensor, widens: bool) -> np.dtype:
+    """That of a product's sum. Bytes may be widened as they are read, so that they are stored narrow."""
+    if widens:
+        return INT32
+    require_same_type(left, right)
+    return left.dtype
 
 
-def matrix_product(builder: Builder, left: Tensor, right: Tensor, zero: Tensor | None = None) -> Tensor:
-    """As numpy.matmul. With a zero point, `right` holds quantised weights."""
+def matrix_product(builder: Builder, left: Tensor, right: Tensor, widens: bool = False) -> Tensor:
+    """As numpy.matmul."""
     mismatch = f"it cannot multiply {list(left.shape)} by {list(right.shape)}"
     require(left.rank and right.rank, mismatch)
-    read = weight_reader(left, right, zero)
+    dtype = total_type(left, right, widens)
     rows = left.shape[-2:-1]
     columns = right.shape[-1:] if right.rank > 1 else ()
     depth = left.shape[-1]
@@ -50,7 +42,9 @@ def matrix_product(builder: Builder, left: Tensor, right: Tensor, zero: Tensor |
         row, column = inner[: len(rows)], inner[len(rows) :]
 
         def term(k: Index) -> tuple[Expression, Expression]:
-            return arrays.broadcast_read(left, (*outer, *row, k)), read((*outer, k, *column))
+            first = arrays.broadcast_read(left, (*outer, *row, k))
+            second = arrays.broadcast_read(right, (*outer, k, *column))
+            return cast(first, dtype), cast(second, dtype)
 
         return reduce_over("dot", [depth], term)
 
@@ -66,7 +60,10 @@ def affine(
     builder: Builder, left: Tensor, right: Tensor, bias: Tensor | None, alpha: float = 1, beta: float = 1
 ) -> Tensor:
     """`alpha * left @ right + beta * bias`."""
-    product = matrix_product(builder, left, right)
+    return scaled_sum(builder, matrix_product(builder, left, right), bias, alpha, beta)
+
+
+def scaled_sum(builder: Builder, product: Tensor, bias: Tensor | None, alpha: float, beta: float) -> Tensor:
     if bias is None or beta == 0:
         return arithmetic.times(builder, product, alpha)
     require_same_type(product, bias)

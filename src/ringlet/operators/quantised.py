@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
-from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.builder import Builder, Quantised, constant
 from ringlet.kernels.expression import FLOAT32, INT32, Expression, Tensor, apply, cast
 from ringlet.kernels.index import Index
+from ringlet.kernels.length import fixed
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import normal_axis, require
-from ringlet.operators.convolution import convolve
+from ringlet.operators.convolution import add_bias, convolve
 from ringlet.operators.linear import matrix_product
 from ringlet.operators.reductions import reduce
 from ringlet.operators.scalars import clamp, where_equal, where_less
 from ringlet.operators.windows import Sliding
 
-UINT8 = np.dtype(np.uint8)
+INT8, UINT8 = np.dtype(np.int8), np.dtype(np.uint8)
 _ZERO = constant(0, INT32)
 
 
@@ -97,7 +99,11 @@ def dequantise_along(
         steps = cast(data[at], INT32) - cast(read_zero(at), INT32)
         return cast(cast(steps, FLOAT32) * cast(read_scale(at), FLOAT32), dtype)
 
-    return builder.compute(data.shape, element)
+    result = builder.compute(data.shape, element)
+    if data.dtype in (INT8, UINT8) and dtype == FLOAT32 and not block:
+        own_axis = None if scale.elements == 1 and (zero or _ZERO).elements == 1 else normal_axis(axis, data.rank)
+        builder.dequantised[result] = Quantised(data, scale, zero or _ZERO, own_axis)
+    return result
 
 
 def dynamic_range(builder: Builder, data: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,11 +125,66 @@ def per_channel(builder: Builder, parameter: Tensor, later_axes: int) -> Tensor:
     return arrays.reshape(builder, parameter, (parameter.elements, *[1] * later_axes))
 
 
+def _signed(builder: Builder, weights: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The same weights as int8, and their zero points as int32."""
+    zero = single(builder, zero or _ZERO)
+    require(
+        arrays.broadcast_shape(weights.shape, zero.shape) == weights.shape,
+        f"its zero points of the shape {list(zero.shape)} do not fit its weights",
+    )
+    if weights.dtype == INT8:
+        return weights, converted(builder, zero, INT32)
+    flipped = elementwise(builder, lambda byte: cast(apply("xor", byte, 128), INT8), weights)
+    return flipped, elementwise(builder, lambda origin: cast(origin, INT32) - 128, zero)
+
+
+def single(builder: Builder, parameter: Tensor) -> Tensor:
+    """One number has no axes."""
+    return arrays.reshape(builder, parameter, ()) if parameter.elements == 1 else parameter
+
+
+def _require_bytes(*tensors: Tensor) -> None:
+    require(all(tensor.dtype in (INT8, UINT8) for tensor in tensors), "its factors must be int8 or uint8")
+
+
+def _sums(builder: Builder, data: Tensor, axes: Sequence[int]) -> Tensor:
+    """In int32. The axes stay, with size 1."""
+    if data.value is not None:  # without a widened copy
+        return constant(data.value.sum(tuple(axes), INT32, keepdims=True))
+    return reduce(builder, "sum", converted(builder, data, INT32), axes)
+
+
+def _without_zero_points(
+    builder: Builder, total: Tensor, sums: tuple[Tensor, Tensor], zeros: tuple[Tensor, Tensor], terms: int
+) -> Tensor:
+    """From the sum of `x * w` to that of `(x - zero) * (w - zero)`. The pairs are for `x` and `w`, and broadcast."""
+    weight_sums = elementwise(builder, lambda sum_, zero: sum_ - zero * terms, sums[1], zeros[1])
+    offsets = elementwise(builder, lambda sum_, zero: sum_ * cast(zero, INT32), weight_sums, zeros[0])
+    return elementwise(
+        builder, lambda x, offset, sum_, zero: x - offset - sum_ * zero, total, offsets, sums[0], zeros[1]
+    )
+
+
 def integer_product(
     builder: Builder, left: Tensor, left_zero: Tensor | None, right: Tensor, right_zero: Tensor | None
 ) -> Tensor:
-    rows = centred(builder, left, left_zero and per_row(builder, left_zero))
-    return matrix_product(builder, rows, right, right_zero or _ZERO)
+    """As numpy.matmul. Each row of `left` and each column of `right` may have a zero point of its own."""
+    _require_bytes(left, right)
+    require(left.rank and right.rank, f"it cannot multiply {list(left.shape)} by {list(right.shape)}")
+    if left.rank == 1:
+        row = arrays.reshape(builder, left, (1, *left.shape))
+        total = integer_product(builder, row, left_zero, right, right_zero)
+        return arrays.pick(builder, total, total.rank - min(right.rank, 2), 0)
+    if right.rank == 1:
+        total = integer_product(builder, left, left_zero, arrays.reshape(builder, right, (*right.shape, 1)), right_zero)
+        return arrays.pick(builder, total, total.rank - 1, 0)
+    left_zero = per_row(builder, single(builder, left_zero or _ZERO))
+    right, right_zero = _signed(builder, right, right_zero)
+    is_outside_sum = left_zero.shape[-1:] in ((), (1,)) and right_zero.shape[-2:-1] in ((), (1,))
+    require(is_outside_sum, "its zero points must be single numbers, or one for each row or column")
+    total = matrix_product(builder, left, right, widens=True)
+    sums = _sums(builder, left, [left.rank - 1]), _sums(builder, right, [right.rank - 2])
+    return _without_zero_points(builder, total, sums, (left_zero, right_zero), fixed(left.shape[-1]))
 
 
 def integer_convolution(
@@ -137,9 +198,21 @@ def integer_convolution(
     groups: int = 1,
 ) -> Tensor:
     """The weights have one zero point, or one for each output channel."""
+    _require_bytes(data, weights)
     require(zero is None or zero.elements == 1, "its input must have a single zero point")
-    weight_zeros = per_channel(builder, weight_zero or _ZERO, weights.rank - 1)
-    return convolve(builder, centred(builder, data, zero), weights, bias, sliding, groups, weight_zeros)
+    zero = converted(builder, single(builder, zero or _ZERO), data.dtype)
+    weights, weight_zero = _signed(builder, weights, per_channel(builder, weight_zero or _ZERO, weights.rank - 1))
+    total = convolve(builder, data, weights, None, sliding, groups, zero[()])
+
+    outputs, *window = map(fixed, weights.shape)
+    of_groups = convolve(builder, data, constant(np.ones((groups, *window), INT8)), None, sliding, groups, zero[()])
+    data_sums = builder.compute(
+        total.shape, lambda batch, channel, *at: of_groups[(batch, channel // (outputs // groups), *at)]
+    )
+    weight_sums = per_channel(builder, _sums(builder, weights, range(1, weights.rank)), total.rank - 2)
+    zeros = zero, per_channel(builder, weight_zero, total.rank - 2)
+    centred_total = _without_zero_points(builder, total, (data_sums, weight_sums), zeros, math.prod(window))
+    return add_bias(builder, centred_total, bias)
 
 
 def requantise(builder: Builder, total: Tensor, scales: tuple[Tensor, Tensor], scale: Tensor, zero: Tensor) -> Tensor:

@@ -10,12 +10,12 @@ from functools import cached_property
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.verify import verify
 from ringlet.optimise.blocking import block_products
+from ringlet.optimise.byte_products import group_byte_products
 from ringlet.optimise.context import PassContext
 from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.matrices import use_structure
-from ringlet.optimise.pairs import pair_products
 from ringlet.optimise.reductions import split_reductions
 from ringlet.optimise.trim import trim
 from ringlet.optimise.views import inline_views
@@ -43,8 +43,8 @@ PASSES: dict[str, Callable[[Graph, PassContext], Graph]] = {
     "cse": lambda graph, _: eliminate_common_kernels(graph),
     "embed": embed,
     "weights": reduce_weight_precision,
+    "bytes": group_byte_products,
     "block": block_products,
-    "pair": pair_products,
     "devices": _prepare_for_devices,
     "split": split_reductions,
     "fuse": lambda graph, _: fuse(graph),

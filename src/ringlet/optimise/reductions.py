@@ -21,6 +21,7 @@ from ringlet.kernels.expression import (
     Expression,
     Reduce,
     apply,
+    is_byte_product,
     reduce_over,
     reduction,
     rewrite,
@@ -65,8 +66,7 @@ def _counts_bits(reduce: Reduce) -> bool:
 
 
 def _is_product(reduce: Reduce) -> bool:
-    is_paired = any(isinstance(operand, Apply) and operand.function == "pair_product" for operand in reduce.operands)
-    return reduce.kind == "dot" or is_paired
+    return reduce.kind == "dot" or is_byte_product(reduce.operands[0])
 
 
 def _over_lanes(kernel: Kernel, hop: int) -> Iterator[Kernel]:

@@ -29,7 +29,19 @@ INLINE u64 unsigned_divide(ringlet_call *call, u64 a, u64 b) { return b ? a / b 
 INLINE u64 unsigned_remainder(ringlet_call *call, u64 a, u64 b) { return b ? a % b : (u64)division_fault(call); }
 INLINE u64 unsigned_modulo(ringlet_call *call, u64 a, u64 b) { return unsigned_remainder(call, a, b); }
 
-INLINE i32 pair_product(i32 wide, i16 narrow) { return (i16)wide * (i8)narrow + (wide >> 16) * (narrow >> 8); }
+/* Dot products of the numbers in a word of data with the signed bytes of the weights. */
+INLINE i32 pair_product(i32 data, i16 weights) { return (i16)data * (i8)weights + (data >> 16) * (weights >> 8); }
+INLINE i32 quad_product(i32 data, i32 weights) {
+    i32 total = 0;
+    for (int bit = 0; bit < 32; bit += 8) total += (u8)(data >> bit) * (i8)(weights >> bit);
+    return total;
+}
+INLINE i32 small_quad_product(i32 data, i32 weights) { return quad_product(data, weights); }
+INLINE i32 signed_quad_product(i32 data, i32 weights) {
+    i32 total = 0;
+    for (int bit = 0; bit < 32; bit += 8) total += (i8)(data >> bit) * (i8)(weights >> bit);
+    return total;
+}
 
 INLINE u64 unsigned_power(u64 base, u64 exponent) {
     u64 result = 1;

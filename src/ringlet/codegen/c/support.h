@@ -25,36 +25,7 @@ INLINE int count_bits(u64 bits) {
 #endif
 }
 
-/* pair_product on each lane. x86's instruction takes the operands as vectors of twice as many 16-bit numbers. */
-#if defined(CLANG_VECTORS) || defined(GNU_VECTORS)
-#define pair_products(lanes) pair_products_##lanes
-#define PAIRS_WITH(lanes, twice, instruction)                                                                \
-    INLINE i32x##lanes pair_products_##lanes(i32x##lanes wide, i16x##lanes narrow) {                         \
-        return (i32x##lanes)instruction((i16x##twice)wide, vector_convert(i16x##twice, (i8x##twice)narrow)); \
-    }
-#define PORTABLE_PAIRS(lanes)                                                                \
-    INLINE i32x##lanes pair_products_##lanes(i32x##lanes wide, i16x##lanes narrow) {         \
-        i32x##lanes extended = vector_convert(i32x##lanes, narrow);                          \
-        return (wide << 16 >> 16) * (extended << 24 >> 24) + (wide >> 16) * (extended >> 8); \
-    }
-#if defined(__SSE2__)
-PAIRS_WITH(4, 8, __builtin_ia32_pmaddwd128)
-#else
-PORTABLE_PAIRS(4)
-#endif
-#if defined(__AVX2__)
-PAIRS_WITH(8, 16, __builtin_ia32_pmaddwd256)
-#else
-PORTABLE_PAIRS(8)
-#endif
-#if defined(__AVX512BW__) && defined(__clang__)
-PAIRS_WITH(16, 32, __builtin_ia32_pmaddwd512)
-#else
-PORTABLE_PAIRS(16)
-#endif
-#else
-#define pair_products(lanes) pair_product
-#endif
+#include "byte_products.h"
 
 INLINE f64 float_modulo(f64 a, f64 b) {
     f64 left = fmod(a, b);

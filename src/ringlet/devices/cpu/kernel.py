@@ -9,7 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ringlet.codegen.arithmetic import Value, apply_text, is_elementary, joined_text, list_text, mask_type, shuffle_text
+from ringlet.codegen.arithmetic import (
+    Value,
+    added_products_text,
+    apply_text,
+    is_elementary,
+    joined_text,
+    list_text,
+    mask_type,
+    shuffle_text,
+)
 from ringlet.codegen.block import CodeBlock
 from ringlet.codegen.c_text import c_index, c_type
 from ringlet.codegen.expressions import ExpressionWriter
@@ -25,6 +34,8 @@ from ringlet.kernels.expression import (
     Position,
     Reduce,
     Tensor,
+    is_byte_product,
+    is_word,
     unconditional_nodes,
     unconditional_reductions,
 )
@@ -231,6 +242,26 @@ class NestWriter(ExpressionWriter[Point]):
         with self.loops.nested(reduce.over, work):
             yield
             self.fetch_ahead(reduce)
+
+    def write_term(self, reduce: Reduce, total: Value, point: Point) -> None:
+        term = reduce.operands[0]
+        if reduce.kind != "sum" or not is_byte_product(term):
+            super().write_term(reduce, total, point)
+            return
+        data, weights = term.arguments
+        arguments = [self._word(data, point), self.value(weights, point)]
+        self.code.line(f"{total.text} = {added_products_text(term.function, total, arguments, total.lanes)};")
+
+    def _word(self, word: Expression, point: Point) -> Value:
+        """In one load, if its parts lie side by side."""
+        loads = [part for part in word.children if isinstance(part, Load) and part.tensor is word.loads[0].tensor]
+        if not is_word(word) or len(loads) < len(word.children) or self.lanes(word, point) > 1:
+            return self.value(word, point)
+        start = self._address(loads[0])
+        if any(self._address(load) != start + place for place, load in enumerate(loads)):
+            return self.value(word, point)
+        first = self._element(loads[0].tensor, start, self.representative(word, point))
+        return self.code.named(f"load_word(&{first})", word.dtype)
 
     def fetch_ahead(self, reduce: Reduce) -> None:
         """Asks for this term's share of the packed weights that come next."""

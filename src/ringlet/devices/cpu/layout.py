@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringlet.devices.cpu.tiling import LINE_BYTES, Tile, best_tiles
-from ringlet.kernels.expression import Load, Tensor, placed_loads
+from ringlet.kernels.expression import Load, Tensor, is_word, placed_loads
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Size, fixed, nominal
 from ringlet.kernels.nests import Nest, When
@@ -20,6 +20,7 @@ from ringlet.schedule.loops import Loop, counted_nests
 from ringlet.schedule.memory import Layout, Placement
 
 _LINE_COST = 1.5  # for touching one more cache line
+_WORD_PART_COST = 1  # for loading it by itself and shifting it into place
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,22 @@ def _access_cost(
     row_bytes = fixed(access.tensor.shape[inner]) * access.dtype.itemsize
     lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, LINE_BYTES)) / LINE_BYTES
     cost = math.prod(spans) / spans[inner] * lines * _LINE_COST
+    tiles = tile.usual_count(nest) * nest.usual_points(reduced)
+    if reduced and _breaks_word(nest, access, inner):
+        return cost + _WORD_PART_COST * tiles * tile.copies(access)
     along = tile.along
     if along is None or along not in access.variables:
         return cost
     is_alone = sum(along in index.variables for index in access.indices) == 1
     stride = access.indices[inner].stride(along) if is_alone else None
     each = 0 if stride == 1 else 1.5 if stride in (-1, 2) and not is_store else tile.lanes * 1.1
-    tiles = tile.usual_count(nest) * nest.usual_points(reduced)
     return cost + each * tiles * tile.copies(access)
+
+
+def _breaks_word(nest: Nest, access: Load, inner: int) -> bool:
+    """Whether an access is a part of a word whose parts would not lie side by side."""
+    words = (node for node in nest.body.walk() if is_word(node) and access in node.arguments)
+    return any(word.loads[0].indices[inner] == word.loads[-1].indices[inner] for word in words)
 
 
 def _span(nest: Nest, index: Index, size: Size, moving: tuple[Variable, ...]) -> int:

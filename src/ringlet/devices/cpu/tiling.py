@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ringlet.codegen.arithmetic import ELEMENTARY, is_elementary
-from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in
+from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in, is_byte_product, is_word
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
@@ -89,8 +89,10 @@ class Tile:
 
 
 def _instructions(node: Expression) -> float:
-    if not isinstance(node, Apply):
+    if not isinstance(node, Apply) or is_word(node):
         return 0
+    if is_byte_product(node):  # beyond the one that every term takes
+        return {"pair_product": 0.5, "small_quad_product": 1.2}.get(node.function, 0)
     return ELEMENTARY.get(node.function, 8 if node.function in ("divide", "sqrt") else 1) * max(
         node.dtype.itemsize / 4, 1
     )
@@ -104,7 +106,9 @@ class _Work:
         self.terms = nest.usual_points(self.reduce.over) if self.reduce else 0
         outer = set(nest.body.walk()) - self.inner
         self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
-        self.inner_loads = [node for node in self.inner if isinstance(node, Load)]
+        self.words = [node for node in self.inner if is_word(node)]
+        in_words = {part for word in self.words for part in word.arguments}
+        self.inner_loads = [node for node in self.inner - in_words if isinstance(node, Load)] + self.words
         self.inner_work = [node for node in self.inner if isinstance(node, Apply)]
         self.inner_instructions = 1 + sum(map(_instructions, self.inner_work))
         self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in outer)
@@ -112,10 +116,14 @@ class _Work:
     def priced(self, tile: Tile) -> Tile | None:
         """None if the tile does not fit in the registers."""
         points, cost = tile.vectors * tile.rows, 0.0
+        if any(tile.along in word.variables for word in self.words):
+            return None
         if self.reduce:
             copies = [tile.copies(load) for load in self.inner_loads]
             reused = sorted(count for count in copies if count < points)
-            registers: float = points + (sum(reused[:-1]) + 1 if reused else 0) + min(self.inner_instructions - 1, 3)
+            registers: float = (
+                points + (sum(reused[:-1]) + 1 if reused else 0) + min(math.ceil(self.inner_instructions - 1), 3)
+            )
             # The C compiler uses every register well only if it is whole vectors that stay in them.
             registers += (
                 (not self.target.has_fused_multiply_add) + (1 < tile.rows < tile.vectors) + 2 * (tile.vectors == 1)
@@ -132,15 +140,15 @@ class _Work:
         cost *= tile.usual_count(self.nest)
         return replace(tile, cost=cost + points)
 
-    def _straddling(self, tile: Tile, load: Load) -> float:
+    def _straddling(self, tile: Tile, load: Expression) -> float:
         """How often a vector lies across two cache lines, as it does in a window that slides along the lanes."""
-        index = next((each for each in load.indices if tile.along in each.variables), None)
-        if index is None or load.tensor.value is not None or not self.reduce:
+        index = next((each for each in load.own_indices if tile.along in each.variables), None)
+        if index is None or load.loads[0].tensor.value is not None or not self.reduce:
             return 0
         slides = any((index.stride(each) or 0) % tile.lanes for each in self.reduce.over)
         return slides * min(tile.lanes * load.dtype.itemsize / LINE_BYTES, 1)
 
-    def _fetching(self, tile: Tile, load: Load) -> float:
+    def _fetching(self, tile: Tile, load: Expression) -> float:
         """The wait for each term, where what one tile reads is read again by others and does not stay close."""
         size = tile.copies(load) * (tile.lanes if tile.along in load.variables else 1) * load.dtype.itemsize
         is_reused = any(tile.count(each) > 1 for each in self.nest.variables if each not in load.variables)

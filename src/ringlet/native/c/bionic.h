@@ -37,6 +37,8 @@ typedef struct {
 
 int *__errno(void);
 int __sched_cpucount(size_t, const cpu_set_t *);
+#define AT_HWCAP 16
+unsigned long getauxval(unsigned long);
 int sched_getaffinity(int, size_t, cpu_set_t *), sched_yield(void), getpid(void), getpagesize(void);
 int clock_gettime(clockid_t, struct timespec *);
 void *dlopen(const char *, int);

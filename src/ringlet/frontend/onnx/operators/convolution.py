@@ -7,7 +7,7 @@ from dataclasses import replace
 from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import fixed
-from ringlet.operators import convolution, pooling
+from ringlet.operators import convolution, dequantised, pooling
 from ringlet.operators.checks import require, require_least_rank
 from ringlet.operators.windows import Sliding, Window, sliding_windows, transposed_windows
 
@@ -28,7 +28,7 @@ def sliding_of(node: Node) -> Sliding:
 @operator("Conv")
 def convolve(node: Node) -> Tensor:
     groups = node.attribute("group", 1)
-    return convolution.convolve(node.builder, node[0], node[1], node.optional(2), sliding_of(node), groups)
+    return dequantised.convolve(node.builder, node[0], node[1], node.optional(2), sliding_of(node), groups)
 
 
 @operator("ConvTranspose")

@@ -16,7 +16,9 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
-#if defined(__arm__)
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__arm__) || defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
@@ -231,6 +233,19 @@ bool system_has_neon(void) {
 #if defined(__arm__)
     enum { HAS_NEON = 1 << 12 };
     return getauxval(AT_HWCAP) & HAS_NEON;
+#else
+    return false;
+#endif
+}
+
+bool system_has_dot_product(void) {
+#if defined(__APPLE__)
+    int has = 0;
+    size_t size = sizeof has;
+    return !sysctlbyname("hw.optional.arm.FEAT_DotProd", &has, &size, NULL, 0) && has;
+#elif defined(__aarch64__)
+    enum { HAS_DOT_PRODUCT = 1 << 20 };
+    return getauxval(AT_HWCAP) & HAS_DOT_PRODUCT;
 #else
     return false;
 #endif

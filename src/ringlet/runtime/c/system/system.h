@@ -102,7 +102,8 @@ int64_t system_coarse_nanoseconds(void);
 int64_t system_process_id(void);
 /* Those that this thread may run on, or 0 if that is unknown. */
 int32_t system_core_count(void);
-/* Only 32-bit Arm needs the system to tell. */
+/* Only Arm needs the system to tell. The first is for 32 bits, and the second for 64. */
 bool system_has_neon(void);
+bool system_has_dot_product(void);
 
 #endif

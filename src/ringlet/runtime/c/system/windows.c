@@ -194,4 +194,9 @@ int32_t system_core_count(void) {
 }
 
 bool system_has_neon(void) { return false; }
+
+bool system_has_dot_product(void) {
+    enum { HAS_DOT_PRODUCT = 43 }; /* PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE */
+    return IsProcessorFeaturePresent(HAS_DOT_PRODUCT);
+}
 #endif
