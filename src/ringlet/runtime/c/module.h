@@ -141,6 +141,7 @@ typedef struct ringlet_entry {
     const ringlet_condition *conditions;
     int64_t max_length;            /* in frames of the first streamed input; 0 if a signal may go on for ever */
     const ringlet_growth *growths; /* per remembered tensor; NULL if none grows */
+    int64_t growing_offset;        /* where the rings that grow begin, which end the single step's persistent tensors */
 } ringlet_entry;
 
 typedef struct ringlet_module {

@@ -221,7 +221,7 @@ ringlet_status ringlet_set_state(ringlet_context *context, const char *name, con
                                  ringlet_error *error);
 
 /* Everything that a stream remembers, for any stream of the same program to go on from. The size is fixed
- * unless an input is more than a hop ahead. */
+ * unless an input is more than a hop ahead, or the stream has a `max_length`. */
 size_t ringlet_saved_size(const ringlet_context *context);
 ringlet_status ringlet_save(ringlet_context *context, void *bytes, size_t size, ringlet_error *error);
 ringlet_status ringlet_restore(ringlet_context *context, const void *bytes, size_t size, ringlet_error *error);

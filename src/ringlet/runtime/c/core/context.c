@@ -22,3 +22,12 @@ ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringl
     if (fault == RINGLET_FAULT_STOPPED) return fail(error, RINGLET_STOPPED, "the caller stopped the run");
     return fail(error, RINGLET_BAD_DATA, "%s; check the values of the inputs", data_fault_text(fault));
 }
+
+ringlet_status check_run(const ringlet_context *context, int32_t fault, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
+    for (int64_t number = 0; fault < RINGLET_FAULT_DEVICE && number < entry->condition_count; number++) {
+        const ringlet_condition *condition = &entry->conditions[number];
+        if (!context->single.memory[condition->offset]) return fail(error, RINGLET_BAD_SIZE, "%s", condition->message);
+    }
+    return fault ? report_fault(context, fault, error) : RINGLET_OK;
+}

@@ -107,5 +107,7 @@ bool bring_home(ringlet_context *context);
 bool abandon_device_copies(ringlet_context *context);
 
 ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringlet_error *error);
+/* What came of running the code, which gave this fault or 0. A condition that is false explains a fault in the data. */
+ringlet_status check_run(const ringlet_context *context, int32_t fault, ringlet_error *error);
 
 #endif

@@ -8,12 +8,28 @@ ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memo
     return buffer_tensor(&entry->single.arguments[argument], &(ringlet_call){.memory = memory}, 0);
 }
 
-size_t remembered_bytes(const ringlet_entry *entry) {
+static int64_t frames_reached(const ringlet_entry *entry, int64_t remembered, int64_t steps) {
+    const ringlet_growth *growth = &entry->growths[remembered];
+    int64_t history = entry->single.remembered[remembered].shape[growth->axis];
+    return least(least(steps + entry->warm_up_steps, history) * growth->frames, history);
+}
+
+ringlet_tensor reached_part(const ringlet_entry *entry, int64_t remembered, ringlet_tensor history, int64_t steps) {
+    if (!grows(entry, remembered)) return history;
+    int32_t axis = (int32_t)entry->growths[remembered].axis;
+    int64_t reached = frames_reached(entry, remembered, steps);
+    return frames_of(history, axis, history.shape[axis] - reached, reached);
+}
+
+size_t remembered_bytes(const ringlet_entry *entry, int64_t steps) {
     size_t total = 0;
     for (int64_t index = 0; index < entry->remembered_count; index++) {
         const ringlet_buffer *remembered = &entry->single.remembered[index];
         size_t bytes = type_bytes(remembered->type);
-        for (int32_t axis = 0; axis < remembered->rank; axis++) bytes *= (size_t)remembered->shape[axis];
+        for (int32_t axis = 0; axis < remembered->rank; axis++) {
+            bool is_growing = grows(entry, index) && axis == entry->growths[index].axis;
+            bytes *= (size_t)(is_growing ? frames_reached(entry, index, steps) : remembered->shape[axis]);
+        }
         total += bytes;
     }
     return total;

@@ -7,6 +7,8 @@
 
 #define LONGEST_SIGNAL (RINGLET_UNKNOWN_LENGTH / 2)
 
+#define MOST_STEPS RINGLET_UNKNOWN_LENGTH
+
 #define EACH_ARGUMENT(entry, index, wanted)                                     \
     for (int32_t index = 0; index < (entry)->signature.argument_count; index++) \
         if ((entry)->signature.arguments[index].role == (wanted))
@@ -36,6 +38,13 @@ static inline bool is_given(const ringlet_entry *entry, int32_t argument) {
     return role == RINGLET_INPUT || role == RINGLET_CONTROL;
 }
 
+/* The position of the streamed input whose frames the lengths count. */
+static inline int32_t first_input(const ringlet_entry *entry) {
+    int32_t index = 0;
+    while (entry->signature.arguments[index].role != RINGLET_INPUT) index++;
+    return index;
+}
+
 static inline int64_t frames_per_step(const ringlet_entry *entry, int32_t argument) {
     const ringlet_argument *described = &entry->signature.arguments[argument];
     return described->shape[described->time_axis];
@@ -49,8 +58,14 @@ static inline int64_t frames_emitted(const ringlet_entry *entry, int32_t argumen
 
 /* An input's hop, in memory that is laid out like that of a single step. */
 ringlet_tensor input_in(const ringlet_entry *entry, int32_t argument, char *memory);
-/* Of all remembered tensors, packed. */
-size_t remembered_bytes(const ringlet_entry *entry);
+static inline bool grows(const ringlet_entry *entry, int64_t remembered) {
+    return entry->growths && entry->growths[remembered].frames;
+}
+
+/* Cuts a view of a remembered tensor to what is real after so many steps, which is all of it unless it grows. */
+ringlet_tensor reached_part(const ringlet_entry *entry, int64_t remembered, ringlet_tensor history, int64_t steps);
+/* Of all remembered tensors after so many steps, packed. */
+size_t remembered_bytes(const ringlet_entry *entry, int64_t steps);
 /* Where a state lies when all are packed one after another. For the number of arguments, that is their whole size. */
 size_t state_offset(const ringlet_entry *entry, int32_t argument);
 /* The position of the state that has this name, or whose update has. Otherwise -1, with an error. */

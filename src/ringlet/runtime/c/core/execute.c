@@ -72,9 +72,7 @@ static ringlet_status run_call(ringlet_context *context, ringlet_error *error) {
     call->fault = 0;
     presume_conditions(context->entry, call->memory);
     run_code(context, &context->entry->single, call);
-    ringlet_status status = RINGLET_OK;
-    if (call->fault < RINGLET_FAULT_DEVICE) status = check_conditions(context->entry, call->memory, error);
-    return !status && call->fault ? report_fault(context, call->fault, error) : status;
+    return check_run(context, call->fault, error);
 }
 
 static ringlet_status execute_plain(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {

@@ -100,11 +100,3 @@ ringlet_status check_agreement(const ringlet_entry *entry, ringlet_tensor *const
 void presume_conditions(const ringlet_entry *entry, char *memory) {
     for (int64_t number = 0; number < entry->condition_count; number++) memory[entry->conditions[number].offset] = 1;
 }
-
-ringlet_status check_conditions(const ringlet_entry *entry, const char *memory, ringlet_error *error) {
-    for (int64_t number = 0; number < entry->condition_count; number++) {
-        const ringlet_condition *condition = &entry->conditions[number];
-        if (!memory[condition->offset]) return fail(error, RINGLET_BAD_SIZE, "%s", condition->message);
-    }
-    return RINGLET_OK;
-}

@@ -33,7 +33,5 @@ ringlet_status check_agreement(const ringlet_entry *entry, ringlet_tensor *const
 
 /* Before a run, since one that ends early leaves some conditions uncomputed. */
 void presume_conditions(const ringlet_entry *entry, char *memory);
-/* The first that does not hold after a run, as an error. */
-ringlet_status check_conditions(const ringlet_entry *entry, const char *memory, ringlet_error *error);
 
 #endif

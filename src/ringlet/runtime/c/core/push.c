@@ -3,6 +3,7 @@
 #include "checks.h"
 #include "copies.h"
 #include "entries.h"
+#include "extents.h"
 #include "states.h"
 #include "steps.h"
 #include "stream.h"
@@ -32,8 +33,12 @@ ringlet_status plan_push(ringlet_context *context, ringlet_tensor *const *argume
     const ringlet_entry *entry = context->entry;
     ringlet_status status = check_arguments(context, arguments, error);
     for (int32_t index = 0; !status && index < entry->signature.argument_count; index++)
-        if (arguments[index] && is_given(entry, index))
-            status = check_tensor(argument_at(context, index), arguments[index], error);
+        if (arguments[index] && is_given(entry, index)) status = check_sized(entry, index, arguments[index], error);
+    if (!status) status = check_agreement(entry, arguments, context->single.memory, context->filled, error);
+    if (!status && entry->max_length) {
+        int32_t first = first_input(entry);
+        status = check_max_length(context, frames_at_hand(context, arguments, first), error);
+    }
     if (status) return status;
 
     int64_t steps = INT64_MAX;
@@ -184,12 +189,12 @@ void take_remaining_steps(ringlet_context *context) {
 static void take_batches(ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
     if (!entry->batch.steps || steps_left(context) < entry->batch.steps) return;
-    move_remembered(entry, &entry->batch, &context->batch, &entry->single, &context->single);
+    move_to_batch(context);
     while (steps_left(context) >= entry->batch.steps) {
         feed(context, &entry->batch, &context->batch);
         take_batch(context, context->plan.arguments, context->plan.first_step);
     }
-    move_remembered(entry, &entry->single, &context->single, &entry->batch, &context->batch);
+    move_from_batch(context);
 }
 
 static void set_controls(ringlet_context *context) {
@@ -198,6 +203,7 @@ static void set_controls(ringlet_context *context) {
         if (!given) continue;
         ringlet_tensor value = own_tensor(context, index, 0);
         copy_tensor(&value, given);
+        note_sizes(context->entry, index, given, context->single.memory);
         context->filled[index] = true;
     }
 }

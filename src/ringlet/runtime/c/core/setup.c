@@ -5,6 +5,7 @@
 #include "extents.h"
 #include "states.h"
 #include "steps.h"
+#include "stream.h"
 #include "waiting.h"
 #include "windows.h"
 
@@ -65,7 +66,8 @@ static void carve_context(ringlet_context *context, bool has_initial_states, car
     if (has_initial_states) context->initial_states = carve(memory, state_bytes);
     bool may_lead_in = has_initial_states && is_per_call(entry);
     if (may_lead_in || is_late(entry)) context->set_aside = carve(memory, state_bytes);
-    if (may_lead_in || warms_up_early(entry)) context->warm_image = carve(memory, remembered_bytes(entry));
+    if (may_lead_in || warms_up_early(entry))
+        context->warm_image = carve(memory, remembered_bytes(entry, may_lead_in ? MOST_STEPS : 0));
     if (entry->batch.steps) context->batch.memory = carve(memory, (uint64_t)entry->batch.memory_bytes);
 }
 
@@ -119,6 +121,11 @@ ringlet_status start_stream(ringlet_context *context, const ringlet_initial_stat
     }
     rewind_stream(context); /* trial runs leave junk behind */
     int64_t lead_in_steps = steps_to_fill_windows(entry, states, state_count);
+    if (lead_in_steps && entry->max_length) {
+        ringlet_status status =
+            check_max_length(context, lead_in_steps * frames_per_step(entry, first_input(entry)), error);
+        if (status) return status;
+    }
     if (lead_in_steps) {
         ringlet_status status = fill_windows(context, states, state_count, error);
         if (status) return status;

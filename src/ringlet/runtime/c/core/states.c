@@ -3,12 +3,18 @@
 #include "checks.h"
 #include "copies.h"
 #include "entries.h"
+#include "extents.h"
+
+static ringlet_tensor remembered_in(const ringlet_context *context, const ringlet_procedure *procedure,
+                                    const ringlet_call *call, int64_t index) {
+    ringlet_tensor history = buffer_tensor(&procedure->remembered[index], call, call->phase);
+    return reached_part(context->entry, index, history, context->now.step);
+}
 
 /* Packed tensors are dense and in their logical order of axes, so they do not depend on the target. */
 static void transfer_remembered(const ringlet_context *context, char *bytes, bool is_packing) {
     for (int64_t index = 0; index < context->entry->remembered_count; index++) {
-        ringlet_tensor own =
-            buffer_tensor(&context->entry->single.remembered[index], &context->single, context->single.phase);
+        ringlet_tensor own = remembered_in(context, &context->entry->single, &context->single, index);
         ringlet_tensor packed = own;
         make_dense(&packed, bytes);
         copy_tensor(is_packing ? &packed : &own, is_packing ? &own : &packed);
@@ -26,21 +32,34 @@ void unpack_remembered(ringlet_context *context, const char *bytes) {
     transfer_remembered(context, (char *)bytes, false);
 }
 
-static void move_buffer(const ringlet_buffer *to, const ringlet_call *to_call, const ringlet_buffer *from,
-                        const ringlet_call *from_call) {
-    ringlet_tensor target = buffer_tensor(to, to_call, 0);
-    ringlet_tensor source = buffer_tensor(from, from_call, from_call->phase);
-    copy_tensor(&target, &source);
+static void move_remembered(const ringlet_context *context, const ringlet_procedure *to, ringlet_call *to_call,
+                            const ringlet_procedure *from, const ringlet_call *from_call) {
+    to_call->phase = 0;
+    for (int64_t index = 0; index < context->entry->remembered_count; index++) {
+        ringlet_tensor target = remembered_in(context, to, to_call, index);
+        ringlet_tensor source = remembered_in(context, from, from_call, index);
+        copy_tensor(&target, &source);
+    }
 }
 
-void move_remembered(const ringlet_entry *entry, const ringlet_procedure *to, ringlet_call *to_call,
-                     const ringlet_procedure *from, const ringlet_call *from_call) {
-    to_call->phase = 0;
-    for (int64_t index = 0; index < entry->remembered_count; index++)
-        move_buffer(&to->remembered[index], to_call, &from->remembered[index], from_call);
+void move_to_batch(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    move_remembered(context, &entry->batch, &context->batch, &entry->single, &context->single);
     EACH_ARGUMENT (entry, index, RINGLET_CONTROL) {
-        move_buffer(&to->arguments[index], to_call, &from->arguments[index], from_call);
+        ringlet_tensor target = buffer_tensor(&entry->batch.arguments[index], &context->batch, 0);
+        ringlet_tensor source = own_tensor(context, index, 0);
+        cut_to_counts(entry, index, &source, context->single.memory);
+        copy_tensor(&target, &source);
     }
+    EACH_EXTENT (entry, extent) {
+        if (is_given(entry, extent->argument))
+            memcpy(context->batch.memory + extent->batch_offset, context->single.memory + extent->offset,
+                   sizeof(int64_t));
+    }
+}
+
+void move_from_batch(ringlet_context *context) {
+    move_remembered(context, &context->entry->single, &context->single, &context->entry->batch, &context->batch);
 }
 
 static void transfer_piece(ringlet_context *context, const ringlet_piece *piece, char *dense, bool is_writing) {

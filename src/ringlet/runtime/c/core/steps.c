@@ -2,6 +2,7 @@
 
 #include "copies.h"
 #include "entries.h"
+#include "extents.h"
 #include "states.h"
 #include "waiting.h"
 
@@ -34,7 +35,7 @@ void warm_up(ringlet_context *context) {
     context->single.phase = 0;
     for (int64_t index = 0; index < entry->remembered_count; index++) {
         ringlet_tensor history = buffer_tensor(&entry->single.remembered[index], &context->single, 0);
-        if (entry->single.remembered[index].advance) clear_tensor(&history);
+        if (entry->single.remembered[index].advance && !grows(entry, index)) clear_tensor(&history);
     }
     for (int64_t step = -entry->warm_up_steps; step < 0; step++) run_step(context, step);
     put_states_back(context);
@@ -59,11 +60,13 @@ void rewind_stream(ringlet_context *context) {
         drop_waiting(context, index, context->filled[index]);
     }
     if (context->backlog) memset(context->backlog, 0, (size_t)(backlog_steps(entry) * entry->single.input_bytes));
+    int64_t cleared_end = entry->growths ? entry->growing_offset : entry->single.persistent_bytes;
     if (context->has_warm_image)
         unpack_remembered(context, context->warm_image);
     else
         memset(context->single.memory + entry->single.input_bytes, 0,
-               (size_t)(entry->single.persistent_bytes - entry->single.input_bytes));
+               (size_t)(cleared_end - entry->single.input_bytes));
+    presume_conditions(entry, context->single.memory);
     write_initial_states(context);
     set_states_aside(context);
 }

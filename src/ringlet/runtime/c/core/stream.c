@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include "entries.h"
+#include "extents.h"
 #include "steps.h"
 
 ringlet_status check_open(const ringlet_context *context, ringlet_error *error) {
@@ -15,6 +16,17 @@ ringlet_status check_length(const ringlet_context *context, int64_t steps, ringl
                 (long long)LONGEST_SIGNAL);
 }
 
+ringlet_status check_max_length(const ringlet_context *context, int64_t frames, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
+    int32_t first = first_input(entry);
+    int64_t length = context->now.step * frames_per_step(entry, first) + frames;
+    if (length <= entry->max_length) return RINGLET_OK;
+    return fail(error, RINGLET_BAD_ORDER,
+                "'%s' would have %lld frames, and the stream's max_length is %lld; reset it, or compile with a larger "
+                "`max_length` (--max-length) if the model allows",
+                argument_at(context, first)->name, (long long)length, (long long)entry->max_length);
+}
+
 ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given, ringlet_error *error) {
     EACH_ARGUMENT (context->entry, index, RINGLET_CONTROL) {
         if (!context->filled[index] && !(given && given[index]))
@@ -27,10 +39,11 @@ ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *co
 
 ringlet_status finish_steps(ringlet_context *context, ringlet_error *error) {
     int32_t fault = context->single.fault ? context->single.fault : context->batch.fault;
-    if (!fault) return RINGLET_OK;
+    ringlet_status status = check_run(context, fault, error);
+    if (!status) return RINGLET_OK;
     context->has_failed = true;
     context->is_ready = false;
-    return report_fault(context, fault, error);
+    return status;
 }
 
 static ringlet_tensor shown_output(ringlet_context *context, int32_t index) {
@@ -63,7 +76,9 @@ static void locate(ringlet_context *context, ringlet_tensor *const *arguments) {
             *arguments[index] = ringlet_dense(argument, NULL, 0);
         else
             *arguments[index] = own_tensor(context, index, context->single.phase);
-        if (argument->role == RINGLET_CONTROL) context->filled[index] = true;
+        if (argument->role != RINGLET_CONTROL) continue;
+        cut_to_counts(context->entry, index, arguments[index], context->single.memory);
+        context->filled[index] = true;
     }
 }
 
@@ -94,7 +109,10 @@ ringlet_status ringlet_locate_state(ringlet_context *context, const char *name, 
 }
 
 ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
     ringlet_status status = check_length(context, 1, error);
+    if (!status && entry->max_length && !context->now.is_flushed)
+        status = check_max_length(context, frames_per_step(entry, first_input(entry)), error);
     if (status || context->is_ready) return status;
     status = check_open(context, error);
     if (status) return status;

@@ -8,6 +8,8 @@
 ringlet_status check_open(const ringlet_context *context, ringlet_error *error);
 /* Whether the signal may go on for so many more steps. */
 ringlet_status check_length(const ringlet_context *context, int64_t steps, ringlet_error *error);
+/* Whether a stream with a `max_length` has room for so many frames of its first input after the steps so far. */
+ringlet_status check_max_length(const ringlet_context *context, int64_t frames, ringlet_error *error);
 /* Whether each control has been set or is among `given`, which may be NULL. */
 ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given, ringlet_error *error);
 ringlet_status check_step(ringlet_context *context, ringlet_error *error);

@@ -1,6 +1,7 @@
 /* Makes and destroys groups, and gives their crews threads. */
 #include <stdlib.h>
 
+#include "../core/entries.h"
 #include "../core/group.h"
 #include "../pool/pool.h"
 #include "../pool/workers.h"
@@ -55,7 +56,7 @@ static int32_t thread_count(const ringlet_entry *entry) {
 
 /* So that the first step has no page faults. */
 static void touch_memory(const crew *crew) {
-    if (!crew->entry->group.run) return;
+    if (!crew->entry->group.run || !uses_all_memory(crew->entry)) return;
     memset(crew->call.memory, 0, (size_t)crew->entry->group.memory_bytes);
     memset(crew->nobody.memory, 0, (size_t)crew->entry->single.persistent_bytes);
 }
