@@ -25,8 +25,8 @@ _TYPES = {name: dtype for dtype, name in _TYPE_NAMES.items()}
 
 
 def _view(argument: Argument) -> dict[str, Any]:
-    """A streamed input has the size of one hop. How many frames come back varies."""
-    shape = [size or -1 for size in argument.shape]
+    """A streamed input has the size of one hop. A size that varies is -1, as are the frames that come back."""
+    shape = [size if isinstance(size, int) and size else -1 for size in argument.allowed_shape]
     is_image = len(shape) == 4 and (argument.dtype.kind == "f" or argument.dtype == np.uint8)
     layout = list("NCHW" if is_image and argument.time_axis is None else "X" * len(shape))
     if argument.time_axis is not None:

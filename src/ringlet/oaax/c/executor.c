@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/copies.h"
 #include "shim.h"
 
 bool oaax_reserve(oaax_buffer *buffer, size_t size) {
@@ -24,8 +25,9 @@ RuntimeStatus oaax_open_executor(oaax_executor *executor, const oaax_model *mode
     executor->tensors = calloc(count, sizeof *executor->tensors);
     executor->pointers = calloc(count, sizeof *executor->pointers);
     executor->buffers = calloc(count, sizeof *executor->buffers);
+    executor->capacities = calloc(count, sizeof *executor->capacities);
     executor->results = calloc(count, sizeof *executor->results);
-    if (!executor->tensors || !executor->pointers || !executor->buffers || !executor->results)
+    if (!executor->tensors || !executor->pointers || !executor->buffers || !executor->capacities || !executor->results)
         return oaax_out_of_memory();
     for (size_t index = 0; index < count; index++)
         if (model->signature->arguments[index].role != RINGLET_STATE)
@@ -39,25 +41,30 @@ RuntimeStatus oaax_open_executor(oaax_executor *executor, const oaax_model *mode
     return oaax_fail(oaax_status(error.status, RUNTIME_STATUS_ERROR), "%s", error.message);
 }
 
+static void free_buffers(const oaax_executor *executor, oaax_buffer *buffers) {
+    for (int32_t index = 0; buffers && index < executor->model->signature->argument_count; index++)
+        free(buffers[index].data);
+    free(buffers);
+}
+
 void oaax_close_executor(oaax_executor *executor) {
     ringlet_destroy(executor->context);
-    for (int32_t index = 0; executor->buffers && index < executor->model->signature->argument_count; index++)
-        free(executor->buffers[index].data);
+    free_buffers(executor, executor->buffers);
+    free_buffers(executor, executor->capacities);
     free(executor->tensors);
     free(executor->pointers);
-    free(executor->buffers);
     free(executor->results);
     free(executor->reply.data);
 }
 
-static ringlet_status give_room(oaax_executor *executor, int32_t index, ringlet_error *error) {
+static ringlet_status give_room(oaax_executor *executor, int32_t index, oaax_buffer *buffers, ringlet_error *error) {
     ringlet_tensor *tensor = &executor->tensors[index];
-    if (!oaax_reserve(&executor->buffers[index], ringlet_dense_bytes(tensor))) {
+    if (!oaax_reserve(&buffers[index], ringlet_dense_bytes(tensor))) {
         snprintf(error->message, sizeof error->message, "there is not enough memory for '%s'; send less at a time",
                  executor->model->signature->arguments[index].name);
         return RINGLET_NO_MEMORY;
     }
-    tensor->data = executor->buffers[index].data;
+    tensor->data = buffers[index].data;
     return RINGLET_OK;
 }
 
@@ -70,7 +77,7 @@ static ringlet_status set_inputs(oaax_executor *executor, const oaax_request *re
         executor->tensors[index] = *given;
         size_t size = ringlet_dense_bytes(given), item = given->rank ? (size_t)given->strides[given->rank - 1] : size;
         if (oaax_streams(model) || !size || (uintptr_t)given->data % item == 0) continue;
-        if (give_room(executor, index, error)) return RINGLET_NO_MEMORY;
+        if (give_room(executor, index, executor->buffers, error)) return RINGLET_NO_MEMORY;
         memcpy(executor->tensors[index].data, given->data, size);
     }
     return RINGLET_OK;
@@ -85,21 +92,21 @@ static ringlet_status set_outputs(oaax_executor *executor, bool is_push, ringlet
         const ringlet_argument *argument = &model->signature->arguments[index];
         if (is_push && argument->time_axis < 0) continue;
         if (!oaax_streams(model)) executor->tensors[index] = ringlet_dense(argument, NULL, 0);
-        if (give_room(executor, index, error)) return RINGLET_NO_MEMORY;
+        oaax_buffer *buffers = oaax_varies(model, index) ? executor->capacities : executor->buffers;
+        if (give_room(executor, index, buffers, error)) return RINGLET_NO_MEMORY;
         executor->results[executor->result_count++] =
             (oaax_result){argument->name, &executor->tensors[index], &executor->buffers[index]};
     }
     return RINGLET_OK;
 }
 
-/* An output whose size depends on data comes back with the strides of its capacity. */
-static void close_gaps(const ringlet_argument *argument, const ringlet_tensor *tensor) {
-    int32_t axis = argument->varying_axis;
-    int64_t rows = 1, used = tensor->shape[axis] * tensor->strides[axis];
-    for (int32_t before = 0; before < axis; before++) rows *= tensor->shape[before];
-    char *data = tensor->data;
-    for (int64_t row = 1; row < rows; row++)
-        memmove(data + row * used, data + row * tensor->strides[axis - 1], (size_t)used);
+/* An output whose sizes vary is computed in room for its capacity, which is kept. Its result is dense. */
+static ringlet_status take_real_part(oaax_executor *executor, int32_t index, ringlet_error *error) {
+    ringlet_tensor computed = executor->tensors[index];
+    make_dense(&executor->tensors[index], NULL);
+    if (give_room(executor, index, executor->buffers, error)) return RINGLET_NO_MEMORY;
+    copy_tensor(&executor->tensors[index], &computed);
+    return RINGLET_OK;
 }
 
 static ringlet_status call(oaax_executor *executor, const oaax_request *request, ringlet_error *error) {
@@ -107,11 +114,10 @@ static ringlet_status call(oaax_executor *executor, const oaax_request *request,
     if ((status = set_inputs(executor, request, error)) || (status = set_outputs(executor, false, error)) ||
         (status = ringlet_execute(executor->context, executor->pointers, error)))
         return status;
-    const ringlet_signature *signature = executor->model->signature;
-    for (int32_t index = 0; index < signature->argument_count; index++)
-        if (signature->arguments[index].varying_axis > 0)
-            close_gaps(&signature->arguments[index], &executor->tensors[index]);
-    return RINGLET_OK;
+    const oaax_model *model = executor->model;
+    for (int32_t place = 0; !status && place < model->output_count; place++)
+        if (oaax_varies(model, model->outputs[place])) status = take_real_part(executor, model->outputs[place], error);
+    return status;
 }
 
 static ringlet_status push(oaax_executor *executor, const oaax_request *request, ringlet_error *error) {

@@ -61,3 +61,10 @@ void oaax_close_model(oaax_model *model) {
     free(model->inputs);
     free(model->outputs);
 }
+
+bool oaax_varies(const oaax_model *model, int32_t argument) {
+    const ringlet_argument *described = &model->signature->arguments[argument];
+    for (int32_t axis = 0; axis < described->rank; axis++)
+        if (ringlet_least_size(model->signature, argument, axis) < described->shape[axis]) return true;
+    return false;
+}

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/extents.h"
 #include "shim.h"
 
 #define END_OF_STREAM "end_of_stream"
@@ -27,11 +28,14 @@ static listing input_names(const oaax_model *model) {
     return list;
 }
 
-static listing shape_text(const int64_t *shape, uint64_t rank, int32_t time_axis) {
+static listing shape_text(const int64_t *least_sizes, const int64_t *shape, uint64_t rank, int32_t time_axis) {
     listing list = {""};
     for (int32_t axis = 0; (uint64_t)axis < rank; axis++) {
-        char size[24];
-        snprintf(size, sizeof size, "%lld", (long long)shape[axis]);
+        char size[48];
+        if (least_sizes[axis] == shape[axis])
+            snprintf(size, sizeof size, "%lld", (long long)shape[axis]);
+        else
+            snprintf(size, sizeof size, "%lld..%lld", (long long)least_sizes[axis], (long long)shape[axis]);
         append(&list, axis == time_axis ? "frames" : size);
     }
     return list;
@@ -48,29 +52,44 @@ static bool ends_stream(const oaax_given *given) {
            given->data && *(const unsigned char *)given->data == 1;
 }
 
-static RuntimeStatus check_shape(const ringlet_argument *argument, const oaax_given *given) {
+static RuntimeStatus check_shape(const oaax_model *model, int32_t place, const oaax_given *given) {
+    const ringlet_argument *argument = input_at(model, place);
+    int64_t least_sizes[RINGLET_MAX_RANK];
+    for (int32_t axis = 0; axis < argument->rank; axis++)
+        least_sizes[axis] = ringlet_least_size(model->signature, model->inputs[place], axis);
     if (given->rank > RINGLET_MAX_RANK)
         return oaax_fail(RUNTIME_STATUS_TENSOR_SHAPE_MISMATCH, "'%s' must have %d axes, not %llu", argument->name,
                          argument->rank, (unsigned long long)given->rank);
     bool fits = given->rank == (uint64_t)argument->rank;
     for (int32_t axis = 0; fits && axis < argument->rank; axis++) {
         int64_t size = given->shape[axis];
-        fits = axis == argument->time_axis ? size >= 0 && size <= INT_MAX : size == argument->shape[axis];
+        if (axis == argument->time_axis)
+            fits = size >= 0 && size <= INT_MAX;
+        else
+            fits = size >= least_sizes[axis] && size <= argument->shape[axis];
     }
     if (fits) return OAAX_OK;
     return oaax_fail(RUNTIME_STATUS_TENSOR_SHAPE_MISMATCH, "'%s' must have the shape [%s], not [%s]", argument->name,
-                     shape_text(argument->shape, (uint64_t)argument->rank, argument->time_axis).text,
-                     shape_text(given->shape, given->rank, -1).text);
+                     shape_text(least_sizes, argument->shape, (uint64_t)argument->rank, argument->time_axis).text,
+                     shape_text(given->shape, given->shape, given->rank, -1).text);
 }
 
-static RuntimeStatus bind_tensor(const ringlet_argument *argument, const oaax_given *given, ringlet_tensor *tensor) {
+static RuntimeStatus bind_tensor(const oaax_model *model, int32_t place, const oaax_given *given,
+                                 ringlet_tensor *tensor) {
+    const ringlet_argument *argument = input_at(model, place);
     if (given->has_type && given->type != argument->type)
         return oaax_fail(RUNTIME_STATUS_TENSOR_TYPE_MISMATCH,
                          "'%s' must have the element type %d, not %d (the numbers are ONNX's)", argument->name,
                          argument->type, given->type);
-    RuntimeStatus status = given->has_shape ? check_shape(argument, given) : OAAX_OK;
+    RuntimeStatus status = given->has_shape ? check_shape(model, place, given) : OAAX_OK;
     if (status) return status;
     *tensor = ringlet_dense(argument, (void *)given->data, 1);
+    if (oaax_varies(model, model->inputs[place])) {
+        if (!given->has_shape)
+            return oaax_fail(RUNTIME_STATUS_TENSOR_SHAPE_MISMATCH, "the sizes of '%s' vary; send its shape with it",
+                             argument->name);
+        *tensor = ringlet_shaped(argument, (void *)given->data, given->shape);
+    }
     size_t size = ringlet_dense_bytes(tensor);
     if (argument->time_axis >= 0) {
         size_t frames = given->has_shape ? (size_t)given->shape[argument->time_axis] : size ? given->size / size : 0;
@@ -120,6 +139,19 @@ static RuntimeStatus check_durations(const oaax_model *model, const oaax_request
     return OAAX_OK;
 }
 
+static RuntimeStatus check_shared_sizes(const oaax_model *model, oaax_request *request) {
+    const ringlet_entry *entry = (const ringlet_entry *)model->signature;
+    if (!entry->extent_count) return OAAX_OK;
+    ringlet_tensor **arguments = calloc((size_t)model->signature->argument_count, sizeof *arguments);
+    if (!arguments) return oaax_out_of_memory();
+    for (int32_t place = 0; place < model->input_count; place++)
+        arguments[model->inputs[place]] = &request->inputs[place];
+    ringlet_error error;
+    ringlet_status status = check_agreement(entry, arguments, NULL, NULL, &error);
+    free(arguments);
+    return status ? oaax_fail(RUNTIME_STATUS_TENSOR_SHAPE_MISMATCH, "%s", error.message) : OAAX_OK;
+}
+
 static RuntimeStatus refuse_count(const oaax_model *model, size_t count) {
     return oaax_fail(RUNTIME_STATUS_INVALID_TENSOR, "the request has %zu tensors; give the model's %d inputs: %s",
                      count, model->input_count, input_names(model).text);
@@ -148,7 +180,8 @@ RuntimeStatus oaax_bind(const oaax_model *model, const oaax_source *source, oaax
         if (is_taken)
             return oaax_fail(RUNTIME_STATUS_INVALID_TENSOR, "'%s' is given twice; give each of %s once",
                              input_at(model, place)->name, input_names(model).text);
-        if ((status = bind_tensor(input_at(model, place), &given, &request->inputs[place]))) return status;
+        if ((status = bind_tensor(model, place, &given, &request->inputs[place]))) return status;
     }
-    return check_durations(model, request);
+    RuntimeStatus status = check_shared_sizes(model, request);
+    return status ? status : check_durations(model, request);
 }

@@ -46,6 +46,8 @@ typedef struct {
 
 RuntimeStatus oaax_open_model(oaax_model *model, const ModelConfig *source, const char *function);
 void oaax_close_model(oaax_model *model);
+/* Whether any size of an argument varies. */
+bool oaax_varies(const oaax_model *model, int32_t argument);
 static inline bool oaax_streams(const oaax_model *model) { return model->signature->kind == RINGLET_STREAMING; }
 
 /* request.c: checks what the host gave, and puts it in the model's order. */
@@ -90,8 +92,8 @@ typedef struct {
 typedef struct {
     const oaax_model *model;
     ringlet_context *context;
-    ringlet_tensor *tensors, **pointers; /* these and `buffers` are by argument */
-    oaax_buffer *buffers;
+    ringlet_tensor *tensors, **pointers; /* these and the buffers are by argument */
+    oaax_buffer *buffers, *capacities;
     oaax_result *results;
     int32_t result_count;
     oaax_buffer reply; /* for a generation that describes or packs the results in memory of the library's */
