@@ -20,7 +20,7 @@ import ringlet
 from ringlet.native import direct, systems, targets, toolchain
 from ringlet.oaax.runtime import write_runtime
 from ringlet.runtime import library
-from ringlet.tools.installation import write_sdk
+from ringlet.tools.sdk import write_sdk
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64 libraries")]
 HERE = Path(__file__).parent

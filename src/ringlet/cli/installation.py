@@ -35,7 +35,7 @@ def sdk(
     \b
     Example: ringlet sdk -o ringlet-sdk --target arm64 --system android
     """
-    from ringlet.tools.installation import write_sdk
+    from ringlet.tools.sdk import write_sdk
 
     with terminal.working("building the runtime"):
         written = write_sdk(destination, target, system)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ringlet.cli import bench, check, compile, explain, installation, oaax, run, sparsr, terminal
+from ringlet.cli import bench, check, compile, explain, export, installation, oaax, run, sparsr, terminal
 from ringlet.errors import RingletError
 from ringlet.version import VERSION
 
@@ -33,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-_MODEL_COMMANDS = (run.run, compile.compile, check.check, explain.explain, bench.bench)
+_MODEL_COMMANDS = (run.run, compile.compile, export.export, check.check, explain.explain, bench.bench)
 for command in (*_MODEL_COMMANDS, installation.models, installation.sdk, installation.devices, installation.cache):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.add_typer(oaax.app, name="oaax", cls=_Group)

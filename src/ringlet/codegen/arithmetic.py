@@ -168,7 +168,7 @@ def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, la
             return f"({c_type(dtype)})scalar_math({name}, {first})"
         return f"vector_math({c_type(dtype, lanes)}, {name}, {first})"
     if function in ELEMENTARY and dtype == FLOAT32:
-        return f"vector_function({function}, {lanes})({', '.join(texts)})"
+        return f"{'vector_call' if len(texts) == 1 else 'vector_call2'}({function}, {lanes}, {', '.join(texts)})"
     return None
 
 

@@ -92,6 +92,7 @@ class StreamEntry:
     states: Mapping[str, Tensor]  # as the rings know them
     settings: SettingsReport
     warnings: tuple[str, ...] = ()
+    takes_batches: bool = True  # whether it has code for many steps at once, which makes large pushes faster
     kind = Kind.STREAMING
 
     @property
@@ -149,6 +150,8 @@ class StreamEntry:
         if self.options.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
             return [Step(self.plan)]
         single = Step(self.plan, rings_are_on_host=True)
+        if not self.takes_batches:
+            return [single]
         batch = Step(self.plan, self._at_once(single), rings_are_on_host=True)
         try:
             schedule(batch.procedure.nests)

@@ -6,7 +6,6 @@ module.h is their only definition. Fields and constants are named here, so the C
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -156,20 +155,11 @@ def _group_fields(entry: StreamEntry, code: GeneratedProcedure | None) -> dict[s
     return {"group": _procedure(code, graph=graph), "group_size": size, "smallest_group": smallest}
 
 
-def _updates(entry: Entry) -> dict[str, Argument]:
-    """For each state, the output that is fed back into it. They are listed after the signature's own arguments."""
-    names = entry.settings["states"] if isinstance(entry, StreamEntry) else {}
-    states = [each for each in entry.arguments if each.role is Role.STATE and each.name in names]
-    return {state.name: replace(state, name=names[state.name], role=Role.OUTPUT) for state in states}
-
-
-def _delays(entry: StreamEntry) -> Iterator[int]:
-    updates = list(_updates(entry))
-    for name, role, tensor in entry.tensors:
-        if role is Role.STATE and name in updates:
-            yield len(entry.arguments) + updates.index(name)
-        else:
-            yield entry.plan.timings[tensor].delay if tensor in entry.plan.timings else 0
+def _update_names(entry: StreamEntry) -> Iterator[str]:
+    updates = entry.settings["states"]
+    for argument in entry.arguments:
+        is_fed_back = argument.role is Role.STATE and argument.name in updates
+        yield c_string(updates[argument.name]) if is_fed_back else "NULL"
 
 
 def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) -> dict[str, object]:
@@ -198,7 +188,10 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
         "warm_up_steps": plan.warm_up,
         "warm_up_needs_controls": int(plan.warm_up_needs_controls),
         "settled_step": entry.steps[0].settled,
-        "delays": c_array("int64_t", _delays(entry)),
+        "delays": c_array(
+            "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
+        ),
+        "update_names": c_array("char *const", _update_names(entry)),
         "remembered_count": len(entry.remembered),
         "piece_count": len(pieces),
         "rehearsal_count": len(plan.rehearsals),
@@ -216,7 +209,7 @@ def _signature(entry: Entry) -> str:
         function=c_string(entry.function),
         kind=f"RINGLET_{entry.kind.name}",
         argument_count=len(entry.arguments),
-        arguments=c_array("ringlet_argument", map(_argument, [*entry.arguments, *_updates(entry).values()])),
+        arguments=c_array("ringlet_argument", map(_argument, entry.arguments)),
         latency=latency,
         startup_latency=startup_latency,
         min_length=min_length,

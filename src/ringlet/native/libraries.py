@@ -1,15 +1,21 @@
-"""Shared libraries that a host loads, in the form that its system wants."""
+"""Libraries that a host loads or links with, in the form that its system wants."""
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ringlet import cache
 from ringlet.native import direct, systems, toolchain
+from ringlet.native.amalgamation import external_names
 from ringlet.native.systems import System
 from ringlet.native.targets import Target
+
+_OBJECT_FLAGS = ("-c", "-std=c11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector")
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,7 @@ class Library:
         name, flags = system.library_name(self.stem), list(self.flags)
         if system is systems.WINDOWS:
             exports = self._definition(system)
-            flags += ["-Wl,-def:exports"]
-            if target.family == "x86_64":
-                flags += ["-DRINGLET_CODE=__attribute__((sysv_abi))"]
+            flags += ["-Wl,-def:exports", *_calling_convention(target, system)]
         elif system is systems.MACOS:
             exports = "".join(f"_{symbol}\n" for symbol in self.exports)
             flags += [f"-Wl,-install_name,@rpath/{name}", "-Wl,-exported_symbols_list,exports", "-Wl,-dead_strip"]
@@ -50,3 +54,30 @@ class Library:
                 toolchain.zig(direct.import_library(target, "exports.def", "built.lib"), Path(folder))
                 found[f"{self.stem}.lib"] = Path(folder, "built.lib").read_bytes()
         return found
+
+    def archive(self, target: Target, system: System) -> bytes:
+        """The static library. Its other external names get a prefix, since the host's linker sees them all."""
+        placed = replace(target, triple=system.triples[target.family])
+        key = cache.key(repr(placed), *self.flags, *self.exports, *self.sources, *self.sources.values())
+        return cache.checked(f"{key}.a", lambda: self._archived(placed, system)).read_bytes()
+
+    def _archived(self, target: Target, system: System) -> bytes:
+        units = {name: text for name, text in self.sources.items() if name.endswith(".c")}
+        headers = {name: text for name, text in self.sources.items() if name not in units}
+        internal = {name for text in units.values() for name in external_names(text)} - set(self.exports)
+        flags = [*_OBJECT_FLAGS, *self.flags, *_calling_convention(target, system)]
+        flags += [f"-D{name}={self.stem}_internal_{name}" for name in sorted(internal)]
+        with tempfile.TemporaryDirectory(prefix="ringlet-") as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+            built = pool.map(lambda unit: toolchain.build({**headers, unit: units[unit]}, target, flags), units)
+            members = [unit.replace("/", "_").removesuffix(".c") + ".o" for unit in units]
+            for member, data in zip(members, built):
+                Path(folder, member).write_bytes(data)
+            form = "darwin" if system is systems.MACOS else "gnu"
+            toolchain.zig(["ar", f"--format={form}", "rcsD", "built.a", *members], Path(folder))
+            return Path(folder, "built.a").read_bytes()
+
+
+def _calling_convention(target: Target, system: System) -> list[str]:
+    """That of the code in program files, where it is not the system's own."""
+    differs = system is systems.WINDOWS and target.family == "x86_64"
+    return ["-DRINGLET_CODE=__attribute__((sysv_abi))"] if differs else []

@@ -22,10 +22,17 @@ class Target:
     first_cache_bytes: int = 32 << 10  # for data
     byte_products: tuple[str, ...] = ()  # those of `kernels.functions.BYTE_PRODUCTS` that are fast, the fastest first
     extends: str | None = None  # the target that lacks only the first of them
+    has_float16: bool = True
+    is_microcontroller: bool = False  # it runs about one instruction a cycle, from memory that needs no cache
 
     @property
     def family(self) -> str:
         return self.triple.partition("-")[0]
+
+    @property
+    def wants_small_code(self) -> bool:
+        """Whether its code must fit in flash, or be downloaded."""
+        return self.name in EXPORT_TARGETS
 
 
 _X86, _ARM64, _ARM32 = (systems.LINUX.triples[family] for family in ("x86_64", "aarch64", "arm"))
@@ -55,6 +62,17 @@ TARGETS |= {
         _extended("x86-64-avx2", "vnni", 6, "avxvnni", "quad_product"),
         _extended("x86-64-avx512", "vnni", 7, "avx512vnni", "quad_product"),
         _extended("arm64", "dotprod", 8, "dotprod", "signed_quad_product"),
+    )
+}
+WASM = Target("wasm", 0, "wasm32-wasi", "generic+simd128+bulk_memory", 4, 16, False, has_float16=False)
+_CORTEX_M = "thumb-freestanding-eabihf"
+EXPORT_TARGETS = {  # that no program file can hold
+    target.name: target
+    for target in (
+        Target("cortex-m4", 0, _CORTEX_M, "cortex_m4+vfp4d16sp", 1, 32, True, is_microcontroller=True),
+        Target("cortex-m7", 0, _CORTEX_M, "cortex_m7+fp_armv8d16", 1, 32, True, is_microcontroller=True),
+        Target("cortex-m55", 0, _CORTEX_M, "cortex_m55+mve_fp", 4, 8, True, is_microcontroller=True),
+        WASM,
     )
 }
 _PORTABLE = ("x86-64-avx512", "x86-64-avx2", "x86-64")
@@ -108,6 +126,16 @@ def named(name: str) -> tuple[Target, ...]:
         return (native(),)
     if name == "portable":
         return tuple(TARGETS[each] for each in _PORTABLE)
+    if isinstance(name, str) and name in EXPORT_TARGETS:
+        raise RingletError(f"{name} runs no program files; use `ringlet export --target {name}`")
     if not isinstance(name, str) or name not in TARGETS:
         raise RingletError(f"there is no target {name!r}; choose from native, portable, {', '.join(TARGETS)}")
     return (TARGETS[name],)
+
+
+def for_export(name: str) -> Target:
+    """The target that an export is tuned for. Of those that `portable` stands for, it is the plainest."""
+    if name not in ("native", "portable", *TARGETS, *EXPORT_TARGETS):
+        choices = ", ".join([*TARGETS, *EXPORT_TARGETS])
+        raise RingletError(f"there is no target {name!r}; choose from native, portable, {choices}")
+    return EXPORT_TARGETS.get(name) or named(name)[-1]

@@ -8,6 +8,7 @@ import io
 import re
 import runpy
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,12 @@ def sources() -> dict[str, str]:
 def shared_library() -> Library:
     exports = re.findall(r"^[\w *]+\b(ringlet_\w+)\(", _declarations(), re.MULTILINE)
     return Library("ringlet", sources(), exports, ["-Wall", "-Wextra"])
+
+
+def static_library() -> Library:
+    """Without what only Python calls."""
+    own = {path: text for path, text in sources().items() if not path.startswith(("python/", "hosted/tools"))}
+    return replace(shared_library(), sources=own)
 
 
 def library_path(target: Target, system: str | None = None) -> Path:

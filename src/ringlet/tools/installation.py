@@ -2,25 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
-from ringlet import cache, files
+from ringlet import cache
 from ringlet.errors import RingletError
 from ringlet.native import systems, targets
-from ringlet.runtime import library
-from ringlet.tools.destinations import make_folder
-
-
-def write_sdk(folder: Path, target: str, system: str | None = None) -> list[Path]:
-    chosen = targets.baseline(targets.named(target)[0])
-    built = library.shared_library().files(chosen, systems.named(system, chosen.family))
-    contents = {folder / "include" / "ringlet.h": library.sources()["ringlet.h"].encode()}
-    contents |= {folder / "lib" / name: data for name, data in built.items()}
-    for path, data in contents.items():
-        make_folder(path.parent)
-        files.write_bytes(path, data)
-    return list(contents)
 
 
 def cache_usage() -> dict[str, Any]:

@@ -65,15 +65,19 @@ INLINE u32 low_bits_of_f64(f64 number) {
 
 #define WIDTH 1
 #include "elementary.h"
-#if defined(CLANG_VECTORS) || defined(GNU_VECTORS)
+#if REGISTER_LANES >= 4
 #define WIDTH 4
 #include "elementary.h"
+#endif
+#if REGISTER_LANES >= 8
 #define WIDTH 8
 #include "elementary.h"
+#endif
+#if REGISTER_LANES >= 16
 #define WIDTH 16
 #include "elementary.h"
 #endif
-#if defined(CLANG_VECTORS)
+#if REGISTER_LANES >= 32
 #define WIDTH 32
 #include "elementary.h"
 #endif

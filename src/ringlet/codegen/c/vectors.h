@@ -63,7 +63,6 @@ NUMBER_TYPE(f16, _Float16)
 #define vector_list(V, lanes, ...) ((V){__VA_ARGS__})
 #define vector_convert(V, vector) __builtin_convertvector(vector, V)
 #define vector_truth(V, test) __builtin_convertvector(-(test), V)
-#define vector_function(name, lanes) name##_f32x##lanes
 #define vector_load(V, first) (*(const V##u *)&(first))
 #define vector_store(V, first, vector) (*(V##u *)&(first) = (vector))
 /* With a stride of -1, and of 2. The second half of the latter starts early, so as not to read past the last lane. */
@@ -92,7 +91,6 @@ NUMBER_TYPE(f16, _Float16)
 #define vector_list(V, lanes, ...) ((V)ONE_OF_##lanes(__VA_ARGS__))
 #define vector_convert(V, vector) ((V)(vector))
 #define vector_truth(V, test) ((V)(test))
-#define vector_function(name, lanes) name##_f32x1
 #define vector_load(V, first) ((&(first))[lane])
 #define vector_store(V, first, vector) ((&(first))[lane] = (vector))
 #define vector_load_backward(V, M, lanes, first) ((&(first))[-lane])
@@ -110,6 +108,9 @@ NUMBER_TYPE(f16, _Float16)
 
 #define vector_spread(V, number) ((V)(number))
 #define vector_pick(V, M, test, yes, no) ((test) ? (yes) : (no))
+#define REGISTER_LANES 32 /* as far as the functions of elementary.h go */
+#define vector_call(name, lanes, x) name##_f32x##lanes(x)
+#define vector_call2(name, lanes, a, b) name##_f32x##lanes(a, b)
 #define vector_any(test) __builtin_reduce_or(test)
 #define vector_math(V, name, vector) ELEMENTWISE_##name(vector)
 #define ELEMENTWISE_ceil __builtin_elementwise_ceil
@@ -127,6 +128,9 @@ NUMBER_TYPE(f16, _Float16)
 
 #define vector_spread(V, number) ((V)(number))
 #define vector_pick(V, M, test, yes, no) ((V)((test) ? (yes) : (no)))
+#define REGISTER_LANES 1
+#define vector_call(name, lanes, x) name##_f32x1(x)
+#define vector_call2(name, lanes, a, b) name##_f32x1(a, b)
 #define vector_math(V, name, vector) ((V)scalar_math(name, vector))
 #define fused_multiply_add scalar_fma
 

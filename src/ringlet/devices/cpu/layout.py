@@ -61,7 +61,7 @@ def choose_tiling(
             problem.add_pair(nest, tensor, np.array(costs) * weight)
     chosen = problem.solve()
     inner_axes = {tensor: axes[chosen[tensor]] for tensor, axes in options.items() if len(axes) > 1}
-    layout = Layout(inner_axes, vector_bytes=4 * max(target.lanes, 8))
+    layout = Layout(inner_axes, vector_bytes=16 if target.is_microcontroller else 4 * max(target.lanes, 8))
     return Tiling(layout, {nest: found[chosen[nest]] for nest, found in tiles.items()})
 
 
@@ -90,7 +90,7 @@ def _access_cost(
     if reduced and _breaks_word(nest, access, inner):
         return cost + _WORD_PART_COST * tiles * tile.copies(access)
     along = tile.along
-    if along is None or along not in access.variables:
+    if along is None or tile.lanes == 1 or along not in access.variables:
         return cost
     is_alone = sum(along in index.variables for index in access.indices) == 1
     stride = access.indices[inner].stride(along) if is_alone else None

@@ -26,6 +26,12 @@ _SECOND_CACHE_BYTES_PER_LANE = 40 << 10  # processors with wider vectors have la
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
+# For a microcontroller
+_LOOP_INSTRUCTIONS = 3
+_SCALAR_REGISTERS = 32
+_MOST_SMALL_ACCUMULATORS = 16
+_CODE_WEIGHT = 16  # the instructions that one more point of a tile must save, to be worth its flash
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -118,6 +124,8 @@ class _Work:
         points, cost = tile.vectors * tile.rows, 0.0
         if any(tile.along in word.variables for word in self.words):
             return None
+        if self.target.is_microcontroller:
+            return self._counted(tile)
         if self.reduce:
             copies = [tile.copies(load) for load in self.inner_loads]
             reused = sorted(count for count in copies if count < points)
@@ -140,6 +148,22 @@ class _Work:
         cost *= tile.usual_count(self.nest)
         return replace(tile, cost=cost + points)
 
+    def _counted(self, tile: Tile) -> Tile | None:
+        """The price on a microcontroller, where every instruction takes its turn and nothing is waited for."""
+        points = tile.vectors * tile.rows
+        cost = points * self.outer_instructions + _LOOP_INSTRUCTIONS
+        if self.reduce:
+            # Helium takes a single factor from a general register, so only vectors need the few of its own.
+            held = [load for load in self.inner_loads if tile.lanes == 1 or tile.along in load.variables]
+            reused = sorted(count for count in map(tile.copies, held) if count < points)
+            registers = points + sum(reused[:-1]) + 1 + min(self.inner_instructions - 1, 3)
+            most = self.target.registers if tile.lanes == self.target.lanes else _SCALAR_REGISTERS
+            if registers * max(self.reduce.dtype.itemsize // 4, 1) > most or points > _MOST_SMALL_ACCUMULATORS:
+                return None
+            instructions = points + sum(_instructions(node) * tile.copies(node) for node in self.inner_work)
+            cost += self.terms * (instructions + sum(map(tile.copies, self.inner_loads)) + _LOOP_INSTRUCTIONS)
+        return replace(tile, cost=cost * tile.usual_count(self.nest) + points * _CODE_WEIGHT)
+
     def _straddling(self, tile: Tile, load: Expression) -> float:
         """How often a vector lies across two cache lines, as it does in a window that slides along the lanes."""
         index = next((each for each in load.own_indices if tile.along in each.variables), None)
@@ -158,9 +182,9 @@ class _Work:
         return size / (_SECOND_CACHE_RATE if is_near else _FAR_RATE)
 
     def tiles(self, along: Variable | None, free: list[Variable]) -> Iterator[Tile]:
-        widths = (
-            [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))] if along else [1]
-        )
+        widths = [1]  # without vectors, a tile of single numbers still has two sides
+        if along and self.target.lanes > 1:
+            widths = [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))]
         for lanes in widths[:2]:
             if not self.reduce and not self.elementary:
                 yield Tile(along, lanes)

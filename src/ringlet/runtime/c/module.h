@@ -125,9 +125,8 @@ typedef struct ringlet_entry {
     int64_t hop, minimum_length;
     int64_t group_size, smallest_group; /* fewer streams are faster one by one */
     int64_t warm_up_steps, warm_up_needs_controls;
-    int64_t settled_step; /* counted like ringlet_call.step */
-    /* Per argument. A state has no delay, and gives 0 or the row that describes its update, past `argument_count`. */
-    const int64_t *delays;
+    int64_t settled_step;  /* counted like ringlet_call.step */
+    const int64_t *delays; /* per argument */
     int64_t remembered_count, piece_count, rehearsal_count;
     const ringlet_piece *pieces;
     const int64_t *rehearsals; /* the last step of each run over the start that precedes the real one */
@@ -142,6 +141,7 @@ typedef struct ringlet_entry {
     int64_t max_length;            /* in frames of the first streamed input; 0 if a signal may go on for ever */
     const ringlet_growth *growths; /* per remembered tensor; NULL if none grows */
     int64_t growing_offset;        /* where the rings that grow begin, which end the single step's persistent tensors */
+    const char *const *update_names; /* per argument: the output that is fed back into a state, or NULL */
 } ringlet_entry;
 
 typedef struct ringlet_module {

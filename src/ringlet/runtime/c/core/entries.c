@@ -63,8 +63,8 @@ int64_t ringlet_max_length(const ringlet_signature *signature) {
 }
 
 static bool is_updated_by(const ringlet_entry *entry, int32_t state, const char *output) {
-    int64_t row = entry->delays[state];
-    return row && is_same_text(entry->signature.arguments[row].name, output);
+    const char *update = entry->update_names ? entry->update_names[state] : NULL;
+    return update && is_same_text(update, output);
 }
 
 int32_t state_named(const ringlet_entry *entry, const char *name, ringlet_error *error) {

@@ -113,7 +113,7 @@ bool is_due(const ringlet_context *context, int32_t output) {
     return is_flush(context) || argument_at(context, output)->time_axis >= 0;
 }
 
-static int64_t frames_due(const ringlet_context *context, int32_t output) {
+int64_t frames_due(const ringlet_context *context, int32_t output) {
     const ringlet_entry *entry = context->entry;
     const push_plan *plan = &context->plan;
     int64_t total =

@@ -22,6 +22,8 @@ ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *argum
 ringlet_status plan_step(ringlet_context *context, ringlet_error *error);
 /* Whether an output gets anything: one without a time axis does so only from a flush. */
 bool is_due(const ringlet_context *context, int32_t output);
+/* For an output with a time axis. */
+int64_t frames_due(const ringlet_context *context, int32_t output);
 /* A dense tensor of the size that the plan gives an output. */
 ringlet_tensor planned_output(const ringlet_context *context, int32_t output, void *data);
 ringlet_status check_outputs(const ringlet_context *context, ringlet_error *error);

@@ -1,5 +1,7 @@
 /* A saved stream: a header, the counts of frames waiting, the inputs, the backlog, the remembered tensors, and the
  * frames that wait beyond their input's first hop. */
+#include "saving.h"
+
 #include "checksum.h"
 #include "copies.h"
 #include "entries.h"
@@ -49,6 +51,8 @@ static offsets offsets_in(const ringlet_entry *entry, int64_t steps) {
     at.ahead = at.remembered + remembered_bytes(entry, steps);
     return at;
 }
+
+size_t most_saved_bytes(const ringlet_entry *entry) { return offsets_in(entry, MOST_STEPS).ahead; }
 
 /* `counts` are those of `filled`, and need not be aligned. */
 static int64_t count_at(const void *counts, int32_t argument) {
