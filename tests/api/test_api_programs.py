@@ -133,7 +133,7 @@ def test_open_programs_hold_no_descriptors_and_keep_their_own_code(saved, bundle
         (lambda data: data[:20], "cut short"),
         (lambda data: data[:-1], "cut short"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
-        (lambda data: edited(data, VERSION, "<I", 2), "version 2.*newer Ringlet"),
+        (lambda data: edited(data, VERSION, "<I", 99), "version 99.*newer Ringlet"),
         (lambda data: edited(data, SECTION_COUNT, "<Q", 2**61), "damaged"),
         (lambda data: edited(data, CODE + 4, "<I", 5), "code for arm32.*--target"),
         (lambda data: edited(data, CODE + 4, "<I", 99), "unknown processor"),

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ringlet.api.job import MAIN, Job
-from ringlet.errors import DecisiveInputsError, RingletError
+from ringlet.api.specialisations import Specialisations
+from ringlet.errors import RingletError
 from ringlet.native import targets
-from ringlet.options import arrays_digest
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
 from ringlet.runtime.report import accepts_length
 from ringlet.runtime.stream import Stream
@@ -56,16 +56,14 @@ class LoadedFunction:
 
 
 class CompiledFunction:
-    """Keeps a specialisation for each set of shapes, and of the values of those inputs that decide a shape."""
+    """Compiles its stream and its calls when they are first needed."""
 
     def __init__(self, job: Job, is_streamed: bool = False) -> None:
         """`is_streamed` makes it a stream even if its options do not ask for one."""
         self.job, self._is_streamed = job, is_streamed or job.options.asks_for_stream
         self._stream: Binary | None = None
         self._declared: Binary | None = None
-        self._by_shapes: dict[tuple[Any, ...], PlainFunction] = {}
-        self._by_values: dict[tuple[Any, ...], PlainFunction] = {}
-        self._decisive: set[str] = set()
+        self._calls = Specialisations(job)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The code stays behind. The receiver finds it in the cache, or compiles it for its own processor."""
@@ -90,19 +88,16 @@ class CompiledFunction:
         elif self.is_streamed:
             self.streaming()
         elif binary := self.job.declared_binary():
-            self._declared, function = binary, PlainFunction(binary, binary.signatures[0])
-            self._by_shapes[tuple((name, each.shape) for name, (_, each) in function.inputs.items())] = function
+            self._declared = binary
+            self._calls.declare(binary)
 
     def streaming(self) -> tuple[Binary, Signature]:
         self._stream = self._stream or self.job.stream_binary()
         return self._stream, self._stream.signatures[0]
 
     def run(self, inputs: Mapping[str, Any]) -> Arrays:
-        try:
-            function = self._by_shapes[tuple((name, value.shape) for name, value in inputs.items())]
-        except (KeyError, AttributeError, TypeError):
-            return self._specialise_and_run(inputs)
-        return function(inputs)
+        call = self._calls.known_call(inputs) or self._specialise_and_run
+        return call(inputs)
 
     def _specialise_and_run(self, inputs: Mapping[str, Any]) -> Arrays:
         interface = self.job.interface
@@ -120,24 +115,10 @@ class CompiledFunction:
             interface.check_given_shape(name, array.shape)
         if self.is_streamed and _is_whole_signal(self.streaming()[0], arrays):
             return _run_as_stream(*self.streaming(), arrays)
-        function = self.specialised(arrays)
-        return function({name: arrays[name] for name in function.inputs})
+        return self._calls.run(arrays)
 
     def specialised(self, arrays: Arrays) -> PlainFunction:
-        shapes = {name: array.shape for name, array in arrays.items()}
-        while True:
-            values = {name: arrays[name] for name in self._decisive}
-            known = self._by_values if values else self._by_shapes
-            key = (*shapes.items(), *([arrays_digest(values)] if values else []))
-            try:
-                if key not in known:
-                    binary = self.job.plain_binary(shapes, values)
-                    known[key] = PlainFunction(binary, binary.signatures[0])
-                return known[key]
-            except DecisiveInputsError as refusal:
-                if not refusal.names:
-                    raise
-                self._decisive.update(refusal.names)
+        return self._calls.function_for(arrays)
 
 
 def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
@@ -156,5 +137,7 @@ def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
         if tuple(shape) != each.shape:
             return False
     if len(steps) != 1:
+        return False
+    if signature.max_length is not None and lengths[0] > signature.max_length:
         return False
     return lengths[0] >= signature.min_length and accepts_length(report.get("lengths"), lengths[0])

@@ -14,6 +14,7 @@ import numpy as np
 
 from ringlet import cache, files
 from ringlet.api.origins import MAIN, Origin
+from ringlet.api.ranges import Shapes
 from ringlet.errors import DecisiveInputsError, RingletError, warn
 from ringlet.native import targets
 from ringlet.native.targets import Target
@@ -63,9 +64,7 @@ class Job:
 
         return cache.key(repr(execution), *(plugin.find(name).digest() for name in execution.accelerators))
 
-    def plain_entry(
-        self, function: str, shapes: Mapping[str, tuple[int | range, ...]], values: Mapping[str, np.ndarray]
-    ) -> Entry:
+    def plain_entry(self, function: str, shapes: Shapes, values: Mapping[str, np.ndarray]) -> Entry:
         from ringlet.compiler.plain import plain_entry
 
         return plain_entry(self.interface, function, shapes, values)
@@ -128,7 +127,7 @@ class Job:
         self._warn(binary.report["functions"][MAIN][Kind.STREAMING.name]["warnings"])
         return binary
 
-    def plain_binary(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, np.ndarray]) -> Binary:
+    def plain_binary(self, shapes: Shapes, values: Mapping[str, np.ndarray]) -> Binary:
         return self._binary(
             repr((sorted(shapes.items()), arrays_digest(values))), lambda: [self.plain_entry(MAIN, shapes, values)]
         )

@@ -23,8 +23,9 @@ OpenShape = tuple[int | str, ...]  # an open size is its name in the file, which
 Shape = tuple[int | range, ...]
 
 
-def shape_text(shape: OpenShape) -> str:
-    return f"[{', '.join(str(size) or '?' for size in shape)}]"
+def shape_text(shape: Sequence[int | range | str]) -> str:
+    sizes = (f"{size[0]}..{size[-1]}" if isinstance(size, range) else str(size) or "?" for size in shape)
+    return f"[{', '.join(sizes)}]"
 
 
 class Interface:
@@ -87,7 +88,7 @@ class Interface:
             raise self.refusal(f"`shapes` gives {name!r} {len(given)} axes, and the model has {shape_text(declared)}")
         return tuple(size if isinstance(size, int) else "" for size in given)
 
-    def _size_key(self, name: str, axis: int) -> str:
+    def size_name(self, name: str, axis: int) -> str:
         """Axes that share a name in the file share a size."""
         declared = self.declared_shape(name)
         own = declared[axis] if declared is not None and axis < len(declared) else ""
@@ -99,7 +100,7 @@ class Interface:
         for name, shape in shapes.items():
             for axis, size in enumerate(shape):
                 if isinstance(size, range):
-                    key = self._size_key(name, axis)
+                    key = self.size_name(name, axis)
                     earlier = ranges.get(key, size)
                     ranges[key] = range(max(size.start, earlier.start), min(size.stop, earlier.stop))
                     if not ranges[key]:
@@ -112,16 +113,31 @@ class Interface:
             return None
         ranges = self._ranges(self.options.shapes)
         return tuple(
-            ranges.get(self._size_key(name, axis), size) if isinstance(size, str) else size
+            ranges.get(self.size_name(name, axis), size) if isinstance(size, str) else size
             for axis, size in enumerate(shape)
         )
+
+    def with_given_ranges(self, name: str, shape: tuple[int, ...]) -> Shape:
+        """The shape of an array, with a range in place of each size that `shapes` gives one."""
+        ranged = self.ranged_shape(name) or ()
+        if len(ranged) != len(shape):
+            return shape
+        return tuple(given if isinstance(given, range) else size for size, given in zip(shape, ranged))
+
+    def declared_range(self, name: str, axis: int) -> range | None:
+        """The sizes that the file allows along an axis that is open, if it sets a bound."""
+        bounds, shape = self.source.declaration(name).bounds, self.ranged_shape(name)
+        if bounds is None or shape is None or not isinstance(shape[axis], str):
+            return None
+        least, most = bounds[axis]
+        return None if most is None or most < least else range(least, most + 1)
 
     def counted_shapes(self, shapes: Mapping[str, Shape]) -> dict[str, tuple[Size, ...]]:
         """With a count in place of each range."""
         counts = {key: input_count(key, sizes[0], sizes[-1]) for key, sizes in self._ranges(shapes).items()}
         return {
             name: tuple(
-                counts[self._size_key(name, axis)] if isinstance(size, range) else size
+                counts[self.size_name(name, axis)] if isinstance(size, range) else size
                 for axis, size in enumerate(shape)
             )
             for name, shape in shapes.items()
@@ -140,23 +156,38 @@ class Interface:
         return None if is_open else shapes
 
     def required_shapes(self) -> dict[str, Shape]:
-        if (shapes := self.fixed_shapes) is None:
-            listed = ", ".join(f"{name!r} is {shape_text(self.ranked_shape(name))}" for name in self.inputs)
+        """As `fixed_shapes`, with the ranges that the file declares."""
+        shapes: dict[str, Any] = {name: self._bounded_shape(name) for name in self.inputs}
+        if any(isinstance(size, str) for shape in shapes.values() for size in shape):
+            listed = ", ".join(f"{name!r} is {shape_text(shape)}" for name, shape in shapes.items())
             raise self.refusal(
                 f"a saved program needs a size or a range for each axis, and {listed}; "
                 "give `shapes` (--shape) or `time` (--time)"
             )
         return shapes
 
+    def _bounded_shape(self, name: str) -> tuple[int | range | str, ...]:
+        if (shape := self.ranged_shape(name)) is None:
+            self.ranked_shape(name)
+            raise self.refusal(f"a saved program needs the shape of {name!r}; give it in `shapes` (--shape)")
+        ranges = (self.declared_range(name, axis) for axis in range(len(shape)))
+        return tuple(
+            size if sizes is None else sizes if len(sizes) > 1 else sizes[0] for size, sizes in zip(shape, ranges)
+        )
+
     def check_given_shape(self, name: str, shape: tuple[int, ...]) -> None:
-        declared = self.declared_shape(name)
-        if declared is None:
+        """An axis that the file leaves open takes any size, unless `shapes` gives it a range."""
+        given, declared = self.ranged_shape(name) or (), self.declared_shape(name)
+        if declared is None and not any(isinstance(size, range) for size in given):
             return
-        allowed = zip(shape, declared, self.shape(name) or ())
-        if len(shape) != len(declared) or not all(
-            isinstance(own, str) or size in (own, set_) for size, own, set_ in allowed
-        ):
-            raise self.refusal(f"{name!r} must have the shape {shape_text(self.shape(name) or ())}, not {list(shape)}")
+
+        def fits(axis: int) -> bool:
+            if isinstance(sizes := given[axis], range):
+                return shape[axis] in sizes
+            return declared is None or isinstance(declared[axis], str) or shape[axis] in (declared[axis], sizes)
+
+        if len(shape) != len(given) or not all(map(fits, range(len(shape)))):
+            raise self.refusal(f"{name!r} must have the shape {shape_text(given)}, not {list(shape)}")
 
     def constant(self, name: str, value: Any) -> Tensor:
         array, declared = as_array(name, value, self.source.declaration(name).dtype), self.declared_shape(name)

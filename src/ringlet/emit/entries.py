@@ -13,7 +13,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import fixed
-from ringlet.kernels.procedure import Home, Procedure, output_counts, plain_procedure
+from ringlet.kernels.procedure import Home, Procedure, plain_procedure
 from ringlet.optimise.passes import Optimisation
 from ringlet.options import Options
 from ringlet.runtime.report import SettingsReport
@@ -42,7 +42,7 @@ class Extent:
 def extents_of(graph: Graph, name: str, role: Role) -> dict[int, Extent]:
     """By axis."""
     if role is Role.OUTPUT:
-        return {axis: Extent(count) for axis, count in output_counts(graph, name).items()}
+        return {axis: Extent(count) for axis, count in graph.counts.get(name, {}).items()}
     return {
         axis: Extent(size.tensor, size.least, size.name)
         for size in graph.sizes

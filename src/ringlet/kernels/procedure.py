@@ -65,11 +65,6 @@ class Procedure:
         )
 
 
-def output_counts(graph: Graph, name: str) -> dict[int, Tensor]:
-    counts = graph.counts.get(name, {})
-    return dict([counts]) if isinstance(counts, tuple) else counts
-
-
 def plain_procedure(graph: Graph) -> Procedure:
     """An argument whose sizes vary is laid out for its capacity."""
     storage = dict.fromkeys([*graph.inputs.values(), *graph.outputs.values()], Storage(Home.ARGUMENT))
@@ -78,7 +73,7 @@ def plain_procedure(graph: Graph) -> Procedure:
         storage[condition] = Storage(Home.PERSISTENT, is_result=True)
     counts: dict[Tensor, dict[int, Index]] = {}
     for name, output in graph.outputs.items():
-        for axis, count in output_counts(graph, name).items():
+        for axis, count in graph.counts.get(name, {}).items():
             storage.setdefault(count, Storage(Home.PERSISTENT, is_result=True))
             counts.setdefault(output, {})[axis] = quantity(count[()], fixed(output.shape[axis]))
     return Procedure(tuple(map(whole, graph.kernels)), storage, counts=counts)

@@ -99,7 +99,7 @@ def _with_batch_of_one(request: Request, note: Notify) -> Request:
     interface = internals.interface_for(Path(request.model), request.options)
     shapes = dict(request.options.get("shapes", {}))
     for name in () if interface.options.asks_for_stream else interface.inputs:
-        shape = interface.ranked_shape(name)
+        shape = interface.ranged_shape(name) or interface.ranked_shape(name)
         if len(shape) > 1 and isinstance(shape[0], str) and not any(isinstance(size, str) for size in shape[1:]):
             shapes[name] = [1, *shape[1:]]
             note(f"the open first axis of {name!r} is taken as 1; --shape sets another size")

@@ -29,7 +29,7 @@ from ringlet.kernels.builder import constant, define
 from ringlet.kernels.expression import FLOAT32, Expression, Load, Reduce, choose, reduction
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, as_index
-from ringlet.kernels.length import Length, fixed
+from ringlet.kernels.length import fixed
 from ringlet.optimise.context import PassContext
 
 _BLOCK, _TAPS, _PRODUCTS = 2, 3, 4

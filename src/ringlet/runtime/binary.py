@@ -142,20 +142,31 @@ class PlainFunction:
         self.inputs, self._outputs = signature.with_role(Role.INPUT), signature.with_role(Role.OUTPUT)
         self.idle: list[Context] = []
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def reserve_memory(self) -> None:
+        """Refuses now if the first call would find too little."""
+        context = Context(self.binary, self.signature)
+        for _, output in self._outputs.values():
+            context.room_for(output)
+        self.idle.append(context)
+
+    def converted(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """In the order of the signature."""
         check_names(inputs, list(self.inputs), "input")
         require_names(inputs, list(self.inputs))
-        arrays = [
-            np.require(as_array(name, inputs[name], each.dtype), requirements=("C", "A"))
+        return {
+            name: np.require(as_array(name, inputs[name], each.dtype), requirements=("C", "A"))
             for name, (_, each) in self.inputs.items()
-        ]
+        }
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        arrays = self.converted(inputs)
         try:
             context = self.idle.pop()
         except IndexError:
             context = Context(self.binary, self.signature)
         try:
             results = {name: context.room_for(each) for name, (_, each) in self._outputs.items()}
-            for tensor, array in zip(context.tensors, [*arrays, *results.values()]):
+            for tensor, array in zip(context.tensors, [*arrays.values(), *results.values()]):
                 describe(context.ffi, tensor, array)
             context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error))
             for name, (index, each) in self._outputs.items():

@@ -22,7 +22,7 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, point_count
-from ringlet.kernels.length import Length, fixed, fixed, slope
+from ringlet.kernels.length import Length, fixed, slope
 from ringlet.optimise.context import PassContext
 
 _BUSY_ITEMS = MULTIPROCESSORS * 256  # that keep a card's memory busy
