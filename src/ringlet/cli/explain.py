@@ -98,6 +98,7 @@ def _lines(facts: Facts) -> Iterator[str]:
         ),
     )
     if is_stream:
+        yield from _attention(facts.get("attention", []))
         yield from _tensors(facts["tensors"])
     yield from ("", "Kernels")
     for number, task in enumerate(facts["tasks"]):
@@ -129,7 +130,10 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
             forms = (f"{lengths['period']}n + {rest}".removesuffix(" + 0") for rest in lengths["remainders"])
             yield "signal lengths", ", ".join(forms)
         field = facts["receptive_field"]
-        yield "receptive field", "unbounded: a recurrence runs along time" if field is None else frames(field)
+        yield "receptive field", "all of the past" if field is None else frames(field)
+        if "max_length" in facts:
+            yield "longest signal", frames(facts["max_length"])
+        yield from (("supplied", f"{name}: {meaning}") for name, meaning in facts.get("supplied", {}).items())
     yield "multiply-adds", f"{facts['multiply_adds']:,} per {each}"
     yield "weights", f"{terminal.size_text(facts['weight_bytes'])} read per {each}"
     yield "memory", f"{terminal.size_text(facts['state_bytes'])} kept, {terminal.size_text(facts['arena_bytes'])} arena"
@@ -148,6 +152,16 @@ def _operations(plan: Facts) -> Iterator[str]:
             for each in plan["operations"]
         ),
     )
+
+
+def _attention(reaches: list[Facts]) -> Iterator[str]:
+    def row(reach: Facts) -> list[object]:
+        behind = "all" if reach["behind"] is None else reach["behind"]
+        return [reach["origin"], behind, reach["ahead"], terminal.size_text(reach["cache_bytes"])]
+
+    if reaches:
+        yield from ("", "Attention: the frames of keys that a query takes in")
+        yield from terminal.table(["node", ">behind", ">ahead", ">cache"], map(row, reaches))
 
 
 def _tensors(tensors: list[Facts]) -> Iterator[str]:

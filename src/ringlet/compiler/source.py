@@ -24,6 +24,9 @@ class Lowered:
     rings: tuple[StateRing, ...] = ()
     pinned: frozenset[Tensor] = frozenset()  # besides the rings
     warnings: tuple[str, ...] = ()
+    supplied: dict[str, str] = field(
+        default_factory=dict
+    )  # the inputs that the stream makes itself, and what they hold
 
     def finish(self, builder: Builder, inputs: Mapping[str, Tensor]) -> Graph:
         return builder.finish(inputs, self.outputs, self.pinned.union(ring.tensor for ring in self.rings))

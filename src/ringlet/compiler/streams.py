@@ -7,10 +7,12 @@ import itertools
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from ringlet import cache
+from ringlet.compiler.attention import supplied_lengths, with_bands
 from ringlet.compiler.forgetting import forgetting_warnings
 from ringlet.compiler.growth import open_axes, refuse_free_sizes, refuse_growth
 from ringlet.compiler.interface import Interface
@@ -27,8 +29,10 @@ from ringlet.kernels.length import Signal, SomeLengthsError, fixed
 from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import simplify
 from ringlet.runtime.report import SettingsReport
+from ringlet.stream.bands import is_square
 from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.plan import StreamPlan, choose_hop
+from ringlet.stream.reads import check_length_as_number
 from ringlet.stream.step import Step
 
 _MOST_GUESSES = 24
@@ -98,15 +102,17 @@ def _entry(
     """Each streamed input has so many `units` of frames for each frame of the signal, which the hop counts."""
     given = input_tensors(interface, settings, {name: signal.accepted_length * unit for name, unit in units.items()})
     given = {name: tensor for name, tensor in given.items() if name not in settings.states}
+    unit = next(iter(units.values()))
     if settings.mode == "sequence":
-        graph, lowered = interface.graph(given | zero_states(interface, settings, given), settings.results)
-        _check_interface(interface, settings, graph)
+        graph, lowered = _whole_sequence(interface, settings, given)
     else:
         builder = Builder()
         lowered = lower_calls(interface, settings, builder, given, shares_frames)
         graph = lowered.finish(builder, given)
+    graph, reaches = with_bands(interface, graph, signal, unit)
     with blaming(interface.source.label):
-        hop = choose_hop(simplify(graph), hop, next(iter(units.values())))
+        check_length_as_number(graph)
+        hop = choose_hop(simplify(graph), hop, unit)
         plan_of = functools.partial(StreamPlan, signal=signal, hop=hop, rings=lowered.rings)
         try:
             optimisation = optimisation_of(graph, interface.options, hop, lambda graph: Step(plan_of(graph)).procedure)
@@ -132,7 +138,22 @@ def _entry(
         lowered.states,
         settled,
         lowered.warnings,
+        tuple(reaches),
+        lowered.supplied,
     )
+
+
+def _whole_sequence(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> tuple[Graph, Lowered]:
+    """The stream supplies an input that gives the signal's length, where that is for the padding mask of attention."""
+    if lengths := supplied_lengths(interface, settings, given):
+        known = {**given, **lengths}
+        graph, lowered = interface.graph(known | zero_states(interface, settings, known), settings.results)
+        if any(is_square(kernel.output) for kernel in graph.kernels):
+            _check_interface(interface, settings, graph)
+            return graph, replace(lowered, supplied=dict.fromkeys(lengths, "the length of the signal"))
+    graph, lowered = interface.graph({**given, **zero_states(interface, settings, given)}, settings.results)
+    _check_interface(interface, settings, graph)
+    return graph, lowered
 
 
 def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ringlet import cache
@@ -20,6 +20,7 @@ from ringlet.runtime.report import SettingsReport
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Kind, Role
 from ringlet.schedule.loops import UnorderedError, schedule
+from ringlet.stream.bands import Reach
 from ringlet.stream.calls import StateRing
 from ringlet.stream.group import grouped
 from ringlet.stream.plan import StreamPlan
@@ -92,6 +93,8 @@ class StreamEntry:
     states: Mapping[str, Tensor]  # as the rings know them
     settings: SettingsReport
     warnings: tuple[str, ...] = ()
+    reaches: tuple[Reach, ...] = ()
+    supplied: Mapping[str, str] = field(default_factory=dict)  # the inputs that the stream makes itself
     takes_batches: bool = True  # whether it has code for many steps at once, which makes large pushes faster
     kind = Kind.STREAMING
 
@@ -137,6 +140,11 @@ class StreamEntry:
     def minimum_length(self) -> int:
         signal = self.plan.signal
         return 0 if self.mode == "per-call" else signal.accepted_length.at(signal.minimum)
+
+    @property
+    def max_length(self) -> int | None:
+        """In frames of the first streamed input."""
+        return self.plan.signal.maximum and self.plan.signal.maximum * self.unit
 
     @property
     def lengths(self) -> tuple[int, int, int]:

@@ -185,6 +185,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
         **_group_fields(entry, codes.get("group")),
         "hop": plan.hop,
         "minimum_length": entry.minimum_length,
+        "max_length": entry.max_length or 0,
         "warm_up_steps": plan.warm_up,
         "warm_up_needs_controls": int(plan.warm_up_needs_controls),
         "settled_step": entry.steps[0].settled,

@@ -37,6 +37,13 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
             remainders = (accepted.nonzero()[0] * entry.unit).tolist()
             report["lengths"] = {"period": len(accepted) * entry.unit, "remainders": remainders}
         report["receptive_field"] = field and field * entry.unit
+        report["attention"] = [
+            {"origin": each.origin, "behind": each.behind, "ahead": each.ahead, "cache_bytes": each.cache_bytes}
+            for each in entry.reaches
+        ]
+        report["supplied"] = dict(entry.supplied)
+        if entry.max_length:
+            report["max_length"] = entry.max_length
         report["cuts"] = _cuts(entry)
         report["group"] = execution.group
         report["batch_steps"] = entry.steps[-1].batch

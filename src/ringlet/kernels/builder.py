@@ -158,9 +158,7 @@ class Builder:
         graph = Graph(dict(inputs), results, (*self.kernels.values(), *copies.values()), pinned)
         if self.unknowns or any(count for tensor in inputs.values() for count in counts_in_tensor(tensor)):
             graph = _without_counts(graph)
-        graph = graph.with_kernels(graph.kernels)
-        _refuse_length_as_number(graph)
-        return graph
+        return graph.with_kernels(graph.kernels)
 
 
 def input_count(name: str, least: int, most: int) -> Size:
@@ -194,15 +192,6 @@ def _without_counts(graph: Graph) -> Graph:
         tuple(InputSize(each.name, each.least, each.most, each.value.tensor, tuple(axes[each])) for each in axes),
         tuple(conversion.checks),
     )
-
-
-def _refuse_length_as_number(graph: Graph) -> None:
-    for tensor, readers in graph.readers.items():
-        if tensor.value is not None and tensor.value.dtype == object:
-            raise RingletError(
-                f"{readers[0].origin}: it computes with the signal's total length, which a stream does not know until "
-                "it ends; stream the model per call with `window`, or cut the graph before this node with `outputs`"
-            )
 
 
 def _can_fold(kernel: Kernel) -> bool:

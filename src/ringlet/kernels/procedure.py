@@ -28,6 +28,7 @@ class Storage:
     history: int = 0
     frames: int = 0
     is_result: bool = False  # whether the host reads it after every call
+    grows: bool = False  # a ring with room for the longest signal, which never wraps; no read precedes its first frame
 
     @property
     def ring_axis(self) -> int:

@@ -26,6 +26,15 @@ class TensorReport(TypedDict):
     state: str | None  # the model's state that it is a part of
 
 
+class AttentionReport(TypedDict):
+    """In frames of its keys."""
+
+    origin: str
+    behind: int | None  # None for all of the past
+    ahead: int
+    cache_bytes: int  # of its keys and values
+
+
 class CutsReport(TypedDict, total=False):
     """The fields of `stream.cuts.Cuts`, or the reason why a signal cannot be cut."""
 
@@ -75,6 +84,9 @@ class EntryReport(TypedDict):
     tensors: NotRequired[list[TensorReport]]
     receptive_field: NotRequired[int | None]
     lengths: NotRequired[LengthsReport]  # absent if the signal may end anywhere
+    attention: NotRequired[list[AttentionReport]]
+    max_length: NotRequired[int]
+    supplied: NotRequired[dict[str, str]]  # the inputs that the stream makes itself, and what they hold
     cuts: NotRequired[CutsReport]
     group: NotRequired[int]
     batch_steps: NotRequired[int]

@@ -64,7 +64,7 @@ def _can_join(first: Task, second: Task) -> bool:
 
 def _wrapping(procedure: Procedure) -> Iterator[Task]:
     for ring, storage in procedure.storage.items():
-        if storage.history:
+        if storage.history and not storage.grows:
             nests = tuple(
                 wrap_nest(ring, storage.ring_axis, wrap, procedure.member) for wrap in wraps(storage, procedure.phase)
             )

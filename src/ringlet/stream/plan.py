@@ -12,11 +12,12 @@ from ringlet.errors import RingletError
 from ringlet.kernels.builder import define
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.length import Signal, Size, fixed
+from ringlet.kernels.length import Signal, Size, fixed, size_at
 from ringlet.stream.calls import StateRing
 from ringlet.stream.captures import Capture, extract_captures
+from ringlet.stream.growing import growing_tensors
 from ringlet.stream.reads import Read, check_offsets, check_reductions, rate, smallest_hop
-from ringlet.stream.timing import Analysis
+from ringlet.stream.timing import Analysis, Timing
 
 
 def choose_hop(graph: Graph, hop: int | None, unit: int = 1) -> int:
@@ -54,7 +55,15 @@ class StreamPlan:
         self.analysis = analysis
         self.graph = analysis.graph
         self.timings = analysis.timings
+        self.growing = growing_tensors(self.graph)
+        self.timings |= {tensor: self._with_room_for_all(self.timings[tensor]) for tensor in self.growing}
         self.controls = [tensor for tensor in graph.inputs.values() if tensor.time_axis is None]
+
+    def _with_room_for_all(self, timing: Timing) -> Timing:
+        """A growing ring holds all that a stream computes, from its warm-up to the flush of the longest signal."""
+        assert self.signal.maximum is not None
+        steps = self.warm_up + max(size_at(step, self.signal.maximum) for step in self.last_steps) + 2
+        return replace(timing, history=max(timing.history, steps * timing.frames))
 
     @property
     def _streamed_outputs(self) -> list[Tensor]:
@@ -133,7 +142,9 @@ class StreamPlan:
 
     @cached_property
     def receptive_field(self) -> int | None:
-        """How many frames of the signal an output frame can depend on; None where a recurrence runs along time."""
+        """How many frames of the signal an output frame can depend on; None where that is all of the past."""
+        if self.growing:
+            return None
         past: dict[Tensor, Fraction] = {}  # how far before its own time each tensor's reach starts
         future: dict[Tensor, Fraction] = {}  # and how far after it that ends
         for group in self.graph.groups:

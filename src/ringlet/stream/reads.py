@@ -137,6 +137,15 @@ def _check_uses_of_length(kernel: Kernel, time: Variable) -> None:
             raise refusal(kernel, "its padding or its cut moves with the signal's total length")
 
 
+def check_length_as_number(graph: Graph) -> None:
+    for tensor, readers in graph.readers.items():
+        if tensor.value is not None and tensor.value.dtype == object:
+            raise RingletError(
+                f"{readers[0].origin}: it computes with the signal's total length, which a stream does not know until "
+                "it ends; stream the model per call with `window`, or cut the graph before this node with `outputs`"
+            )
+
+
 def check_reductions(graph: Graph) -> None:
     """Refuses a graph that reduces along time."""
     for kernel in graph.kernels:

@@ -29,6 +29,7 @@ from ringlet.kernels.length import fixed, slope
 from ringlet.kernels.nests import Nest, When, whole
 from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.stream.arrivals import Arrival, keeps_every_frame, without_staging
+from ringlet.stream.growing import opened
 from ringlet.stream.plan import StreamPlan
 
 
@@ -56,7 +57,7 @@ class Step:
                 self.tensors[tensor] = tensor
             else:
                 timing = plan.timings[tensor]
-                stored = Storage(home, axis, timing.history, timing.frames * batch)
+                stored = Storage(home, axis, timing.history, timing.frames * batch, grows=tensor in plan.growing)
                 shape = replaced(tensor.shape, axis, stored.history + stored.frames)
                 self.tensors[tensor] = Tensor(tensor.name, tensor.dtype, shape)
             outlives_step = stored.history > 0 or tensor in results or tensor in plan.analysis.held
@@ -84,7 +85,7 @@ class Step:
     def settled(self) -> int:
         """The steps, those of the warm-up included, after which no guard at the start matters any more."""
         steps = 0
-        for nest in self.procedure.nests:
+        for nest in (nest for nest in self.procedure.nests if nest.when is not When.ALWAYS):
             for condition in conditions_in(nest.body):
                 change_per_step = condition.rate(self._counter)
                 if change_per_step == 0 or condition.uses_length:
@@ -105,7 +106,8 @@ class Step:
         tensor = load.tensor
         axis = tensor.time_axis
         if axis is not None:
-            return self.tensors[tensor][replaced(load.indices, axis, load.indices[axis] - self._first_frame(tensor))]
+            frame = opened(load.indices[axis]) - self._first_frame(tensor)
+            return self.tensors[tensor][replaced(load.indices, axis, frame)]
         # Frames outside the signal are computed too, and their reads must stay inside the tensor.
         in_bounds = []
         for index, size in zip(load.indices, tensor.shape):

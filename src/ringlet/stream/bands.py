@@ -1,0 +1,394 @@
+"""Removes the tensors that relate every frame to every other, by keeping only the region that a mask leaves.
+
+Before, where each frame sees itself and the 31 before it:
+    score[t, s] = sum(d < 16, q[t, d] * k[s, d]) + mask[t, s] for t < T, s < T
+    peak[t] = max(s < T, score[t, s])
+After:
+    padded[u, d] = select(u - 31 >= 0, k[u - 31, d], 0.0)
+    score[t, j] = sum(d < 16, q[t, d] * padded[t + j, d]) for t < T, j < 32
+    peak[t] = max(j < 32, select(t + j - 31 >= 0, score[t, j], -inf))
+
+From there on it is like a convolution, and `padded` becomes a ring. A region that reaches back to the first frame keeps
+s as its index, up to the longest signal. Its rings then grow and never wrap.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringlet.errors import RingletError
+from ringlet.kernels.arrays import pad, replaced
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.expression import (
+    BOOL,
+    Apply,
+    Choice,
+    Expression,
+    Load,
+    Place,
+    Reduce,
+    Tensor,
+    apply,
+    cast,
+    choose,
+    literal,
+    lookup,
+    position,
+    rewrite,
+)
+from ringlet.kernels.functions import neutral_value
+from ringlet.kernels.graph import Graph, Kernel
+from ringlet.kernels.guards import guarded_reduction
+from ringlet.kernels.index import Index, Lookup, Quotient, Remainder, Variable, as_index, within
+from ringlet.kernels.length import Length, Size, fixed, largest, size_at, slope
+from ringlet.stream.growing import frame_bytes, frame_from_past
+from ringlet.stream.reads import refusal
+from ringlet.stream.regions import Assuming, Region, index_of, region_of
+from ringlet.stream.shifts import as_shift
+
+_SEES_THE_FUTURE = (
+    "each frame takes in all later ones, as attention without a mask does. A causal mask would stream, and so would a "
+    "sliding window or chunks that look a fixed number of frames ahead"
+)
+
+
+class NeedsMaxLengthError(RingletError):
+    """A stream must remember all of its past, and nothing says how long that can be."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What one attention takes in, in frames of its keys."""
+
+    origin: str
+    behind: int | None  # None for all the past
+    ahead: int
+    cache_bytes: int
+
+
+def time_axes(tensor: Tensor) -> list[int]:
+    return [axis for axis, size in enumerate(tensor.shape) if isinstance(size, Length)]
+
+
+def is_square(tensor: Tensor) -> bool:
+    return len(time_axes(tensor)) > 1
+
+
+_TIME = Variable(1 << 40)  # stands for the time of whichever kernel a band belongs to
+
+
+@dataclass(frozen=True)
+class _Band:
+    newest: Index  # over _TIME
+    width: int
+    grows: bool
+
+    def last(self, time: Variable) -> Index:
+        return self.newest.substitute({_TIME: time.index})
+
+    def frame(self, time: Variable, offset: Index) -> Index:
+        return offset if self.grows else self.last(time) - (self.width - 1) + offset
+
+
+def without_squares(graph: Graph, longest: int | None) -> tuple[Graph, list[Reach]]:
+    """`longest` is the most frames that the signal can have, if that is known."""
+    if not any(is_square(kernel.output) for kernel in graph.kernels):
+        return graph, []
+    banding = _Banding(graph, longest)
+    for kernel in graph.kernels:
+        if not is_square(kernel.output):
+            banding.add(kernel)
+    for tensor in filter(is_square, graph.outputs.values()):
+        raise refusal(graph.producers[tensor], f"the output {tensor.name!r} relates every frame to every other")
+    return graph.with_kernels(banding.builder.kernels.values()), banding.reaches
+
+
+class _Banding:
+    def __init__(self, graph: Graph, longest: int | None) -> None:
+        self.builder = Builder()
+        self.reaches: list[Reach] = []
+        self._graph = graph
+        self._longest = longest
+        self._from_signal = graph.downstream(tensor for tensor in graph.inputs.values() if tensor.time_axis is not None)
+        self._made: dict[tuple[object, ...], Tensor] = {}
+        self._cached: set[Tensor] = set()  # the keys and values since the last attention
+
+    def add(self, kernel: Kernel) -> None:
+        def banded(reduce: Reduce, _: Place) -> Expression:
+            summed = [variable for variable in reduce.over if isinstance(variable.extent, Length)]
+            if not summed or not any(is_square(load.tensor) for load in reduce.loads):
+                return reduce
+            if kernel.time is None or len(summed) > 1:
+                raise refusal(kernel, "it sums over all of time, which is not known until the signal ends")
+            return self._reduction(kernel, reduce, kernel.time, summed[0])
+
+        if any(map(is_square, kernel.inputs)):
+            self.builder.origin, self.builder.name = kernel.origin, kernel.output.name
+            kernel = kernel.with_body(rewrite(kernel.body, replace=banded, kind=Reduce))
+        if any(map(is_square, kernel.inputs)):
+            raise refusal(kernel, "it picks from a tensor that relates every frame to every other")
+        self.builder.kernels[kernel.output] = kernel
+
+    def _is_formula(self, tensor: Tensor) -> bool:
+        """Whether a tensor along time follows from its indices by a little arithmetic, as a mask's parts do."""
+        kernel = self._graph.producers.get(tensor)
+        if (
+            kernel is None
+            or tensor.time_axis is None
+            or tensor in self._from_signal
+            or tensor in self._graph.recurrences
+        ):
+            return False
+        has_one_value_a_frame = math.prod(size for size in tensor.shape if isinstance(size, int)) == 1
+        return not kernel.body.has_reduction and (tensor.dtype.kind != "f" or has_one_value_a_frame)
+
+    def _with_mask_inlined(self, load: Load, place: Place) -> Expression:
+        kernel = self._graph.producers.get(load.tensor)
+        if kernel is None or kernel.body.has_reduction or load.lookups:
+            return load
+        if not (is_square(load.tensor) or self._is_formula(load.tensor)):
+            return load
+        return rewrite(kernel.at(load.indices), replace=self._with_mask_inlined)
+
+    def _plain(self, value: Expression) -> Expression:
+        """With views and masks inlined, and their arithmetic as indices.
+
+        That is done on the whole square, where no index is negative yet and reshapes are easy to see through.
+        """
+
+        def read(load: Load, _: Place) -> Expression:
+            indices = tuple(index.substitute({}, _resolved) for index in load.indices)
+            tensor = load.tensor
+            kernel = self._graph.producers.get(tensor)
+            if kernel is None or kernel.body.has_reduction:
+                return load
+            only_moves = kernel.is_view or isinstance(kernel.body, Load)
+            is_data = tensor in self._from_signal and tensor.dtype.kind == "f" and not only_moves
+            if self._is_formula(tensor) or (is_square(tensor) and not is_data):
+                return rewrite(kernel.at(indices), replace=read)
+            return Load(tensor, indices, load.dtype)
+
+        def as_position(node: Apply, _: Place) -> Expression:
+            index = index_of(node) if node.dtype.kind == "i" else None
+            return node if index is None else cast(position(index), node.dtype)
+
+        return rewrite(rewrite(value, replace=read), replace=as_position, kind=Apply)
+
+    def _band(self, kernel: Kernel, region: Region, time: Variable, summed: Variable) -> _Band:
+        if region.newest is None:
+            raise refusal(kernel, _SEES_THE_FUTURE)
+        if region.newest.values({time: 0}) < 0:
+            raise refusal(kernel, "its mask hides every frame from the first one, whose result then has no meaning")
+        newest = region.newest.substitute({time: _TIME.index})
+        if region.oldest is None:
+            if self._longest is None:
+                raise NeedsMaxLengthError(f"{kernel.origin} takes in all earlier frames")
+            last_time = size_at(time.extent, self._longest) - 1
+            return _Band(newest, max(int(newest.values({_TIME: last_time})) + 1, 2), grows=True)
+        widths = (region.newest - region.oldest + 1).values({time: np.arange(_period(region.newest, region.oldest))})
+        if np.min(widths) < 1:
+            raise refusal(kernel, "its mask hides every frame from some, whose results then have no meaning")
+        return _Band(newest, int(np.max(widths)), grows=False)
+
+    def _reduction(self, kernel: Kernel, reduce: Reduce, time: Variable, summed: Variable) -> Expression:
+        inlined = [rewrite(operand, replace=self._with_mask_inlined) for operand in reduce.operands]
+        region = region_of(Reduce(reduce.over, tuple(inlined), reduce.dtype, reduce.kind), time, summed)
+        band = self._band(kernel, region, time, summed)
+        offset = Variable(band.width)
+        frame = band.frame(time, offset.index)
+        over = [offset if variable is summed else variable for variable in reduce.over]
+        terms = (self._plain(term).substitute({summed: frame}) for term in reduce.operands)
+        operands = [self._in_band(term, band, time, frame) for term in terms]
+        neutral = neutral_value(reduce.kind, reduce.dtype)
+        hangs_over_the_end = _overhang(band.last(time), summed.extent) > 0
+        for number, term in enumerate(reduce.operands):
+            if any(is_square(load.tensor) for load in term.loads):
+                value = operands[number]
+                if hangs_over_the_end:
+                    value = apply("where", self._past(self._ones(summed.extent)[frame], band, time), value, neutral)
+                operands[number] = value if band.grows else self._stored(choose([frame], value, neutral), time, offset)
+        if reduce.kind == "dot":
+            self._note_reach(kernel, band, time, summed)
+        return guarded_reduction(reduce.kind, over, operands, [band.last(time) - frame] if band.grows else [])
+
+    def _note_reach(self, kernel: Kernel, band: _Band, time: Variable, summed: Variable) -> None:
+        times = np.arange(_period(band.newest))
+        pace = slope(summed.extent) / slope(time.extent)
+        ahead = band.newest.values({_TIME: times}) - times * pace.numerator // pace.denominator
+        behind = None if band.grows else band.width - 1 - int(ahead.min())
+        cache_bytes = band.width * sum(map(frame_bytes, self._cached))
+        self.reaches.append(Reach(kernel.origin, behind, max(int(ahead.max()), 0), cache_bytes))
+        self._cached.clear()
+
+    def _once(self, key: tuple[object, ...], make: Callable[[], Tensor]) -> Tensor:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _ones(self, length: Size) -> Tensor:
+        """Padded with zeros, it tells the frames that exist. No guard could, where a chunk ends with the signal."""
+        return self._once(("ones", length), lambda: self.builder.compute([length], lambda _: literal(True, BOOL)))
+
+    def _stored(self, value: Expression, time: Variable, offset: Variable) -> Expression:
+        """A guard along time costs nothing in the steady state once it has a kernel of its own."""
+        others = sorted(value.variables - {time, offset}, key=lambda variable: variable.order)
+        variables = [time, *others, offset]
+        tensor = self.builder.compute(
+            [variable.extent for variable in variables], lambda *at: value.substitute(dict(zip(variables, at)))
+        )
+        return tensor[(variable.index for variable in variables)]
+
+    def _in_band(self, value: Expression, band: _Band, time: Variable, frame: Index) -> Expression:
+        """The value with no square tensor left in it. `frame` is the index that the band runs over."""
+
+        def read(load: Load, _: Place) -> Expression:
+            if not is_square(load.tensor):
+                return self._from_frames(load, band, time, frame)
+            kernel = self._graph.producers[load.tensor]
+            if any(isinstance(each.extent, Length) for node in kernel.body.walk() for each in _over(node)):
+                raise refusal(kernel, _SEES_THE_FUTURE)
+            axes = time_axes(load.tensor)
+            along = [load.indices[axis] for axis in axes]
+            if along not in ([time.index, frame], [frame, time.index]):
+                return rewrite(_element(kernel.with_body(self._plain(kernel.body)), load.indices), replace=read)
+            query_axis, key_axis = axes if along[0] == time.index else axes[::-1]
+            offset = frame - band.frame(time, as_index(0))
+            return self._band_of(kernel, band, query_axis, key_axis)[replaced(load.indices, key_axis, offset)]
+
+        inside = Assuming([band.last(time) - frame])
+
+        def settled(node: Apply, _: Place) -> Expression:
+            known = inside.value(node) if node.dtype == BOOL else None
+            return node if known is None else literal(known, BOOL)
+
+        return rewrite(rewrite(value, replace=read), replace=settled, kind=Apply)
+
+    def _band_of(self, kernel: Kernel, band: _Band, query_axis: int, key_axis: int) -> Tensor:
+        def make() -> Tensor:
+            variables = [Variable(size) for size in replaced(kernel.output.shape, key_axis, band.width)]
+            time = variables[query_axis]
+            frame = band.frame(time, variables[key_axis].index)
+            indices = replaced([each.index for each in variables], key_axis, frame)
+            element = _element(kernel.with_body(self._plain(kernel.body)), indices)
+            body = self._in_band(element, band, time, frame)
+            output = Tensor(kernel.output.name, body.dtype, tuple(variable.extent for variable in variables))
+            self.builder.kernels[output] = Kernel(output, tuple(variables), body, kernel.origin)
+            return output
+
+        return self._once((kernel, band, query_axis), make)
+
+    def _from_frames(self, load: Load, band: _Band, time: Variable, frame: Index) -> Expression:
+        """A load of a tensor with at most one time axis."""
+        offsets = frame.variables - {time}
+        if load.tensor.time_axis is None:
+            along_time = [index for index in load.indices if time in index.variables or offsets & index.variables]
+            return self._from_table(load, band, time, frame) if along_time and not load.lookups else load
+        index = load.indices[load.tensor.time_axis]
+        if not offsets & index.variables:
+            return load
+        if index.uses_length or index.rate(time) < 0:
+            return self._from_window(load, time)
+        return self._past(load, band, time)
+
+    def _from_table(self, load: Load, band: _Band, time: Variable, frame: Index) -> Expression:
+        table = load.tensor.value
+        if table is None or table.dtype == object:
+            return load
+        query, key = Variable(time.extent), Variable(time.extent)
+        plain = [
+            query.index if index == time.index else key.index if index == frame else index for index in load.indices
+        ]
+        inside = [band.last(query) - key.index]
+        if not band.grows:
+            inside = [-(inside[0] - (band.width - 1)), *inside]
+        known = Assuming(inside).value(Load(load.tensor, tuple(plain), load.dtype))
+        if isinstance(known, np.generic):
+            return literal(known, load.dtype)
+        bounds = [bound for index, size in zip(load.indices, table.shape) for bound in within(index, 0, size)]
+        return choose([bound for bound in bounds if bound.rate(time) >= 0], load, 0)
+
+    def _past(self, load: Expression, band: _Band, time: Variable) -> Expression:
+        """Reads keys or values from a copy that is padded as far as the band hangs over the ends of the signal."""
+        assert isinstance(load, Load)
+        tensor, axis = load.tensor, load.tensor.streamed_axis
+        index = newest = load.indices[axis]
+        if band.grows:
+            (offset,) = (variable for variable in index.variables if variable.extent == band.width)
+            newest = index.substitute({offset: band.last(time)})
+        reach = fixed(index.bounds()[1] - index.bounds()[0]) if band.grows else 0
+        before = max(reach - fixed(newest.bounds()[0]), 0)
+        widths = [(before, _overhang(newest, tensor.frame_count))] + [(0, 0)] * (tensor.rank - axis - 1)
+        padded = self._once((tensor, widths[0]), lambda: pad(self.builder, tensor, widths, 0))
+        self._cached.add(padded)
+        return padded[
+            replaced(load.indices, axis, (frame_from_past(index, newest, reach) if band.grows else index) + before)
+        ]
+
+    def _bounds(self, index: Index, time: Variable | None) -> tuple[Size, Size]:
+        if time is not None and index.rate(time) == 0:
+            lows, highs = zip(*(index.bounds({time: (frame, frame)}) for frame in range(_period(index))))
+            return min(lows), max(highs)
+        return index.bounds({time: (0, size_at(time.extent, self._longest) - 1)} if time and self._longest else {})
+
+    def _from_window(self, load: Load, time: Variable | None) -> Expression:
+        """Embeddings of relative positions lie around a place that moves with the signal's length, and are a table."""
+        tensor, axis = load.tensor, load.tensor.streamed_axis
+        kernel = self._graph.producers.get(tensor)
+        index = load.indices[axis]
+        moving = Index(index.terms, 0)
+        low, high = self._bounds(moving, time)
+        if kernel is None or tensor in self._from_signal or tensor in self._graph.recurrences or slope(high - low):
+            raise refusal(
+                kernel or next(iter(self._graph.readers[tensor])), "its frames are counted from the signal's end"
+            )
+
+        def read(inner: Load, _: Place) -> Expression:
+            if inner.tensor.time_axis is not None:
+                return self._from_window(inner, None)
+            bounds = [each for at, size in zip(inner.indices, inner.tensor.shape) for each in within(at, 0, size)]
+            return choose(bounds, inner, 0)
+
+        def element(*at: Index) -> Expression:
+            return rewrite(_element(kernel, replaced(at, axis, at[axis] + index.constant + low)), replace=read)
+
+        shape = replaced(tensor.shape, axis, high - low + 1)
+        window = self._once((tensor, index.constant + low, shape), lambda: self.builder.compute(shape, element))
+        return window[replaced(load.indices, axis, moving - low)]
+
+
+def _over(node: Expression) -> Sequence[Variable]:
+    return node.over if isinstance(node, Reduce) else ()
+
+
+def _element(kernel: Kernel, indices: Sequence[Index]) -> Expression:
+    """Guards at the far end of a square's rows hold in any band, since that stays near the diagonal."""
+
+    def near_diagonal(choice: Choice, _: Place) -> Expression:
+        conditions = [each for each in choice.conditions if not slope(each.bounds()[0]) > 0]
+        return choose(conditions, choice.inside, choice.outside)
+
+    body = kernel.at(indices)
+    return rewrite(body, replace=near_diagonal, kind=Choice)
+
+
+def _resolved(atom: Lookup) -> Index:
+    return as_shift(atom) or lookup(atom.value, atom.extent)
+
+
+def _overhang(index: Index, length: Size) -> int:
+    """How far an index can lie past the end of an axis along time."""
+    return max(largest(index.bounds()[1] - (length - 1)), 0)
+
+
+def _period(*indices: Index) -> int:
+    return math.lcm(
+        *(atom.divisor for index in indices for atom in index.atoms() if isinstance(atom, Quotient | Remainder))
+    )
