@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ringlet.compiler.attention import needs_max_length
 from ringlet.compiler.interface import Interface, shape_text
 from ringlet.compiler.settings import Settings
-from ringlet.errors import RingletError
+from ringlet.errors import RingletError, blaming
 from ringlet.kernels.arrays import replaced
-from ringlet.kernels.expression import Tensor
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.count import Count, Unknown, value_of
+from ringlet.kernels.expression import INT64, Tensor, cast, literal, position
+from ringlet.kernels.formulas import Formulas
 from ringlet.kernels.graph import Graph
+from ringlet.kernels.index import Lookup
+from ringlet.kernels.length import Size, fixed
+from ringlet.stream.caches import Cache, Growing, split_append
 
 _MOST_PROBES = 4
+_TRIAL_CALLS = 1 << 17  # a model that sets no bound below this is taken to set none
 
 
 def open_axes(interface: Interface, state: str) -> list[int]:
@@ -20,23 +31,115 @@ def open_axes(interface: Interface, state: str) -> list[int]:
     return [axis for axis, size in enumerate(interface.ranked_shape(state)) if isinstance(size, str)]
 
 
-def growing_states(interface: Interface, updates: Mapping[str, Tensor]) -> dict[str, int]:
-    """The axis of each state that is open and along which its update is longer. `updates` go by the states' names."""
+@dataclass(frozen=True)
+class Growth:
+    axis: int
+    frames: Size  # that a call adds
+
+
+def growing_states(interface: Interface, updates: Mapping[str, Tensor]) -> dict[str, Growth]:
+    """Those whose update is longer along an open axis. `updates` go by the states' names."""
     return {
-        state: axis
+        state: Growth(axis, update.shape[axis] - 1)
         for state, update in updates.items()
         for axis in open_axes(interface, state)
-        if axis < update.rank and update.shape[axis] != 1
+        if axis < update.rank and update.shape[axis] not in (0, 1)
     }
 
 
-def refuse_growth(interface: Interface, updates: Mapping[str, Tensor]) -> None:
-    for state, axis in growing_states(interface, updates).items():
-        raise interface.refusal(
-            f"the state {state!r} {shape_text(interface.ranked_shape(state))} grows along axis {axis}, and a stream's "
-            "memory has a fixed size. Call `run` and feed the update back yourself, or fix the size in `shapes` "
-            "(--shape): the state then starts as that many zeros, and keeps only its newest entries"
+def supplied_inputs(
+    interface: Interface, settings: Settings, builder: Builder, given: Mapping[str, Tensor], past: Size
+) -> dict[str, Tensor]:
+    """For a call on the given inputs, with so many entries in its growing states."""
+    first, axis = next(iter(settings.time.items()))
+    batch, new = given[first].shape[0] if axis else 1, given[first].shape[axis]
+
+    def supplied(name: str) -> Tensor:
+        builder.name, builder.origin = name, f"the input {name!r}"
+        dtype = interface.source.declaration(name).dtype
+        rows = (batch,) * (len(interface.ranked_shape(name)) > 1)
+        if name == "attention_mask":
+            return builder.compute((*rows, past + new), lambda *_: literal(1, dtype))
+        return builder.compute((*rows, new), lambda *at: cast(position(at[-1] + past), dtype))
+
+    return {name: supplied(name) for name in settings.supplied}
+
+
+def growing_call(
+    interface: Interface, settings: Settings, given: Mapping[str, Tensor], growths: Mapping[str, Growth]
+) -> tuple[Graph, Growing]:
+    """A call in which the update of each growing state holds only what it appends.
+
+    `given` are the inputs of a call whose growing states have one entry.
+    """
+    hop = next(iter((settings.hops or {}).values()))
+    asked = interface.options.max_length and -(-interface.options.max_length // hop)
+    calls = asked or _TRIAL_CALLS
+    call, growing = _lowered(interface, settings, given, growths, calls)
+    if growing.most_calls < calls:
+        return _lowered(interface, settings, given, growths, growing.most_calls)
+    if not asked:
+        added = (
+            given[name].elements * given[name].dtype.itemsize * cache.frames for name, cache in growing.caches.items()
         )
+        state = next(iter(growths))
+        cause = f"the state {state!r} {shape_text(interface.ranked_shape(state))} grows with each call"
+        raise needs_max_length(interface, cause, -(-sum(added) // hop))
+    return call, growing
+
+
+def _lowered(
+    interface: Interface, settings: Settings, given: Mapping[str, Tensor], growths: Mapping[str, Growth], calls: int
+) -> tuple[Graph, Growing]:
+    """With room for so many calls. The model itself may allow fewer."""
+    builder = Builder()
+    number = Tensor("call", INT64, ())
+    earlier_calls = Unknown("calls so far", 0, max(calls - 1, 1), number[()], counts_calls=True)
+    builder.unknowns[number] = earlier_calls
+    caches, sizes, states = {}, {}, {}
+    for name, growth in growths.items():
+        axis, frames, shape = growth.axis, fixed(growth.frames), given[name].shape
+        room = replaced(shape, axis, (earlier_calls.most + 1) * frames)
+        caches[name] = cache = Cache(
+            settings.states[name], axis, frames, interface.tensor(name, room), interface.tensor(name, room)
+        )
+        sizes[name] = Count.of(earlier_calls) * frames
+        builder.name, builder.origin = name, f"the state {name!r}"
+        states[name] = builder.compute(replaced(shape, axis, sizes[name]), lambda *at: cache.past[at])
+    supplied = supplied_inputs(interface, settings, builder, given, max(sizes.values()))
+    inputs, lowered = interface.lower_with(builder, {**given, **states, **supplied}, settings.outputs)
+    outputs = dict(lowered.outputs)
+    with blaming(interface.source.label):
+        for name, cache in caches.items():
+            update = outputs[settings.states[name]]
+            if update.shape != replaced(states[name].shape, cache.axis, sizes[name] + cache.frames):
+                raise RingletError(
+                    f"the state {name!r} does not grow by the same number of entries in each call; fix its size in "
+                    "`shapes` (--shape)"
+                )
+            outputs[settings.states[name]] = split_append(builder, cache, update, sizes[name])
+        possible_calls = min([calls, *_bounds(builder, earlier_calls)])
+        if possible_calls == 0:
+            raise RingletError("the model cannot be called with empty states; fix their sizes in `shapes` (--shape)")
+        inputs |= {name: cache.past for name, cache in caches.items()}
+        inputs |= {f"present {name}": cache.present for name, cache in caches.items()} | {"number of the call": number}
+        graph = replace(lowered, outputs=outputs).finish(builder, inputs)
+    return graph, Growing(caches, number, possible_calls)
+
+
+def _bounds(builder: Builder, earlier_calls: Unknown) -> Iterator[int]:
+    """The first call that reads past a table, or in which sizes do not fit. Such assumptions need no check then."""
+    numbers = np.arange(earlier_calls.most + 1)
+    for count in [count for count in earlier_calls.assumptions if count.unknowns == {earlier_calls}]:
+        del earlier_calls.assumptions[count]
+        yield from np.flatnonzero(value_of(count, {earlier_calls: numbers}) < 0)[:1].tolist()
+    loads = (load for kernel in builder.kernels.values() for load in kernel.body.loads)
+    for atom in (atom for load in loads for index in load.indices for atom in index.atoms()):
+        is_table_row = isinstance(atom, Lookup) and isinstance(atom.extent, int)
+        row = Formulas(builder).index(atom.value) if is_table_row else None
+        last = row and row.bounds()[1]
+        if isinstance(last, Count) and last.unknowns == {earlier_calls}:
+            yield from np.flatnonzero(value_of(last, {earlier_calls: numbers}) >= atom.extent)[:1].tolist()
 
 
 def refuse_free_sizes(interface: Interface, settings: Settings, call: Graph, known: Mapping[str, Tensor]) -> None:

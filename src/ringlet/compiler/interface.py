@@ -238,15 +238,24 @@ class Interface:
             return f"it depends on {listed}, and so changes from step to step; call `run` for each step instead"
         return f"it depends on {listed}; fix that with `constants` (--constant)"
 
-    def graph(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> tuple[Graph, Lowered]:
-        """Given tensors that have a value are compiled in."""
-        builder, inputs = Builder(), {name: tensor for name, tensor in given.items() if tensor.value is None}
+    def graph(
+        self, given: Mapping[str, Tensor], outputs: Sequence[str], builder: Builder | None = None
+    ) -> tuple[Graph, Lowered]:
+        """Given tensors are compiled in if they have a value, or if the builder computes them."""
+        builder = builder or Builder()
+        inputs, lowered = self.lower_with(builder, given, outputs)
+        with blaming(self.source.label):
+            return lowered.finish(builder, inputs), lowered
+
+    def lower_with(
+        self, builder: Builder, given: Mapping[str, Tensor], outputs: Sequence[str]
+    ) -> tuple[dict[str, Tensor], Lowered]:
+        """As `graph`, up to the inputs and the results in the builder."""
+        inputs = {name: each for name, each in given.items() if each.value is None and each not in builder.kernels}
         builder.capacity = self.options.capacity
         try:
-            lowered = self.lower(builder, given, outputs)
+            return inputs, self.lower(builder, given, outputs)
         except NeedsConstantError as refusal:
             causes = Graph(inputs, {}, tuple(builder.kernels.values())).upstream([refusal.tensor])
             names = [name for name, tensor in inputs.items() if tensor in causes]
             raise DecisiveInputsError(f"{refusal}, but {self._dependence(names)}", names) from None
-        with blaming(self.source.label):
-            return lowered.finish(builder, inputs), lowered

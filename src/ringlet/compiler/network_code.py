@@ -97,7 +97,7 @@ class NetworkCode(Code):
         interface = Interface(self._source, replace(options, time=time, shapes=options.shapes | shapes))
         settings = settle(interface)
         if settings.mode == "sequence":
-            return interface.lower(builder, given | zero_states(interface, settings, given), self._outputs)
+            return interface.lower(builder, given | zero_states(interface, settings, builder, given), self._outputs)
         lowered = lower_calls(interface, settings, builder, given)
         return replace(
             lowered, outputs={name: self._joined(builder, name, lowered.outputs[name]) for name in self._outputs}

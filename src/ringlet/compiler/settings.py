@@ -14,6 +14,7 @@ from ringlet.kernels.axis_uses import Mixing, uses_of_axis
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import Size
 
+SUPPLIED = {"attention_mask": "ones, as long as the past and the new frames", "position_ids": "counting from 0"}
 _TIME_NAME = re.compile(r"time|frame|sample|len|seq|step|^[tsl]$", re.IGNORECASE)
 _BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
 
@@ -27,6 +28,7 @@ class Settings:
     states: dict[str, str]
     hops: dict[str, int] | None  # None for the smallest that the strides allow
     windows: dict[str, int]  # empty for a whole sequence
+    supplied: list[str]  # the model's inputs that the stream makes itself, and that `inputs` therefore lacks
 
     @property
     def results(self) -> list[str]:
@@ -37,7 +39,8 @@ class Settings:
 def settle(interface: Interface) -> Settings:
     options, states = interface.options, _states(interface)
     outputs = list(dict.fromkeys([*interface.outputs, *states.values()]))
-    inputs = interface.inputs_for(outputs)
+    supplied = _supplied(interface, interface.inputs_for(outputs), states)
+    inputs = [name for name in interface.inputs_for(outputs) if name not in supplied]
     time = (
         _checked_time(interface, states)
         if options.time
@@ -53,7 +56,7 @@ def settle(interface: Interface) -> Settings:
     if mode == "sequence":
         if windows:
             raise interface.refusal("`window` is for per-call streaming; leave out either it or mode='sequence'")
-        return Settings(inputs, outputs, mode, time, states, hops, {})
+        return Settings(inputs, outputs, mode, time, states, hops, {}, supplied)
     windows = windows or {
         name: int(fixed.get(name) or (hops or {}).get(name) or _usual(interface, name, time)) for name in time
     }
@@ -66,10 +69,20 @@ def settle(interface: Interface) -> Settings:
             raise interface.refusal(
                 f"a hop of {hop} would skip frames of {name!r}; it can be at most the window, {windows[name]}"
             )
-    settings = Settings(inputs, outputs, mode, time, states, hops, windows)
+    settings = Settings(inputs, outputs, mode, time, states, hops, windows, supplied)
     if options.time is None and options.window is None:
         _refuse_features_as_time(interface, settings)
     return settings
+
+
+def _supplied(interface: Interface, inputs: list[str], states: Mapping[str, str]) -> list[str]:
+    """Where a state may grow, those that the caller neither streams nor feeds back."""
+    may_grow = any(_open_axes(interface.ranked_shape(state)) for state in states)
+    return [
+        name
+        for name in inputs
+        if may_grow and name in SUPPLIED and name not in (*(interface.options.time or ()), *states)
+    ]
 
 
 def _states(interface: Interface) -> dict[str, str]:

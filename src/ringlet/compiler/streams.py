@@ -14,10 +14,10 @@ import numpy as np
 from ringlet import cache
 from ringlet.compiler.attention import supplied_lengths, with_bands
 from ringlet.compiler.forgetting import forgetting_warnings
-from ringlet.compiler.growth import open_axes, refuse_free_sizes, refuse_growth
+from ringlet.compiler.growth import Growth, growing_call, growing_states, open_axes, refuse_free_sizes, supplied_inputs
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.optimising import optimisation_of
-from ringlet.compiler.settings import Settings, input_tensors, settle
+from ringlet.compiler.settings import SUPPLIED, Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
 from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError, blaming
@@ -30,6 +30,7 @@ from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import simplify
 from ringlet.runtime.report import SettingsReport
 from ringlet.stream.bands import is_square
+from ringlet.stream.caches import Growing
 from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.plan import StreamPlan, choose_hop
 from ringlet.stream.reads import check_length_as_number
@@ -78,7 +79,7 @@ def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
         signal = Signal()
         given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
         try:
-            interface.graph(given | zero_states(interface, settings, given), settings.results)
+            _sequence_graph(interface, settings, given)
             return {name: unit // math.gcd(*units.values()) for name, unit in units.items()}
         except arrays.RateError as mismatch:
             up, down = mismatch.ratio.as_integer_ratio()
@@ -139,40 +140,73 @@ def _entry(
         settled,
         lowered.warnings,
         tuple(reaches),
-        lowered.supplied,
+        lowered.supplied | {name: SUPPLIED[name] for name in settings.supplied},
     )
 
 
 def _whole_sequence(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> tuple[Graph, Lowered]:
     """The stream supplies an input that gives the signal's length, where that is for the padding mask of attention."""
     if lengths := supplied_lengths(interface, settings, given):
-        known = {**given, **lengths}
-        graph, lowered = interface.graph(known | zero_states(interface, settings, known), settings.results)
+        graph, lowered = _sequence_graph(interface, settings, {**given, **lengths})
         if any(is_square(kernel.output) for kernel in graph.kernels):
             _check_interface(interface, settings, graph)
             return graph, replace(lowered, supplied=dict.fromkeys(lengths, "the length of the signal"))
-    graph, lowered = interface.graph({**given, **zero_states(interface, settings, given)}, settings.results)
+    graph, lowered = _sequence_graph(interface, settings, given)
     _check_interface(interface, settings, graph)
     return graph, lowered
 
 
 def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:
-    """The shapes of one call of a per-call model."""
+    """The shapes of one call of a per-call model, unless they change from call to call."""
     settings = settle(interface)
-    tensors = input_tensors(interface, settings, settings.windows) if settings.windows else {}
+    if not settings.windows or _one_call(interface, settings, {})[2]:
+        return None
+    tensors = input_tensors(interface, settings, settings.windows)
     return {name: tuple(map(fixed, tensor.shape)) for name, tensor in tensors.items()} or None
 
 
-def zero_states(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """For the one call on a whole sequence, which has the given signals and controls."""
+def zero_states(
+    interface: Interface, settings: Settings, builder: Builder, given: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """For the one call on a whole sequence, with the inputs that the stream supplies. A state that grows is empty."""
     tensors = input_tensors(interface, settings, {})
     zeros = {
         name: constant(np.zeros(list(map(fixed, tensors[name].shape)), tensors[name].dtype)) for name in settings.states
     }
     if open_states := {name: update for name, update in settings.states.items() if open_axes(interface, name)}:
-        updates = interface.graph({**given, **zeros}, list(open_states.values()))[0].outputs
-        refuse_growth(interface, {name: updates[update] for name, update in open_states.items()})
-    return zeros
+        trial = Builder()
+        supplied = supplied_inputs(interface, settings, trial, given, past=1)
+        updates = interface.graph({**given, **zeros, **supplied}, list(open_states.values()), trial)[0].outputs
+        for name, growth in growing_states(
+            interface, {name: updates[each] for name, each in open_states.items()}
+        ).items():
+            zeros[name] = arrays.take(builder, zeros[name], growth.axis, 0, 0)
+    return zeros | supplied_inputs(interface, settings, builder, given, past=0)
+
+
+def _sequence_graph(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> tuple[Graph, Lowered]:
+    builder = Builder()
+    return interface.graph({**given, **zero_states(interface, settings, builder, given)}, settings.results, builder)
+
+
+def _one_call(
+    interface: Interface, settings: Settings, known: Mapping[str, Tensor]
+) -> tuple[Graph, Lowered, dict[str, Growth]]:
+    """With a size of 1 along each open axis of a state."""
+    builder = Builder()
+    given = {**input_tensors(interface, settings, settings.windows), **known}
+    try:
+        supplied = supplied_inputs(interface, settings, builder, given, past=1)
+        call, lowered = interface.graph(given | supplied, settings.outputs, builder)
+    except RingletError as refusal:
+        if interface.options.window is None and set(settings.windows.values()) == {1}:
+            refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
+        raise
+    return (
+        call,
+        lowered,
+        growing_states(interface, {name: call.outputs[each] for name, each in settings.states.items()}),
+    )
 
 
 def lower_calls(
@@ -180,27 +214,29 @@ def lower_calls(
 ) -> Lowered:
     """Calls the model once per hop of the given signals. Given constants are compiled into the call."""
     known = {name: tensor for name, tensor in given.items() if tensor.value is not None and name not in settings.time}
-    try:
-        call, inner = interface.graph(input_tensors(interface, settings, settings.windows) | known, settings.outputs)
-    except RingletError as refusal:
-        if interface.options.window is None and set(settings.windows.values()) == {1}:
-            refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
-        raise
-    refuse_growth(interface, {name: call.outputs[update] for name, update in settings.states.items()})
-    refuse_free_sizes(interface, settings, call, known)
+    call, inner, growths = _one_call(interface, settings, known)
+    if not growths:
+        refuse_free_sizes(interface, settings, call, known)
     _check_interface(interface, settings, call)
     warnings = forgetting_warnings(interface, settings, call)
+    growing = Growing()
+    if growths:
+        call, growing = growing_call(
+            interface, settings, input_tensors(interface, settings, settings.windows) | known, growths
+        )
+        _check_interface(interface, settings, call)
+    fixed_states = {name: update for name, update in settings.states.items() if name not in growths}
     with blaming(interface.source.label):
         if inner.states:
             raise RingletError(
                 "it holds a per-call model with states, and so must stream as a sequence; leave out `window`"
             )
-        call = simplify(fit_updates(call, settings.states))
+        call = simplify(fit_updates(call, fixed_states))
         calls = repeat_per_call(
-            builder, call, given, settings.time, settings.hops or {}, settings.states, shares_frames
+            builder, call, given, settings.time, settings.hops or {}, fixed_states, shares_frames, growing
         )
     states = {name: call.inputs[name] for name in settings.states}
-    return Lowered(calls.outputs, states, calls.rings, calls.windows, warnings)
+    return Lowered(calls.outputs, states, calls.rings, calls.pinned, warnings)
 
 
 def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:

@@ -195,6 +195,8 @@ class AtCapacity:
                 return self.size(first.left) // first.right
             if isinstance(first, Derived):
                 value = apply("maximum", position(self.size(first.left)), position(self.size(first.right)))
+            elif first and first.counts_calls:
+                return quantity(first.value, first.most)
             elif first:
                 value = self._unknown(first)
             else:

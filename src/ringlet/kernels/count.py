@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
@@ -31,6 +31,7 @@ class Unknown:
     most: int
     value: Any  # an int64 Expression without variables
     overflow: str = ""  # the message if the value lies outside the range; empty if it cannot
+    counts_calls: bool = False  # of a stream, which ends where the model's tables do
     # Each count here must not be negative, or the run fails with its message.
     assumptions: dict[Count, str] = field(default_factory=dict)
     serial: int = field(default_factory=lambda: next(_serials))
@@ -228,6 +229,20 @@ def monomial_range(monomial: Monomial) -> tuple[int, int]:
     ends = [(symbol.least, symbol.most) for symbol, power in monomial for _ in range(power)]
     corners = list(map(math.prod, itertools.product(*ends)))
     return min(corners), max(corners)
+
+
+def value_of(size: Any, values: Mapping[Unknown, Any]) -> Any:
+    """Where the unknowns have these values, which may be arrays."""
+
+    def symbol_value(symbol: Symbol) -> Any:
+        if isinstance(symbol, Unknown):
+            return values[symbol]
+        left, right = value_of(symbol.left, values), value_of(symbol.right, values)
+        return np.maximum(left, right) if symbol.function == "maximum" else left // right
+
+    if not isinstance(size, Count):
+        return size
+    return sum(factor * math.prod(symbol_value(each) ** power for each, power in term) for term, factor in size.terms)
 
 
 def least_of(size: Any) -> int:

@@ -476,8 +476,12 @@ def rewrite(
     replace: Callable[[Any, Place], Expression] | None = None,
     kind: type[Expression] = Load,
     place: Place = EVERYWHERE,
+    opens_quantities: bool = False,
 ) -> Expression:
-    """Substitutes variables, simplifies, and passes each rebuilt node of one kind through `replace`."""
+    """Substitutes variables, simplifies, and passes each rebuilt node of one kind through `replace`.
+
+    With `opens_quantities`, a quantity that only wraps an index becomes that index.
+    """
 
     def visit(node: Expression, place: Place) -> Expression:
         result = rebuild(node, place)
@@ -486,7 +490,10 @@ def rewrite(
     def indices(node: Expression, place: Place) -> list[Index]:
         def look(atom: Lookup) -> Index:
             value = visit(atom.value, place)
-            return atom.with_value(value) if isinstance(atom, Quantity) else lookup(value, atom.extent)
+            if not isinstance(atom, Quantity):
+                return lookup(value, atom.extent)
+            wrapped = _as_position(value) if opens_quantities else None
+            return atom.with_value(value) if wrapped is None else wrapped
 
         return [index.substitute(mapping or {}, look).within(place.ranges) for index in node.own_indices]
 

@@ -269,6 +269,9 @@ def assume_nonnegative(size: Size) -> bool:
 
 def assume_short(size: Size, bound: int) -> bool:
     """Whether a growing size stays within a bound for some signals. If so, longer ones are no longer accepted."""
+    if isinstance(size, Count):
+        is_of_stream = all(unknown.counts_calls for unknown in size.unknowns)
+        return is_of_stream and assume_nonnegative(bound - size)
     if not isinstance(size, Length) or size.gain <= 0:
         return False
     too_long = (size - bound - 1).nonnegative_from()  # type: ignore[union-attr]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -12,7 +15,20 @@ from ringlet.kernels import symbolic
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.count import Count, Unknown
-from ringlet.kernels.expression import INT64, Apply, Expression, Literal, Load, Operand, Position, Tensor, cast, choose
+from ringlet.kernels.expression import (
+    INT64,
+    Apply,
+    Expression,
+    Literal,
+    Load,
+    Operand,
+    Position,
+    Reduce,
+    Tensor,
+    cast,
+    choose,
+    is_number,
+)
 from ringlet.kernels.formulas import Formulas
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, fixed
@@ -50,11 +66,16 @@ def sizes_from_data(builder: Builder, tensor: Tensor) -> np.ndarray:
     """The elements of an integer tensor as sizes. Whatever is no arithmetic on other sizes becomes a new unknown."""
     sizes = np.empty([fixed(size) for size in tensor.shape], object)
     for at in np.ndindex(sizes.shape):
-        sizes[at] = _size(builder, Formulas(builder), tensor[at])
+        sizes[at] = _size(builder, Formulas(builder), tensor[at], functools.partial(_unknown_size, builder))
     return sizes
 
 
-def _size(builder: Builder, formulas: Formulas, value: Expression) -> Any:
+def known_size(builder: Builder, value: Expression) -> Any:
+    """The size that an integer equals, if it is arithmetic on sizes."""
+    return _size(builder, Formulas(builder), value, lambda _: None)
+
+
+def _size(builder: Builder, formulas: Formulas, value: Expression, otherwise: Callable[[Expression], Any]) -> Any:
     value = formulas.definition(value)
     if isinstance(value, Literal):
         return value.value.item()
@@ -62,12 +83,22 @@ def _size(builder: Builder, formulas: Formulas, value: Expression) -> Any:
         return value.index.constant
     if isinstance(value, Load) and value.tensor.value is not None and all(index.is_number for index in value.indices):
         return value.tensor.value[tuple(fixed(index.constant) for index in value.indices)]
+    if isinstance(value, Load) and (kernel := builder.producer(value.tensor)) and _is_sum_of_ones(kernel.body):
+        return math.prod(variable.extent for variable in kernel.body.over)
     if isinstance(value, Apply) and all(argument.dtype.kind in "ib" for argument in value.arguments):
-        arguments = [np.array(_size(builder, formulas, argument), object) for argument in value.arguments]
-        try:
-            return symbolic.function(value.function, len(arguments), value.dtype)(*arguments)
-        except RingletError:
-            pass  # a function or a decision that counts cannot express
+        sizes = [_size(builder, formulas, argument, otherwise) for argument in value.arguments]
+        with suppress(RingletError):  # of a function or a decision that counts cannot express
+            if all(size is not None for size in sizes):
+                arguments = (np.array(size, object) for size in sizes)
+                return np.asarray(symbolic.function(value.function, len(sizes), value.dtype)(*arguments)).item()
+    return otherwise(value)
+
+
+def _is_sum_of_ones(value: Expression) -> TypeGuard[Reduce]:
+    return isinstance(value, Reduce) and value.kind == "sum" and is_number(value.operands[0], 1)
+
+
+def _unknown_size(builder: Builder, value: Expression) -> Any:
     if value not in builder.unknowns:
         most = 1 if value.dtype.kind == "b" else builder.capacity or DEFAULT_CAPACITY
         overflow = (

@@ -182,6 +182,8 @@ def split(builder: Builder, data: Tensor, axis: int, counts: Sequence[Any]) -> l
 
 def _stays_in_table(bound: Size, extent: int) -> bool:
     """A table that is cut to the signal's length, as one of positions is, bounds that length."""
+    if isinstance(bound, Count):
+        return 0 <= bound.least <= extent and assume_short(bound, extent)
     if not isinstance(bound, Length) or not 0 <= bound.at(bound.signal.minimum) <= extent:
         return False
     return assume_short(bound, extent) if bound.gain > 0 else assume_short(-bound, 0)

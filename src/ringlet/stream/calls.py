@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ringlet.errors import RingletError
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, define
-from ringlet.kernels.expression import Expression, Tensor, choose
+from ringlet.kernels.builder import Builder, constant, define
+from ringlet.kernels.expression import INT64, Expression, Tensor, apply, choose, literal, lookup, position
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, flatten
-from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.length import Size, assume_short, fixed
 from ringlet.kernels.nests import whole
 from ringlet.kernels.scan import Reader, Repetition, tensor_reader
+from ringlet.stream.caches import Cache, Growing
+from ringlet.stream.growing import frame_from_past
 from ringlet.stream.sliding import reuse_overlap
 from ringlet.stream.states import Piece, pieces_of
 
@@ -35,7 +38,7 @@ class Calls:
 
     outputs: dict[str, Tensor]  # one entry per call along a new first axis
     rings: tuple[StateRing, ...]
-    windows: frozenset[Tensor]  # each call's own copy of its frames, which must be stored as it is
+    pinned: frozenset[Tensor]  # besides the rings
 
 
 def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
@@ -56,7 +59,9 @@ def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
                 f"is {result.dtype}{list(result.shape)}; check `states`, or give the state's size in `shapes`"
             )
         outputs[update] = result
-    return builder.finish(call.inputs, outputs)
+    return replace(
+        call, outputs=(fitted := builder.finish(call.inputs, outputs, call.pinned)).outputs, kernels=fitted.kernels
+    )
 
 
 def _tail_that_fits(builder: Builder, update: Tensor, state: Tensor) -> Tensor:
@@ -80,6 +85,7 @@ def repeat_per_call(
     hops: Mapping[str, int],
     states: Mapping[str, str],
     shares_frames: bool = True,
+    growing: Growing = Growing(),  # noqa: B008
 ) -> Calls:
     """Adds kernels to the builder that compute every call of a model over the whole signal.
 
@@ -120,18 +126,31 @@ def repeat_per_call(
     views = [_state_view(call.inputs[name], pieces[name], rings[name], count) for name in states]
     for name, view in zip(states, views):
         readers[call.inputs[name]] = tensor_reader(view.output)
+    cache_rings = {name: _cache_ring(cache, count) for name, cache in growing.caches.items()}
+    for name, cache in growing.caches.items():
+        readers[cache.past] = _cache_reader(cache, cache_rings[name], calls_ahead=0)
+        readers[cache.present] = _cache_reader(cache, cache_rings[name], calls_ahead=1)
+    if growing.number:
+        readers[growing.number] = position
+        assume_short(count, growing.most_calls)
     controls = [
         replace(define(name, tensor.shape, lambda *at: given[name][at], name), output=tensor)
         for name, tensor in call.inputs.items()
         if tensor not in readers
     ]
     fresh = {piece: _fresh_frames(piece) for found in pieces.values() for piece in found}
-    repeated = Repetition([*controls, *call.kernels, *fresh.values()], count, readers)
+    failures = [_failure(condition, message) for condition, message in call.checks]
+    repeated = Repetition([*controls, *call.kernels, *fresh.values(), *failures], count, readers)
     writers = [
         _ring_writer(ring, piece, repeated, fresh[piece])
         for name in states
         for piece, ring in zip(pieces[name], rings[name])
     ]
+    writers += [
+        _cache_writer(cache_rings[name], cache, repeated, call.producers[call.outputs[cache.update]])
+        for name, cache in growing.caches.items()
+    ]
+    updates_names = {*states.values(), *(cache.update for cache in growing.caches.values())}
     results = {
         name: define(
             name,
@@ -140,14 +159,23 @@ def repeat_per_call(
             call.producers[tensor].origin,
         )
         for name, tensor in call.outputs.items()
-        if name not in states.values()
+        if name not in updates_names
     }
     kernels = [*windows, *views, *repeated.kernels, *writers, *results.values()]
     for kernel in reuse_overlap(kernels, signals) if shares_frames else kernels:
         builder.kernels[kernel.output] = kernel
     outputs = {name: kernel.output for name, kernel in results.items()}
-    all_rings = tuple(ring for state_rings in rings.values() for ring in state_rings)
-    return Calls(outputs, all_rings, frozenset(window.output for window in windows))
+    all_rings = (*(ring for state_rings in rings.values() for ring in state_rings), *cache_rings.values())
+    pinned = [window.output for window in windows] + [
+        repeated.stacked.get(each.output, each.output) for each in failures
+    ]
+    return Calls(outputs, all_rings, frozenset(pinned))
+
+
+def _failure(condition: Tensor, message: str) -> Kernel:
+    """A kernel that fails the step in which a condition is false."""
+    table = constant([False, True])
+    return define("check", (), lambda: table[lookup(apply("where", condition[()], literal(0, INT64), 2), 2)], message)
 
 
 def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:
@@ -161,6 +189,33 @@ def _ring(name: str, state: Tensor, piece: Piece, count: Size) -> StateRing:
     tensor = Tensor(name, state.dtype, (count * piece.frames + piece.history, *piece.frame_shape))
     strides = tuple(flat.constant_stride(variable) for variable in (frame, *piece.across))
     return StateRing(state, tensor, piece.history, fixed(flat.constant), strides)
+
+
+def _cache_ring(cache: Cache, count: Size) -> StateRing:
+    """Its history is as long as the whole cache, whose real entries are the last."""
+    state, axis = cache.past, cache.axis
+    capacity = fixed(state.shape[axis])
+    tensor = Tensor(state.name, state.dtype, (count * cache.frames + capacity, *arrays.replaced(state.shape, axis)))
+    strides = [math.prod(map(fixed, state.shape[each + 1 :])) for each in range(state.rank)]
+    return StateRing(state, tensor, capacity, 0, (strides[axis], *arrays.replaced(strides, axis)))
+
+
+def _cache_reader(cache: Cache, ring: StateRing, calls_ahead: int) -> Reader:
+    def read(call: Index, *at: Index) -> Expression:
+        newest = (call + calls_ahead) * cache.frames - 1
+        frame = frame_from_past(at[cache.axis], newest, ring.history - 1)
+        return ring.tensor[(frame + ring.history, *arrays.replaced(at, cache.axis))]
+
+    return read
+
+
+def _cache_writer(ring: StateRing, cache: Cache, repeated: Repetition, fresh: Kernel) -> Kernel:
+    def element(at: Index, *across: Index) -> Expression:
+        entry = at - ring.history
+        place = (*across[: cache.axis], entry % cache.frames, *across[cache.axis :])
+        return choose([entry], repeated.read(fresh.output, entry // cache.frames, place), 0)
+
+    return replace(define(ring.state.name, ring.tensor.shape, element, fresh.origin), output=ring.tensor)
 
 
 def _state_view(state: Tensor, pieces: list[Piece], rings: list[StateRing], count: Size) -> Kernel:

@@ -23,16 +23,6 @@ def frame_from_past(frame: Index, newest: Index, reach: int) -> Index:
     return newest - quantity(Position(newest - frame, INT64), reach)
 
 
-def opened(index: Index) -> Index:
-    """Undoes `frame_from_past`."""
-
-    def plain(atom: Lookup) -> Index:
-        is_distance = isinstance(atom, Quantity) and isinstance(atom.value, Position)
-        return atom.value.index if is_distance else Index(((atom, 1),), 0)
-
-    return index.substitute({}, plain) if index.has_lookup else index
-
-
 def frame_bytes(tensor: Tensor) -> int:
     return math.prod(size for size in tensor.shape if isinstance(size, int)) * tensor.dtype.itemsize
 

@@ -29,7 +29,6 @@ from ringlet.kernels.length import fixed, slope
 from ringlet.kernels.nests import Nest, When, whole
 from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.stream.arrivals import Arrival, keeps_every_frame, without_staging
-from ringlet.stream.growing import opened
 from ringlet.stream.plan import StreamPlan
 
 
@@ -105,14 +104,14 @@ class Step:
         """Turns a load from a whole tensor into one from the part that this step sees."""
         tensor = load.tensor
         axis = tensor.time_axis
-        if axis is not None:
-            frame = opened(load.indices[axis]) - self._first_frame(tensor)
-            return self.tensors[tensor][replaced(load.indices, axis, frame)]
         # Frames outside the signal are computed too, and their reads must stay inside the tensor.
         in_bounds = []
-        for index, size in zip(load.indices, tensor.shape):
-            if self._is_timed(index):
+        for other, (index, size) in enumerate(zip(load.indices, tensor.shape)):
+            if other != axis and self._is_timed(index):
                 in_bounds += within(index, 0, size)
+        if axis is not None:
+            frame = load.indices[axis] - self._first_frame(tensor)
+            return choose(in_bounds, self.tensors[tensor][replaced(load.indices, axis, frame)], 0)
         return choose(in_bounds, load, 0)
 
     def _is_timed(self, index: Index) -> bool:
@@ -168,7 +167,14 @@ class Step:
         indices = replaced(kernel.indices, axis, frame.index + timing.history)
 
         def nest(body: Expression, when: When) -> Nest:
-            return Nest(output, indices, variables, rewrite(body, {time: now}, self._local), kernel.origin, when)
+            return Nest(
+                output,
+                indices,
+                variables,
+                rewrite(body, {time: now}, self._local, opens_quantities=True),
+                kernel.origin,
+                when,
+            )
 
         steady = rewrite(kernel.body, replace=lambda choice, _: _settle(kernel, choice), kind=Choice)
         if can_fail(kernel.body):  # frames outside the signal hold junk, which must not fail the run

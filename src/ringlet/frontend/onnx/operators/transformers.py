@@ -9,8 +9,9 @@ from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, lookup, position
-from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed
+from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.length import Size, assume_nonnegative, fixed, larger, smaller
+from ringlet.kernels.unknowns import known_size
 from ringlet.operators import arithmetic, attention, movement, normalisation, packed
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
 from ringlet.operators.scalars import clamp, where_less
@@ -144,20 +145,29 @@ def _grouped_inputs(node: Node) -> list[Tensor]:
     return parts
 
 
-def _cached(builder: Builder, past: Tensor | None, new: Tensor, starts: Tensor, size: int) -> Tensor:
+def _cached(builder: Builder, past: Tensor | None, new: Tensor, starts: Tensor, size: Size) -> Tensor:
     """Each sequence's past up to its start, then the new positions, then zeros."""
-    count, kept = fixed(new.shape[2]), fixed(past.shape[2]) if past else 0
-    require(not past or arrays.replaced(past.shape, 2) == arrays.replaced(new.shape, 2), "its cache does not fit")
-    room = min(size - count, kept) + 1
+    count, kept = new.shape[2], past.shape[2] if past else 0
+    room = smaller(size - count, kept) + 1
 
     def element(batch: Index, head: Index, at: Index, feature: Index) -> Expression:
-        start = position(lookup(where_less(starts[batch], 0, room, starts[batch]), room))  # any other fails the run
+        start = position(lookup(where_less(starts[batch], 0, position(room), starts[batch]), room))  # any other fails
         offset = position(at) - start
-        fresh = where_less(offset, count, new[batch, head, lookup(clamp(offset, 0, count - 1), count), feature], 0)
+        row = lookup(clamp(offset, 0, position(count - 1)), count)
+        fresh = where_less(offset, position(count), new[batch, head, row, feature], 0)
         return where_less(offset, 0, earlier[batch, head, at, feature], fresh) if earlier else fresh
 
-    earlier = arrays.pad(builder, past, [(0, size - kept), (0, 0)], 0) if past and kept else None
+    earlier = arrays.pad(builder, past, [(0, size - kept), (0, 0)], 0) if past and kept != 0 else None
     return builder.compute(arrays.replaced(new.shape, 2, size), element)
+
+
+def _starts(builder: Builder, lasts: Tensor, count: Size, total: Size) -> Tensor:
+    """Where each sequence's new positions go. A prompt is padded on the right, and starts at 0."""
+
+    def start(last: Expression) -> Expression:
+        return where_less(position(count), position(total), last + position(1 - count), 0)
+
+    return arrays.elementwise(builder, start, lasts)
 
 
 @operator("com.microsoft.GroupQueryAttention")
@@ -167,15 +177,24 @@ def grouped_query_attention(node: Node) -> list[Tensor]:
     defaults = {"causal": 1, "qk_output": 0, "sliding_window_cache": 0, "k_quant_type": "NONE", "v_quant_type": "NONE"}
     _refuse_others(node, understood, 16, defaults)
     builder, (queries, keys, values) = node.builder, _grouped_inputs(node)
-    batch, heads, count = queries.shape[0], queries.shape[1], fixed(queries.shape[2])
-    total, past = node.integer(6), node.optional(3)
-    require(0 < count <= total, f"its total_sequence_length is {total}, and it has {count} new positions")
+    batch, heads, count = queries.shape[0], queries.shape[1], queries.shape[2]
+    total, past = node.number(6), node.optional(3)
+    require(
+        assume_nonnegative(count - 1) and assume_nonnegative(total - count),
+        f"its total_sequence_length is {total}, and it has {count} new positions",
+    )
     require(node[5].elements == batch, "it needs one length for each sequence")
     for cache in filter(None, (past, node.optional(4))):
         require_rank(cache, 4, "cache")
+        require(arrays.replaced(cache.shape, 2) == arrays.replaced(keys.shape, 2), "its cache does not fit")
+    kept = past.shape[2] if past else 0
     lasts = arithmetic.converted(builder, arrays.reshape(builder, node[5], (batch,)), INT64)
-    is_prompt = count == total  # which is padded on the right, and starts at 0
-    starts = arrays.elementwise(builder, lambda last: last * 0 if is_prompt else last + (1 - count), lasts)
+    is_appended = kept + count == total and (
+        kept == 0 or known_size(builder, lasts[Variable(batch).index]) == total - 1
+    )
+    starts = (
+        builder.compute((batch,), lambda _: position(kept)) if is_appended else _starts(builder, lasts, count, total)
+    )
     places = builder.compute((batch, count), lambda row, at: starts[row] + position(at))
     if node.attribute("do_rotary", 0):
         require_rank(node[7], 2, "cos_cache")
@@ -187,8 +206,12 @@ def grouped_query_attention(node: Node) -> list[Tensor]:
         queries, keys = (
             attention.rotate(builder, part, ids, *tables, is_interleaved=is_interleaved) for part in (queries, keys)
         )
-    size = max(total, fixed(past.shape[2]) if past else 0)
-    caches = [_cached(builder, node.optional(place), new, starts, size) for place, new in ((3, keys), (4, values))]
+    caches = [
+        arrays.concatenate(builder, [*filter(None, [cache]), new], 2)
+        if is_appended
+        else _cached(builder, cache, new, starts, larger(total, kept))
+        for cache, new in ((past, keys), (node.optional(4), values))
+    ]
     keys, values = (
         attention.repeat_heads(builder, arrays.take(builder, cache, 2, 0, total), heads) for cache in caches
     )
