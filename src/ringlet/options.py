@@ -49,6 +49,7 @@ class Options:
     window: int | dict[str, int] | None
     states: dict[str, str] | None
     mode: str | None
+    eager: bool
     weights: str
     target: str
     execution: Execution
@@ -58,13 +59,13 @@ class Options:
     @property
     def asks_for_stream(self) -> bool:
         given = self.time, self.hop, self.window, self.states or None, self.mode, self.max_length
-        return self.execution.group > 1 or any(each is not None for each in given)
+        return self.eager or self.execution.group > 1 or any(each is not None for each in given)
 
     @property
     def digest(self) -> str:
         """Of what the program computes, and not of where it runs. A new option changes it only where it is used."""
         given = {each.name: getattr(self, each.name) for each in fields(self)}
-        unused = {"shapes": {}, "weights": WEIGHTS[0]}
+        unused = {"shapes": {}, "eager": False, "weights": WEIGHTS[0]}
         used = [
             (name, value)
             for name, value in sorted(given.items())
@@ -84,6 +85,12 @@ def _name(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError
     return value
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError
+    return bool(value)
 
 
 def _names(values: Iterable[Any]) -> tuple[str, ...]:
@@ -153,6 +160,7 @@ _FORMS: dict[str, Form] = {
     "mode": _one_of(MODES),
     "max_length": _up_to(MAXIMUM_ELEMENTS),
     "capacity": _up_to(MAXIMUM_ELEMENTS),
+    "eager": (_flag, "True or False"),
     "weights": _one_of(WEIGHTS),
     "threads": _up_to(_MOST_THREADS),
     "group": _up_to(_LARGEST_GROUP),
@@ -176,5 +184,7 @@ def checked_options(target: str = "native", **given: Any) -> Options:
     execution = Execution(**shared)
     if execution.group > _LARGEST_CPU_GROUP and not execution.accelerators:
         raise RingletError(f"`group` must be a number from 1 to {_LARGEST_CPU_GROUP} on the CPU, not {execution.group}")
-    values |= {"execution": execution, "weights": values["weights"] or WEIGHTS[0]}
+    if values["eager"] and execution.accelerators:
+        raise RingletError("an `eager` stream runs on the CPU alone; leave out `eager` or `devices`")
+    values |= {"execution": execution, "eager": bool(values["eager"]), "weights": values["weights"] or WEIGHTS[0]}
     return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

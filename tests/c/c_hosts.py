@@ -32,8 +32,8 @@ def saved(program):
 
 
 @functools.cache
-def program_file(case, target="native", group=1):
-    return saved(case.compile(target=target, group=group))
+def program_file(case, target="native", group=1, eager=False):
+    return saved(case.compile(target=target, group=group, eager=eager))
 
 
 @functools.cache

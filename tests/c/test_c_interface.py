@@ -132,6 +132,12 @@ def test_groups_equal_single_streams_and_neither_allocate_nor_call_the_system():
     run(executable("counters.c"), program_file(STATEFUL, group=4), "group")
 
 
+def test_an_eager_stream_equals_the_reference_and_neither_allocates_nor_calls_the_system():
+    case = CASES["reflected"]
+    check_streaming(case, executable("driver.c"), program_file(case, eager=True))
+    run(executable("counters.c"), program_file(case, eager=True), "streaming")
+
+
 def test_denormals_are_flushed_and_the_callers_mode_comes_back():
     run(executable("float_mode.c"), thirds_file())
 

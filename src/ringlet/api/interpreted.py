@@ -47,7 +47,7 @@ def part_job(
     """One call of some of a plan's operations, with the options of the whole."""
     ends: dict[str, Any] = {"inputs": tuple(inputs), "outputs": tuple(outputs), "shapes": {}, "constants": constants}
     execution = replace(job.options.execution, group=1)
-    return Job(ModelOrigin(operations), replace(job.options, **ends, **_NO_STREAM, execution=execution))
+    return Job(ModelOrigin(operations), replace(job.options, **ends, **_NO_STREAM, eager=False, execution=execution))
 
 
 @dataclass(frozen=True, eq=False)

@@ -120,6 +120,7 @@ def compile(
     window: int | Mapping[str, int] | None = None,
     states: Mapping[str, str] | None = None,
     mode: str | None = None,
+    eager: bool = False,
     max_length: int | None = None,
     capacity: int | None = None,
     weights: str = "float32",
@@ -131,7 +132,7 @@ def compile(
 ) -> Program:
     """Compiles a file, a name, an `onnx.ModelProto`, a PyTorch module or a `ringlet.Model`. See docs/python.md."""
     ends = {"inputs": inputs, "outputs": outputs, "shapes": shapes, "constants": constants}
-    streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode}
+    streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode, "eager": eager}
     bounds = {"max_length": max_length, "capacity": capacity}
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
     located = locate_model(model)

@@ -117,6 +117,7 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
     flags = {"time": "--time", "hop": "--hop", "window": "--window", "states": "--state"}
     options = [f"{flag} {name}={value}" for key, flag in flags.items() for name, value in settings.get(key, {}).items()]
     options += [f"--constant {name}={value}" for name, value in facts["constants"].items()]
+    options += ["--eager"] if facts.get("eager") else []
     yield "options", " ".join([*options, *([f"--rate {rate}"] if rate else [])]) or "none"
     if "operators" in (plan := facts["plan"] or {}):
         operators = ", ".join(f"{count} {name}" for name, count in plan["operators"].items())
@@ -124,6 +125,8 @@ def _overview(facts: Facts) -> Iterator[tuple[str, str]]:
     yield "kernels", str(len(facts["tasks"]))
     if settings:
         yield "latency", frames(facts["latency"])
+        if "longest_lag" in facts:
+            yield "longest lag", f"{frames(facts['longest_lag'])}, at any block size"
         yield "start-up latency", frames(facts["startup_latency"])
         yield "shortest signal", frames(facts["min_length"])
         if lengths := facts.get("lengths"):

@@ -24,6 +24,7 @@ from ringlet.stream.bands import Reach
 from ringlet.stream.calls import StateRing
 from ringlet.stream.group import grouped
 from ringlet.stream.plan import StreamPlan
+from ringlet.stream.settling import Settling
 from ringlet.stream.step import Step
 
 _BATCH_BYTES = 128 << 10  # the largest tensor of a batch, so that a kernel's data stays in the second-level cache
@@ -157,7 +158,8 @@ class StreamEntry:
         """A single step, and where a loop can follow its recurrences a batch of steps."""
         if self.options.execution.accelerators:  # a batch could be placed otherwise, and would then give other bits
             return [Step(self.plan)]
-        single = Step(self.plan, rings_are_on_host=True)
+        settling = Settling(self.plan) if self.options.eager else None
+        single = Step(self.plan, rings_are_on_host=True, settling=settling if settling and settling.may_gain else None)
         if not self.takes_batches:
             return [single]
         batch = Step(self.plan, self._at_once(single), rings_are_on_host=True)

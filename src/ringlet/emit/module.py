@@ -13,6 +13,7 @@ from ringlet.codegen.c_text import c_array, c_fields, c_list, c_size, c_string
 from ringlet.emit.entries import Entry, StreamEntry
 from ringlet.emit.extents import extent_fields
 from ringlet.emit.procedures import GeneratedProcedure
+from ringlet.emit.settling import settling_table
 from ringlet.emit.state_views import state_view
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor
@@ -176,6 +177,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
         )
         for ring in entry.rings
     ]
+    counts = entry.steps[0].counts
     return {
         **{
             name: _step_procedure(entry, step, code)
@@ -201,6 +203,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
         "output_length": f"{codes['single'].name}_output_length",
         "last_step": f"{codes['single'].name}_last_step",
         "identity": c_list(entry.identity.encode()),
+        **({"settling": settling_table(entry, counts, codes["single"])} if counts else {}),
     }
 
 

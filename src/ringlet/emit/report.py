@@ -45,6 +45,9 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
         if entry.max_length:
             report["max_length"] = entry.max_length
         report["cuts"] = _cuts(entry)
+        report["eager"] = entry.options.eager
+        if counts := entry.steps[0].counts:
+            report["longest_lag"] = counts.settling.longest_lag
         report["group"] = execution.group
         report["batch_steps"] = entry.steps[-1].batch
     return report

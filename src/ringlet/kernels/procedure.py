@@ -51,8 +51,10 @@ class Procedure:
     phase: Variable = field(default_factory=lambda: Variable(1 << 36))
     # Runs over streams that step together, on every tensor's first axis. Each holds its own part of the storage.
     member: Variable | None = None
-    # For the results whose size varies: how many entries along some axes are real.
+    # For tensors whose size varies: how many entries along some axes are real.
     counts: Mapping[Tensor, Mapping[int, Index]] = field(default_factory=dict)
+    # Conditions on counts. In a step where one fails, the rings stay as they are, so that it can be taken again.
+    wrap_guards: tuple[Index, ...] = ()
 
     @property
     def member_count(self) -> int:

@@ -88,5 +88,7 @@ class EntryReport(TypedDict):
     max_length: NotRequired[int]
     supplied: NotRequired[dict[str, str]]  # the inputs that the stream makes itself, and what they hold
     cuts: NotRequired[CutsReport]
+    eager: NotRequired[bool]
+    longest_lag: NotRequired[int]  # of an eager stream at any block size, unless it must wait for whole hops anyway
     group: NotRequired[int]
     batch_steps: NotRequired[int]

@@ -56,7 +56,7 @@ class _Demand:
         self._known = {procedure.step, procedure.member}  # the variables that have one value during a nest's loops
         self._last_writers = {nest.output: number for number, item in enumerate(items) for nest in nests_in([item])}
         self._needed: dict[Tensor, list[Limit | None]] = {}  # along each axis
-        for tensor in procedure.storage:
+        for tensor in (*procedure.storage, *procedure.counts):
             counts = procedure.counts.get(tensor, {})
             self._needed[tensor] = [(counts[axis],) if axis in counts else None for axis in range(tensor.rank)]
 
@@ -126,8 +126,11 @@ class _Demand:
     def _note(self, load: Load, limits: _Limits) -> None:
         earlier = self._needed.get(load.tensor, [()] * load.tensor.rank)
         needed: list[Limit | None] = []
-        for index, old in zip(load.indices, earlier):
-            if old is None or index.uses_length:
+        counts = self._procedure.counts.get(load.tensor, {})
+        for axis, (index, old) in enumerate(zip(load.indices, earlier)):
+            if axis in counts:  # whoever reads past a count gets junk anyway
+                needed.append(old)
+            elif old is None or index.uses_length:
                 needed.append(None)
             else:
                 needed.append(_greatest([*old, *(bound + 1 for bound in self._upper_bounds(index, limits))]))

@@ -19,7 +19,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.expression import Tensor, Unchanged, choose
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.nests import Nest
-from ringlet.kernels.procedure import Storage
+from ringlet.kernels.procedure import Procedure, Storage
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Wrap:
     guards: tuple[Index, ...]
 
 
-def wraps(storage: Storage, phase: Variable) -> list[Wrap]:
+def wraps(storage: Storage, procedure: Procedure) -> list[Wrap]:
     period = storage.cycle * storage.frames
     end = storage.history + storage.frames
     first_remembered = max(storage.history, storage.frames)
     # In the first step of a cycle, a frame before `period` is history for too short a time to need a copy.
-    is_later_step = phase.index % storage.cycle - 1
-    early = Wrap(first_remembered, period - first_remembered, period, (is_later_step,))
-    late = Wrap(period, end - period, period, ())
+    is_later_step = procedure.phase.index % storage.cycle - 1
+    early = Wrap(first_remembered, period - first_remembered, period, (is_later_step, *procedure.wrap_guards))
+    late = Wrap(period, end - period, period, procedure.wrap_guards)
     return [wrap for wrap in (early, late) if wrap.count]
 
 

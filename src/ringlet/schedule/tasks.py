@@ -66,7 +66,7 @@ def _wrapping(procedure: Procedure) -> Iterator[Task]:
     for ring, storage in procedure.storage.items():
         if storage.history and not storage.grows:
             nests = tuple(
-                wrap_nest(ring, storage.ring_axis, wrap, procedure.member) for wrap in wraps(storage, procedure.phase)
+                wrap_nest(ring, storage.ring_axis, wrap, procedure.member) for wrap in wraps(storage, procedure)
             )
             yield Task(nests, ring=ring)
 

@@ -42,4 +42,4 @@ def grouped(single: Procedure, size: int) -> Procedure:
         wide(tensor): place if place.axis is None else replace(place, axis=place.axis + 1)
         for tensor, place in single.storage.items()
     }
-    return replace(single, nests=nests, storage=storage, member=member)
+    return replace(single, nests=nests, storage=storage, member=member, counts={}, wrap_guards=())

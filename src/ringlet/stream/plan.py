@@ -66,7 +66,7 @@ class StreamPlan:
         return replace(timing, history=max(timing.history, steps * timing.frames))
 
     @property
-    def _streamed_outputs(self) -> list[Tensor]:
+    def streamed_outputs(self) -> list[Tensor]:
         return [tensor for tensor in self.graph.outputs.values() if tensor.time_axis is not None]
 
     @cached_property
@@ -90,6 +90,13 @@ class StreamPlan:
         return self.timings[capture.source].step_of(capture.last)
 
     @cached_property
+    def head_captures(self) -> list[Capture]:
+        """The captures of a tensor's first frames that other streamed tensors are made of."""
+        feeds_stream = self.graph.upstream(self.timings)
+        captures = self.analysis.captures
+        return [capture for copy, capture in captures.items() if not capture.is_tail and copy in feeds_stream]
+
+    @cached_property
     def rehearsals(self) -> list[int]:
         """The last step of each run over the start of the signal that must precede the real one.
 
@@ -98,12 +105,11 @@ class StreamPlan:
         """
         levels: dict[Tensor, int] = {}  # how many rehearsals it takes until a tensor is right
         last_steps: dict[int, int] = {}  # by level
-        feeds_stream = self.graph.upstream(self.timings)
         for group in self.graph.groups:
             level = max((levels.get(tensor, 0) for kernel in group for tensor in kernel.inputs), default=0)
             for kernel in group:
                 capture = self.analysis.captures.get(kernel.output)
-                if capture is not None and not capture.is_tail and kernel.output in feeds_stream:
+                if capture is not None and capture in self.head_captures:
                     level += 1
                     last_steps[level] = max(last_steps.get(level, 0), fixed(self.ready_step(capture)))
                 levels[kernel.output] = level
@@ -113,7 +119,7 @@ class StreamPlan:
     def last_steps(self) -> list[Size]:
         """The stream has ended after the greatest of these steps."""
         captures = self.analysis.captures.values()
-        steps = [self.timings[tensor].step_of(tensor.frame_count - 1) for tensor in self._streamed_outputs]
+        steps = [self.timings[tensor].step_of(tensor.frame_count - 1) for tensor in self.streamed_outputs]
         steps += map(self.ready_step, captures)
         has_timeless_output = any(tensor.time_axis is None for tensor in self.graph.outputs.values())
         if has_timeless_output or captures:
@@ -123,7 +129,7 @@ class StreamPlan:
     @property
     def latency(self) -> Fraction:
         """The greatest delay of an output, in frames of the signal."""
-        delays = (self.timings[tensor].delay / rate(tensor) for tensor in self._streamed_outputs)
+        delays = (self.timings[tensor].delay / rate(tensor) for tensor in self.streamed_outputs)
         return max(delays, default=Fraction(0))
 
     def is_late(self, ring: StateRing) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -60,20 +61,28 @@ class Read:
         bounds = [bounds_given(self.index, joint_conditions, ranges) for ranges in self._ranges_over(first, last)]
         return min(low for low, _ in bounds), max(high for _, high in bounds)
 
+    def newest(self, frame: int) -> int | None:
+        """The newest frame of the source that one of the reader's needs, or None if that one does not make the read."""
+        return self.reach(frame, frame)[1] if self._reading_frames([frame]) else None
+
+    def _reading_frames(self, frames: Iterable[int]) -> list[Ranges]:
+        """The ranges of the variables in each of these frames for which the pattern may hold."""
+        found: list[Ranges] = []
+        for frame in frames:
+            ranges = {**self.ranges, self.time: (frame, frame)}
+            may_read = all(decide(condition, ranges) is not False for condition in self.pattern)
+            if may_read:
+                found.append(narrow_ranges(ranges, self.pattern))
+        return found
+
     def _ranges_over(self, first: int, last: int) -> list[Ranges]:
         """Ranges that cover these frames. Where only some frames read, as in upsampling, each of those gets its own."""
         all_frames = {**self.ranges, self.time: (first, last)}
         if not any(self.time in condition.variables for condition in self.pattern):
             return [{**self.ranges, self.time: span} for span in self._spans(first, last)]
-        reading_frames: list[Ranges] = []
         # Reads repeat with a period while moving on, so the oldest is in the first period and the newest in the last.
         frames = range(first, last + 1)
-        for frame in {*frames[: self.period], *frames[-self.period :]}:
-            ranges = {**self.ranges, self.time: (frame, frame)}
-            may_read = all(decide(condition, ranges) is not False for condition in self.pattern)
-            if may_read:
-                reading_frames.append(narrow_ranges(ranges, self.pattern))
-        return reading_frames or [all_frames]
+        return self._reading_frames({*frames[: self.period], *frames[-self.period :]}) or [all_frames]
 
     def _spans(self, first: int, last: int) -> list[tuple[int, int]]:
         """Cuts these frames wherever the index jumps back, as `t - 3 * (t // 4)` does from one window to the next.

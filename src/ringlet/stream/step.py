@@ -30,15 +30,20 @@ from ringlet.kernels.nests import Nest, When, whole
 from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.stream.arrivals import Arrival, keeps_every_frame, without_staging
 from ringlet.stream.plan import StreamPlan
+from ringlet.stream.provisional import Counts
+from ringlet.stream.settling import Settling
 
 
 class Step:
     """The procedure for one step of a plan. With a batch above 1 it runs that many, and only in the steady state.
 
-    `rings_are_on_host` says that no accelerator holds a ring, so that the caller can write into one.
+    `rings_are_on_host` says that no accelerator holds a ring, so that the caller can write into one. With
+    `settling`, the step can also be taken provisionally.
     """
 
-    def __init__(self, plan: StreamPlan, batch: int = 1, rings_are_on_host: bool = False) -> None:
+    def __init__(
+        self, plan: StreamPlan, batch: int = 1, rings_are_on_host: bool = False, settling: Settling | None = None
+    ) -> None:
         self.plan = plan
         self.batch = batch
         self._counter = Variable(1 << 36)  # beyond any constant in a guard, which is all that the extent is used for
@@ -59,9 +64,12 @@ class Step:
                 stored = Storage(home, axis, timing.history, timing.frames * batch, grows=tensor in plan.growing)
                 shape = replaced(tensor.shape, axis, stored.history + stored.frames)
                 self.tensors[tensor] = Tensor(tensor.name, tensor.dtype, shape)
-            outlives_step = stored.history > 0 or tensor in results or tensor in plan.analysis.held
-            if home is Home.INPUT or outlives_step:
+            if home is Home.INPUT or self._outlives_step(tensor):
                 storage[self.tensors[tensor]] = replace(stored, is_result=tensor in results)
+        # What outlives a step needs a count of its own. So does what may fail, which must leave junk alone.
+        failing = {kernel.output for kernel in graph.kernels if settling and can_fail(kernel.body)}
+        counted = [tensor for tensor in plan.timings if tensor in failing or self._outlives_step(tensor)]
+        self.counts = Counts(settling, counted) if settling else None
         nests = [nest for kernel in graph.kernels for nest in self._nests(kernel)]
         if batch > 1:
             nests = [nest for nest in nests if nest.when is not When.EDGE]
@@ -71,6 +79,8 @@ class Step:
         ]
         storage = {piece: storage[piece] for piece in pieces} | storage
         self.procedure = Procedure(tuple(nests), storage, self._counter)
+        if self.counts:
+            self.procedure = self._with_counts(self.procedure, self.counts)
         self.arrivals: dict[Tensor, Arrival] = {}
         if rings_are_on_host and not plan.starts_late:  # a late start runs over the rings with the first hop in hand
             faithful = {
@@ -94,6 +104,18 @@ class Step:
                 distance = -fixed(low) if change_per_step > 0 else fixed(high) + 1
                 steps = max(steps, math.ceil(distance / abs(change_per_step)))
         return steps
+
+    def _outlives_step(self, tensor: Tensor) -> bool:
+        is_ring = tensor in self.plan.timings and self.plan.timings[tensor].history > 0
+        return is_ring or tensor in self.plan.graph.outputs.values() or tensor in self.plan.analysis.held
+
+    def _with_counts(self, procedure: Procedure, counts: Counts) -> Procedure:
+        real_frames = {
+            self.tensors[tensor]: {tensor.streamed_axis: counts.settled(tensor) + self.plan.timings[tensor].history}
+            for tensor in counts.numbers
+        }
+        storage = procedure.storage | {counts.unsettled: Storage(Home.PERSISTENT)}
+        return replace(procedure, storage=storage, counts=real_frames, wrap_guards=(counts.is_whole,))
 
     def _first_frame(self, tensor: Tensor) -> Index:
         """The frame at the start of the tensor's history."""
@@ -178,8 +200,9 @@ class Step:
 
         steady = rewrite(kernel.body, replace=lambda choice, _: _settle(kernel, choice), kind=Choice)
         if can_fail(kernel.body):  # frames outside the signal hold junk, which must not fail the run
-            yield nest(steady, When.STEADY)
-            yield nest(choose(within(now, 0, time.extent), kernel.body, 0), When.EDGE)
+            is_settled = [self.counts.settled(kernel.output) - 1 - frame.index] if self.counts else []
+            yield nest(choose(is_settled, steady, 0), When.STEADY)
+            yield nest(choose([*within(now, 0, time.extent), *is_settled], kernel.body, 0), When.EDGE)
             return
         yield nest(steady, When.ALWAYS)
         patch = nest(_patch(kernel, kernel.body), When.EDGE)

@@ -95,11 +95,11 @@ class CpuWriter:
         return braced(f"for (intptr_t {counter} = 0; {test}; {counter}++)", body)
 
     def _count_text(self, index: Index) -> str:
-        """C for an index over the step and the counts, outside any nest."""
+        """C for an index over the step, the phase and the counts, outside any nest."""
 
         def name(atom: Variable | Lookup) -> str:
             if isinstance(atom, Variable):
-                return "call->step"
+                return "call->phase" if atom is self._procedure.phase else "call->step"
             count = atom.value.tensor
             place = combine(zip(atom.value.indices, self._placements[count].strides))
             return f"((const i64 *){self._address(count)})[{self._count_text(place)}]"
@@ -160,14 +160,11 @@ class CpuWriter:
         ]
         frame_bytes = frame_stride * ring.dtype.itemsize
         row_bytes = min(outer_strides) * ring.dtype.itemsize if outer_strides else placement.size
-        for wrap in wraps(storage, self._procedure.phase):
+        for wrap in wraps(storage, self._procedure):
             source = f"{self._in_memory(ring)} + {wrap.first * frame_bytes}"
             sizes = wrap.distance * frame_bytes, wrap.count * frame_bytes, placement.size // row_bytes, row_bytes
-            yield _guarded(list(map(_phase_test, wrap.guards)), f"copy_back({source}, {', '.join(map(str, sizes))});")
-
-
-def _phase_test(guard: Index) -> str:
-    return f"{c_index(guard, lambda _: 'call->phase')} >= 0"
+            tests = [f"{self._count_text(guard)} >= 0" for guard in wrap.guards]
+            yield _guarded(tests, f"copy_back({source}, {', '.join(map(str, sizes))});")
 
 
 def _guarded(tests: Sequence[str], statement: str) -> str:

@@ -117,6 +117,29 @@ typedef struct ringlet_growth {
     int64_t axis, frames; /* for each step; 0 for a tensor that does not grow */
 } ringlet_growth;
 
+/* For n frames of an input since the start of the signal, this is `values[n % period] + n / period * rise`. */
+typedef struct ringlet_bound {
+    int64_t input, period, rise;
+    const int64_t *values;
+} ringlet_bound;
+
+/* Of the frames that a tensor gets in step s, so many are settled: the least of the bounds, less `s * frames`. */
+typedef struct ringlet_count {
+    int64_t frames, bound_count;
+    const ringlet_bound *bounds;
+} ringlet_count;
+
+/* An eager stream takes its next step provisionally on a part of a hop, and takes it again when the hop is whole. */
+typedef struct ringlet_settling {
+    int64_t count_count;
+    const ringlet_count *counts;
+    const int64_t *count_of;            /* per argument: the position of an output's count */
+    const int64_t *frames_before_start; /* per argument: those of an input that the rehearsals need */
+    /* Of int64 values in the single step's memory, which are all 0 in a whole step. A provisional one, which leaves the
+     * rings as they are, gets 1 and then the frames of each count that are not settled. */
+    int64_t unsettled_offset;
+} ringlet_settling;
+
 /* New fields go at the end, and mean nothing when they are 0: that is what an entry of an older file gets. */
 typedef struct ringlet_entry {
     ringlet_signature signature;
@@ -141,7 +164,8 @@ typedef struct ringlet_entry {
     int64_t max_length;            /* in frames of the first streamed input; 0 if a signal may go on for ever */
     const ringlet_growth *growths; /* per remembered tensor; NULL if none grows */
     int64_t growing_offset;        /* where the rings that grow begin, which end the single step's persistent tensors */
-    const char *const *update_names; /* per argument: the output that is fed back into a state, or NULL */
+    const char *const *update_names;  /* per argument: the output that is fed back into a state, or NULL */
+    const ringlet_settling *settling; /* NULL unless a part of a hop can give results */
 } ringlet_entry;
 
 typedef struct ringlet_module {

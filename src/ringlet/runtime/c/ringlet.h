@@ -189,7 +189,8 @@ ringlet_status ringlet_locate_state(ringlet_context *context, const char *name, 
 
 /* Feeds any number of frames, with any strides, and sets the controls that are given. Each output gives its room along
  * the time axis and comes back with the frames written; a NULL output is dropped. Inputs may run ahead of each other
- * by up to one hop, or by `hops_ahead`. */
+ * by up to one hop, or by `hops_ahead`. A program that was compiled with `eager` also writes the frames that a part of
+ * a hop settles, for which an output needs room for up to one more step. */
 ringlet_status ringlet_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
 /* Ends the signal and writes the remaining outputs. */
 ringlet_status ringlet_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);

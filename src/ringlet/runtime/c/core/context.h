@@ -27,7 +27,8 @@ typedef struct {
 typedef struct {
     ringlet_tensor *const *arguments;
     int64_t first_step, end_step;
-    int64_t length; /* of the signal that a flush ends, or SIGNAL_GOES_ON */
+    int64_t length;          /* of the signal that a flush ends, or SIGNAL_GOES_ON */
+    bool ends_provisionally; /* whether the frames that are left waiting may settle some results */
 } push_plan;
 
 /* For a context whose procedures do not simply run on the calling thread. */
@@ -60,7 +61,9 @@ struct ringlet_context {
     /* These, and the memory of the two calls, lie in the context's block. One that is not needed is NULL. */
     void **pointers; /* per argument: a plain call's data, a state's initial value, or an output's catch-up frames */
     void **staging;  /* per argument of a plain function: room for its capacity, if its sizes vary */
-    int64_t *filled; /* per argument: an input's frames that wait, or whether a control was ever set */
+    /* Per argument: an input's frames that wait, whether a control was ever set, or the frames of an output that were
+     * handed out before their step was whole. */
+    int64_t *filled;
     frame_queue *queues; /* per argument: where those frames wait, out of reach of the caller's views */
     char *backlog;       /* the inputs of each step before the stream can start */
     char *set_aside;     /* the states, while a late warm-up or a lead-in runs over their rings */

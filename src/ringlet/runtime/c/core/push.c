@@ -4,6 +4,7 @@
 #include "copies.h"
 #include "entries.h"
 #include "extents.h"
+#include "settling.h"
 #include "states.h"
 #include "steps.h"
 #include "stream.h"
@@ -11,16 +12,8 @@
 
 /* Planning */
 
-static int64_t frames_given(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t input) {
-    return arguments[input] ? arguments[input]->shape[argument_at(context, input)->time_axis] : 0;
-}
-
-static int64_t frames_at_hand(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t input) {
-    return context->filled[input] + frames_given(context, arguments, input);
-}
-
 static void set_plan(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps, int64_t length) {
-    context->plan = (push_plan){arguments, context->now.step, context->now.step + steps, length};
+    context->plan = (push_plan){arguments, context->now.step, context->now.step + steps, length, false};
 }
 
 static ringlet_status check_arguments(const ringlet_context *context, ringlet_tensor *const *arguments,
@@ -52,6 +45,8 @@ ringlet_status plan_push(ringlet_context *context, ringlet_tensor *const *argume
         if (!status) status = make_waiting_room(context, index, left_over, error);
     }
     set_plan(context, arguments, steps, SIGNAL_GOES_ON);
+    context->plan.ends_provisionally =
+        entry->settling && may_step_provisionally(context) && !check_controls(context, arguments, NULL);
     return status;
 }
 
@@ -118,7 +113,8 @@ int64_t frames_due(const ringlet_context *context, int32_t output) {
     const push_plan *plan = &context->plan;
     int64_t total =
         is_flush(context) ? entry->output_length(output, plan->length) : frames_emitted(entry, output, plan->end_step);
-    return total - frames_emitted(entry, output, plan->first_step);
+    if (plan->ends_provisionally) total += early_frames(context, output);
+    return greatest(total - frames_handed_out(context, output, plan->first_step), 0);
 }
 
 ringlet_tensor planned_output(const ringlet_context *context, int32_t output, void *data) {
@@ -168,7 +164,9 @@ static void feed(ringlet_context *context, const ringlet_procedure *procedure, c
             ringlet_tensor padding = frames_of(own, axis, queued, count - queued);
             clear_tensor(&padding);
         } else {
-            copy_frames(&own, queued, context->plan.arguments[index], first + queued - waiting, axis, count - queued);
+            int64_t start = first + queued - waiting;
+            int64_t given = least(count - queued, frames_given(context, context->plan.arguments, index) - start);
+            if (given > 0) copy_frames(&own, queued, context->plan.arguments[index], start, axis, given);
         }
     }
 }
@@ -214,9 +212,29 @@ void begin_push(ringlet_context *context) {
     take_batches(context);
 }
 
+/* Takes the next step provisionally, if that settles frames which have not been handed out. */
+static void give_early_frames(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    const push_plan *plan = &context->plan;
+    bool has_news = false;
+    EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) {
+        if (argument_at(context, index)->time_axis < 0) continue;
+        int64_t given_before = plan->end_step == plan->first_step ? context->filled[index] : 0;
+        has_news |= early_frames(context, index) > given_before;
+    }
+    if (has_news) {
+        feed_step(context);
+        take_provisional_step(context);
+    }
+    EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) {
+        if (argument_at(context, index)->time_axis >= 0) context->filled[index] = early_frames(context, index);
+    }
+}
+
 void end_push(ringlet_context *context) {
     const push_plan *plan = &context->plan;
     if (!plan->arguments) return;
+    if (context->entry->settling) give_early_frames(context);
     EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
         int64_t used = (plan->end_step - plan->first_step) * frames_per_step(context->entry, index);
         int64_t used_waiting = least(used, context->filled[index]);
@@ -237,6 +255,7 @@ static void run_flush(ringlet_context *context) {
     EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) {
         const ringlet_tensor *output = context->plan.arguments[index];
         ringlet_tensor value = own_tensor(context, index, 0);
+        context->filled[index] = 0;
         if (output && argument_at(context, index)->time_axis < 0) copy_tensor(output, &value);
     }
     context->now.is_flushed = true;

@@ -133,6 +133,7 @@ static void transfer_inputs(ringlet_context *context, char *saved, offsets at, b
     for (int32_t index = 0; index < entry->signature.argument_count; index++) {
         int32_t role = entry->signature.arguments[index].role;
         if (role == RINGLET_INPUT) transfer_waiting(context, index, counts, &next, &ahead, is_packing);
+        if (role == RINGLET_OUTPUT) context->filled[index] = count_at(counts, index);
         if (role != RINGLET_CONTROL) continue;
         context->filled[index] = count_at(counts, index);
         if (context->filled[index]) {
@@ -191,6 +192,8 @@ static bool is_reachable(const ringlet_entry *entry, progress now, const char *c
         int64_t most = 0;
         if (role == RINGLET_INPUT) most = RINGLET_UNKNOWN_LENGTH;
         if (role == RINGLET_CONTROL) most = 1;
+        if (role == RINGLET_OUTPUT && entry->settling && entry->signature.arguments[index].time_axis >= 0)
+            most = greatest(backlog_steps(entry), 1) * frames_per_step(entry, index);
         int64_t filled = count_at(counts, index);
         if (filled < 0 || filled > most) return false;
         has_room |= role == RINGLET_INPUT && filled < frames_per_step(entry, index);

@@ -3,6 +3,7 @@
 #include "copies.h"
 #include "entries.h"
 #include "extents.h"
+#include "settling.h"
 #include "states.h"
 #include "waiting.h"
 
@@ -59,6 +60,7 @@ void rewind_stream(ringlet_context *context) {
         clear_tensor(&hop);
         drop_waiting(context, index, context->filled[index]);
     }
+    EACH_ARGUMENT (entry, index, RINGLET_OUTPUT) context->filled[index] = 0;
     if (context->backlog) memset(context->backlog, 0, (size_t)(backlog_steps(entry) * entry->single.input_bytes));
     int64_t cleared_end = entry->growths ? entry->growing_offset : entry->single.persistent_bytes;
     if (context->has_warm_image)
@@ -67,40 +69,63 @@ void rewind_stream(ringlet_context *context) {
         memset(context->single.memory + entry->single.input_bytes, 0,
                (size_t)(cleared_end - entry->single.input_bytes));
     presume_conditions(entry, context->single.memory);
+    if (entry->settling) clear_counts(context);
     write_initial_states(context);
     set_states_aside(context);
 }
 
-/* Copies the frames that the last call completed. The outputs start with what follows `first_step` steps. */
-static void emit(const ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call,
-                 ringlet_tensor *const *outputs, int64_t first_step) {
+/* Copies the new frames that the last call completed. The outputs start with what follows `first_step` steps. */
+static void emit_frames(const ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call,
+                        ringlet_tensor *const *outputs, int64_t first_step, bool is_provisional) {
     const ringlet_entry *entry = context->entry;
     for (int32_t index = 0; index < entry->signature.argument_count; index++) {
         const ringlet_argument *argument = &entry->signature.arguments[index];
         if (argument->role != RINGLET_OUTPUT || argument->time_axis < 0 || (outputs && !outputs[index])) continue;
         int64_t frames = frames_per_step(entry, index);
         int64_t first = (call->step - entry->warm_up_steps) * frames - entry->delays[index];
-        int64_t start = greatest(first, 0);
-        int64_t count = least(first + frames * procedure->steps, entry->output_length(index, call->length)) - start;
+        int64_t handed_out = frames_handed_out(context, index, first_step);
+        int64_t start = greatest(first, handed_out);
+        int64_t end = least(first + frames * procedure->steps, entry->output_length(index, call->length));
+        if (is_provisional) end = frames_emitted(entry, index, context->now.step) + early_frames(context, index);
         ringlet_tensor computed = buffer_tensor(&procedure->arguments[index], call, call->phase - 1);
         ringlet_tensor caught_up;
         if (!outputs) caught_up = ringlet_dense(argument, context->pointers[index], backlog_steps(entry) * frames);
-        int64_t written = start - frames_emitted(entry, index, first_step);
-        copy_frames(outputs ? outputs[index] : &caught_up, written, &computed, start - first, argument->time_axis,
-                    count);
+        copy_frames(outputs ? outputs[index] : &caught_up, start - handed_out, &computed, start - first,
+                    argument->time_axis, end - start);
     }
+}
+
+static void emit(const ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call,
+                 ringlet_tensor *const *outputs, int64_t first_step) {
+    emit_frames(context, procedure, call, outputs, first_step, false);
+}
+
+static void load_from_backlog(ringlet_context *context, int64_t step) {
+    size_t bytes = (size_t)context->entry->single.input_bytes;
+    memcpy(context->single.memory, context->backlog + (size_t)step * bytes, bytes);
+}
+
+static void store_in_backlog(ringlet_context *context, int64_t step) {
+    size_t bytes = (size_t)context->entry->single.input_bytes;
+    memcpy(context->backlog + (size_t)step * bytes, context->single.memory, bytes);
 }
 
 static void replay(ringlet_context *context, int64_t last_step, bool is_real, ringlet_tensor *const *outputs) {
     const ringlet_procedure *single = &context->entry->single;
-    if (context->single.fault < RINGLET_FAULT_DEVICE) context->single.fault = 0;   /* a rehearsal computes with junk */
-    memcpy(context->single.memory, context->backlog, (size_t)single->input_bytes); /* the first step's controls */
+    if (context->single.fault < RINGLET_FAULT_DEVICE) context->single.fault = 0; /* a rehearsal computes with junk */
+    load_from_backlog(context, 0);                                               /* the first step's controls */
     warm_up(context);
     for (int64_t step = 0; step <= last_step; step++) {
-        memcpy(context->single.memory, context->backlog + step * single->input_bytes, (size_t)single->input_bytes);
+        load_from_backlog(context, step);
         run_step(context, step);
         if (is_real) emit(context, single, &context->single, outputs, 0);
     }
+}
+
+/* Captures the first frames that the signal is padded with. */
+static void rehearse(ringlet_context *context) {
+    const ringlet_entry *entry = context->entry;
+    for (int64_t run = 0; run < entry->rehearsal_count; run++) replay(context, entry->rehearsals[run], false, NULL);
 }
 
 void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step) {
@@ -114,12 +139,42 @@ void take_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t
         context->shows = SHOWS_LAST_STEP;
         return;
     }
-    memcpy(context->backlog + step * entry->single.input_bytes, context->single.memory,
-           (size_t)entry->single.input_bytes);
+    store_in_backlog(context, step);
     context->shows = step + 1 < waiting ? SHOWS_NOTHING : SHOWS_CAUGHT_UP;
     if (context->shows == SHOWS_NOTHING) return;
-    for (int64_t run = 0; run < entry->rehearsal_count; run++) replay(context, entry->rehearsals[run], false, NULL);
+    rehearse(context);
     replay(context, step, true, outputs);
+}
+
+static void run_provisionally(ringlet_context *context) {
+    write_counts(context);
+    run_step(context, context->now.step);
+    clear_counts(context);
+    emit_frames(context, &context->entry->single, &context->single, context->plan.arguments, context->plan.first_step,
+                true);
+    context->single.phase--;
+}
+
+void take_provisional_step(ringlet_context *context) {
+    int64_t step = context->now.step;
+    bool is_held = step < backlog_steps(context->entry);
+    if (context->now.is_warm && !is_held) {
+        run_provisionally(context);
+        return;
+    }
+    /* The start is provisional too, since later frames and controls may still change it. */
+    int64_t was_warm = context->now.is_warm;
+    if (is_held) {
+        store_in_backlog(context, step);
+        rehearse(context);
+        replay(context, step - 1, true, context->plan.arguments);
+        load_from_backlog(context, step);
+    } else {
+        warm_up(context);
+    }
+    run_provisionally(context);
+    put_states_back(context);
+    context->now.is_warm = was_warm;
 }
 
 void begin_shared_step(ringlet_context *context) {

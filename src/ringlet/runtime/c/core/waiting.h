@@ -4,6 +4,14 @@
 
 #include "context.h"
 
+static inline int64_t frames_given(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t input) {
+    return arguments[input] ? arguments[input]->shape[argument_at(context, input)->time_axis] : 0;
+}
+
+static inline int64_t frames_at_hand(const ringlet_context *context, ringlet_tensor *const *arguments, int32_t input) {
+    return context->filled[input] + frames_given(context, arguments, input);
+}
+
 size_t frame_bytes(const ringlet_entry *entry, int32_t argument);
 /* Sees to it that so many frames can wait. Only memory changes. */
 ringlet_status make_waiting_room(ringlet_context *context, int32_t argument, int64_t frames, ringlet_error *error);
