@@ -91,7 +91,7 @@ def _lines(facts: Facts) -> Iterator[str]:
             [
                 each["role"],
                 each["name"],
-                f"{each['type']}{each['shape']}",
+                f"{each['type']}[{_sizes(each)}]",
                 "-" if each["time_axis"] is None else each["time_axis"],
             ]
             for each in facts["arguments"]
@@ -107,6 +107,11 @@ def _lines(facts: Facts) -> Iterator[str]:
         place = f"; on {' or '.join(task['places'])}{parts}" * (facts["devices"] != ["cpu"] or facts["threads"] > 1)
         yield f"  {number}. {task['origin']}: {work}{place}"
         yield from (f"      {statement}" for statement in task["statements"])
+
+
+def _sizes(argument: Facts) -> str:
+    pairs = zip(argument["least_shape"], argument["shape"])
+    return ", ".join(str(most) if least == most else f"{least}..{most}" for least, most in pairs)
 
 
 def _overview(facts: Facts) -> Iterator[tuple[str, str]]:

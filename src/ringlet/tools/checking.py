@@ -54,6 +54,8 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)  # why results that match may still not be what was meant
 
 
+_SMALLER_SIZES = {"sizes within their ranges": 0.3, "least sizes": 0}  # how far up its range each size lies
+
 _Run = tuple[Case, Trial | str]  # with its inputs if it is against the reference, and else with what a failure means
 
 
@@ -108,6 +110,10 @@ class Checker:
     def _called(self, seed: int) -> Iterator[_Run]:
         trial = Trial(signals.filled_with_noise(self._model, self._given, 0, seed))
         yield Case("one call", None, self._compared(trial)), trial
+        if any(self._model.ranges(name) for name in self._model.inputs.keys() - self._given.keys()):
+            for name, fullness in _SMALLER_SIZES.items():
+                trial = Trial(signals.filled_with_noise(self._model, self._given, 0, seed, fullness))
+                yield self._optional_case(name, None, trial), trial
 
     def _streamed(self, steps: int | None, seed: int) -> Iterator[_Run]:
         model, given, step = self._model, self._given, signals.ticks_per_step(self._model)
@@ -118,7 +124,9 @@ class Checker:
             model.report.get("lengths"), ticks * unit
         ):
             ticks += 1
-        arrays = signals.filled_with_noise(model, given, ticks, seed)
+        if signature.max_length and not signals.length_in_ticks(model, given):
+            ticks = min(ticks, signature.max_length // unit)
+        arrays = signals.filled_with_noise(model, given, ticks, seed, _SMALLER_SIZES["sizes within their ranges"])
         for name, axis in self._subject.question.time.items():
             arrays[name] = given[name] if name in given else signals.with_levels(arrays[name], axis)
         trial = Trial(arrays)
@@ -160,6 +168,7 @@ class Checker:
             name: target
             for name, target in model.inputs.items()
             if np.dtype(target.dtype).kind == "f" and name not in self._given and name not in question.time
+            if not model.ranges(name)
         }
         states = {
             name: np.abs(signals.noise(random, [size or 0 for size in target.shape], np.dtype(target.dtype)))
@@ -173,7 +182,7 @@ class Checker:
         }
         return Trial(arrays | states, changes) if states or controls else None
 
-    def _optional_case(self, name: str, frames: int, trial: Trial) -> Case:
+    def _optional_case(self, name: str, frames: int | None, trial: Trial) -> Case:
         try:
             expectation = self._reference.expect(trial)
         except ReferenceFailedError:

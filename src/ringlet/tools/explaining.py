@@ -49,6 +49,7 @@ def explain(model: OpenModel) -> dict[str, Any]:
             "type": each.dtype.name,
             "shape": list(each.shape),
             "time_axis": each.time_axis,
+            "least_shape": [each.least_sizes.get(axis, size) for axis, size in enumerate(each.shape)],
         }
         for each in signature.arguments
     ]

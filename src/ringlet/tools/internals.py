@@ -10,6 +10,7 @@ from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
 from ringlet.api.model import origin_of, origins_of
 from ringlet.api.program import Program
+from ringlet.api.ranges import Shapes
 from ringlet.options import checked_options
 from ringlet.runtime.binary import Binary, Context, Signature
 from ringlet.runtime.stream import Stream
@@ -75,7 +76,7 @@ def context_of(stream: Stream) -> Context:
     return stream._context
 
 
-def plain_code(program: Program, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Binary, Signature]:
+def plain_code(program: Program, shapes: Shapes) -> tuple[Binary, Signature]:
     """The code of one call. A loaded program has its own shapes."""
     function = function_of(program)
     if isinstance(function, LoadedFunction):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,25 +83,41 @@ class OpenModel:
         """Signals, controls and states."""
         if self.streams or not (job := internals.job_of(self.program)):
             arguments = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)
-            return {name: Input(name, each.dtype, each.shape, each.time_axis) for name, (_, each) in arguments.items()}
+            return {
+                name: Input(name, each.dtype, _with_open_sizes(each.allowed_shape), each.time_axis)
+                for name, (_, each) in arguments.items()
+            }
         return {
             name: self.from_files.get(name)
             or Input(
-                name,
-                job.interface.source.declaration(name).dtype,
-                [size if isinstance(size, int) else None for size in job.interface.ranked_shape(name)],
+                name, job.interface.source.declaration(name).dtype, _with_open_sizes(job.interface.ranked_shape(name))
             )
             for name in job.interface.inputs
         }
 
-    def call_shape(self, name: str) -> tuple[int, ...]:
-        """The shape of an input when no data settles it. An open batch axis is 1."""
-        target = self.inputs[name]
-        if has_open_length(target):
-            raise RingletError(f"{self.label}: {target} has an open size; fix it with --shape, or stream with --time")
-        return target.frame_shape
+    def ranges(self, name: str) -> dict[int, range]:
+        """The sizes that an input may have, along the axes for which it is compiled with a range."""
+        if self.streams or not (job := internals.job_of(self.program)):
+            _, argument = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)[name]
+            shape: Sequence[object] = argument.allowed_shape
+        else:
+            shape = job.interface.ranged_shape(name) or ()
+        return {axis: sizes for axis, sizes in enumerate(shape) if isinstance(sizes, range)}
 
-    def call_shapes(self) -> dict[str, tuple[int, ...]]:
+    def has_open_length(self, name: str) -> bool:
+        """Whether an axis is open that is not the batch, and has no range."""
+        shape, ranges = self.inputs[name].shape, self.ranges(name)
+        first = 1 if len(shape) > 1 else 0
+        return any(shape[axis] is None and axis not in ranges for axis in range(first, len(shape)))
+
+    def call_shape(self, name: str) -> tuple[int | range, ...]:
+        """The shape of an input when no data settles it. An open batch axis is 1."""
+        target, ranges = self.inputs[name], self.ranges(name)
+        if self.has_open_length(name):
+            raise RingletError(f"{self.label}: {target} has an open size; fix it with --shape, or stream with --time")
+        return tuple(ranges.get(axis, 1 if size is None else size) for axis, size in enumerate(target.shape))
+
+    def call_shapes(self) -> dict[str, tuple[int | range, ...]]:
         return {name: self.call_shape(name) for name in self.inputs}
 
     @cached_property
@@ -137,9 +153,8 @@ class OpenModel:
         return described
 
 
-def has_open_length(target: Input) -> bool:
-    """Whether an axis is open that is not the batch."""
-    return None in target.shape[len(target.shape) > 1 :]
+def _with_open_sizes(shape: Sequence[object]) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def report_of(binary: Binary, signature: Signature) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from ringlet.pretrained.catalogue import NAMED, files_in
 from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
 from ringlet.tools import internals
-from ringlet.tools.model import OpenModel, Source, has_open_length
+from ringlet.tools.model import OpenModel, Source
 from ringlet.tools.scripts import load_model, split_script
 
 _MOST_NOTED_VALUES = 1024
@@ -126,9 +126,7 @@ def as_stream(model: OpenModel, notify: Notify) -> OpenModel:
 
 def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
     """With no data to settle an open length, the model can only be a stream."""
-    if model.calls_python or not (
-        may_infer_stream(model, request) and any(map(has_open_length, model.inputs.values()))
-    ):
+    if model.calls_python or not (may_infer_stream(model, request) and any(map(model.has_open_length, model.inputs))):
         return model
     try:
         return as_stream(model, notify)

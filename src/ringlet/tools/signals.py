@@ -37,16 +37,30 @@ def length_in_ticks(model: OpenModel, arrays: Mapping[str, np.ndarray]) -> int |
     return None
 
 
-def filled_with_noise(model: OpenModel, given: Mapping[str, np.ndarray], ticks: int, seed: int) -> Arrays:
-    """The given arrays, and noise for every other input but the states."""
+def filled_with_noise(
+    model: OpenModel, given: Mapping[str, np.ndarray], ticks: int, seed: int, fullness: float = 1
+) -> Arrays:
+    """The given arrays, and noise for every other input but the states.
+
+    A size with a range is that of a given axis with the same range. Otherwise it lies so far up its range.
+    """
     random, arrays = np.random.default_rng(seed), dict(given)
+    given_sizes = {
+        sizes: given[name].shape[axis]
+        for name in given.keys() & model.inputs.keys()
+        for axis, sizes in model.ranges(name).items()
+        if axis < given[name].ndim
+    }
     for name, target in model.inputs.items():
         if name in given or name in model.states:
             continue
-        shape = list(target.shape if model.streams else model.call_shape(name))
+        allowed = target.shape if model.streams else model.call_shape(name)
+        shape = [size if isinstance(size, int) else 0 for size in allowed]
+        for axis, sizes in model.ranges(name).items():
+            shape[axis] = given_sizes.get(sizes, sizes[round(fullness * (len(sizes) - 1))])
         if target.time_axis is not None:
             shape[target.time_axis] = ticks * model.hops[name] // ticks_per_step(model)
-        arrays[name] = noise(random, [size or 0 for size in shape], np.dtype(target.dtype))
+        arrays[name] = noise(random, shape, np.dtype(target.dtype))
     return arrays
 
 

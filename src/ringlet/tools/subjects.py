@@ -73,7 +73,7 @@ class Subject:
             inputs={name: np.dtype(target.dtype) for name, target in model.inputs.items() if name not in model.states},
             outputs=model.output_names,
             constants={**model.options.get("constants", {}), **self.against.constants},
-            shapes={name: tuple(None if size == -1 else size for size in shape) for name, shape in shapes.items()},
+            shapes={name: tuple(map(_fixed_or_open, shape)) for name, shape in shapes.items()},
             states=states,
             time=settings.get("time", {}),
             hops=settings.get("hop", {}),
@@ -139,3 +139,7 @@ class Subject:
         options: dict[str, Any] = self.options() | changes | ({"outputs": list(outputs)} if outputs else {})
         model = replace(self.model, source=source, program=ringlet.compile(source, **options), options=options)
         return replace(self, model=model)
+
+
+def _fixed_or_open(size: int | range | None) -> int | None:
+    return None if isinstance(size, range) or size == -1 else size

@@ -121,11 +121,15 @@ def _stream(model: OpenModel, given: Arrays, count: int = 1) -> Iterator[_Subjec
     states = {name: arrays[name] for name in model.states if name in arrays}
     with ExitStack() as stack:
         streams = [stack.enter_context(model.program.stream(states)) for _ in range(count)]
-        for stream, name in itertools.product(streams, arrays.keys() - model.hops.keys() - set(model.states)):
-            stream.inputs[name][...] = arrays[name]
+        for stream in streams:
+            stream.push({name: arrays[name] for name in arrays.keys() - model.hops.keys() - set(model.states)})
+        steps_fed, most_steps = itertools.count(), (model.signature.max_length or 0) // model.hop
 
         def feed() -> None:
             hop = next(hops)
+            if most_steps and next(steps_fed) % most_steps == 0:
+                for stream in streams:
+                    stream.reset()
             for stream, name in itertools.product(streams, model.hops):
                 stream.inputs[name][...] = hop[name]
 
@@ -140,7 +144,10 @@ def _stream(model: OpenModel, given: Arrays, count: int = 1) -> Iterator[_Subjec
 @contextmanager
 def _call(model: OpenModel, given: Arrays) -> Iterator[_Subject]:
     arrays = signals.filled_with_noise(model, given, 0, seed=0)
-    shapes = {name: arrays[name].shape for name in model.inputs}
+    shapes = {
+        name: tuple(model.ranges(name).get(axis, size) for axis, size in enumerate(arrays[name].shape))
+        for name in model.inputs
+    }
     function = PlainFunction(*internals.plain_code(model.program, shapes))
     results = function(arrays)  # the context points into these, and into `arrays`, for as long as it is timed
     context = function.idle[0]
