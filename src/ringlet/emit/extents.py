@@ -1,11 +1,11 @@
-"""Writes the tables of the sizes that vary, and of the conditions that a call checks."""
+"""Writes the tables of the sizes that vary, of the rings that grow, and of the conditions that a call checks."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from ringlet.codegen.c_text import c_array, c_fields, c_string
-from ringlet.emit.entries import Entry, extents_of
+from ringlet.emit.entries import Entry, StreamEntry, extents_of
 from ringlet.emit.procedures import GeneratedProcedure
 
 
@@ -34,4 +34,18 @@ def extent_fields(entry: Entry, codes: Mapping[str, GeneratedProcedure]) -> dict
         "condition_count": len(conditions),
         "extents": c_array("ringlet_extent", extents),
         "conditions": c_array("ringlet_condition", conditions),
+    }
+
+
+def growth_fields(entry: StreamEntry, code: GeneratedProcedure) -> dict[str, object]:
+    """Those of ringlet_entry, for the code of the single step."""
+    step = entry.steps[0]
+    growing = [tensor for tensor, storage in step.procedure.storage.items() if storage.grows]
+    if not growing:
+        return {}
+    storages = [step.procedure.storage[step.tensors[tensor]] for tensor in entry.remembered]
+    growths = [c_fields(axis=each.ring_axis, frames=each.frames) if each.grows else c_fields() for each in storages]
+    return {
+        "growths": c_array("ringlet_growth", growths),
+        "growing_offset": min(code.memory.placements[tensor].offset for tensor in growing),
     }

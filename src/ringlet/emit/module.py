@@ -11,7 +11,7 @@ import numpy as np
 
 from ringlet.codegen.c_text import c_array, c_fields, c_list, c_size, c_string
 from ringlet.emit.entries import Entry, StreamEntry
-from ringlet.emit.extents import extent_fields
+from ringlet.emit.extents import extent_fields, growth_fields
 from ringlet.emit.procedures import GeneratedProcedure
 from ringlet.emit.settling import settling_table
 from ringlet.emit.state_views import state_view
@@ -185,6 +185,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
             if name != "group"
         },
         **_group_fields(entry, codes.get("group")),
+        **growth_fields(entry, codes["single"]),
         "hop": plan.hop,
         "minimum_length": entry.minimum_length,
         "max_length": entry.max_length or 0,

@@ -1,4 +1,7 @@
-"""Lays tensors out in a context's memory: inputs, then persistent tensors, then one arena planned by lifetime."""
+"""Lays tensors out in a context's memory: inputs, then persistent tensors, then one arena planned by lifetime.
+
+The rings that grow come last among the persistent tensors, so that a reset can leave them alone.
+"""
 
 from __future__ import annotations
 
@@ -89,7 +92,7 @@ def plan_memory(
     placements = dict(borrowed)
 
     def place_all(home: Home, end: int) -> int:
-        for tensor, storage in procedure.storage.items():
+        for tensor, storage in sorted(procedure.storage.items(), key=lambda each: each[1].grows):
             if storage.home is not home or tensor in borrowed:
                 continue
             strides, size = layout.arrange(tensor, storage)
