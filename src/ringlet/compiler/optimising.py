@@ -24,6 +24,7 @@ def optimisation_of(
         hop=hop,
         members=options.execution.group,
         weight_type=options.weights,
+        widens_halves=all(target.widens_halves for target in targets.named(options.target)),
         model_constants=frozenset(tensor for tensor in graph.readers if tensor.value is not None),
     )
     accelerators = list(map(plugin.find, options.execution.accelerators))

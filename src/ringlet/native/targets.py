@@ -26,6 +26,11 @@ class Target:
     is_microcontroller: bool = False  # it runs about one instruction a cycle, from memory that needs no cache
 
     @property
+    def widens_halves(self) -> bool:
+        """Whether one instruction turns a vector of float16 into float32."""
+        return self.name in ("x86-64-avx2", "x86-64-avx512", "arm64")
+
+    @property
     def family(self) -> str:
         return self.triple.partition("-")[0]
 

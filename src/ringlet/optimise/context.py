@@ -16,6 +16,7 @@ class PassContext:
     hop: int | None = None  # of a stream; None for a plain function
     members: int = 1  # the most streams that step together
     weight_type: str = "float32"
+    widens_halves: bool = False  # whether every processor that the code is for reads float16 in one instruction
     model_constants: frozenset[Tensor] = frozenset()  # without the tables that passes add, which must stay exact
     offloaded: frozenset[str] = frozenset()  # the origins of the kernels that an accelerator takes
     device_passes: tuple[Callable[[Graph, PassContext], Graph], ...] = ()

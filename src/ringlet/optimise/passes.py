@@ -15,6 +15,7 @@ from ringlet.optimise.context import PassContext
 from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
+from ringlet.optimise.halves import keep_halves
 from ringlet.optimise.matrices import use_structure
 from ringlet.optimise.reductions import split_reductions
 from ringlet.optimise.trim import trim
@@ -44,6 +45,7 @@ PASSES: dict[str, Callable[[Graph, PassContext], Graph]] = {
     "embed": embed,
     "weights": reduce_weight_precision,
     "bytes": group_byte_products,
+    "halves": keep_halves,
     "block": block_products,
     "devices": _prepare_for_devices,
     "split": split_reductions,

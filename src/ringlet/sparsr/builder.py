@@ -126,7 +126,7 @@ def _runtime_object(name: str, folder: Path) -> Path:
     return cache.checked(f"{key}.o", lambda: _compile(source, folder / f"{name}.o", ()).read_bytes())
 
 
-def _link(objects: Sequence[Path], symbols: Mapping[str, int], folder: Path) -> dict[str, Section]:
+def _link(objects: Sequence[Path], symbols: Mapping[str, int], folder: Path) -> Mapping[str, Section]:
     output = folder / "kernel.elf"
     definitions = [f"--defsym={name}={value:#x}" for name, value in symbols.items()]
     script = ["-T", str(SOURCES / "kernel" / "sparsr.ld")]
