@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((unused))
+#define ROUTINE static __attribute__((unused))
 
 typedef int8_t i8;
 typedef int16_t i16;

@@ -67,16 +67,26 @@ def resize_to_shape(node: Node) -> Tensor:
 @operator("upsample_bilinear", "upsample_nearest_neighbor")
 def upsample(node: Node) -> Tensor:
     """The factors only give the sizes, from which the spacing follows."""
-    require_least_rank(node["x"], 2)
-    factors = [float(node.number(f"scale_factor_{side}", 1)) for side in _SIDES]
-    counts = [by_scale(size, factor).count for size, factor in zip(node["x"].shape[-2:], factors)]
+    data, how = node["x"], _upsampling(node)
+    require_least_rank(data, 2)
+    scalings = {}
+    for axis, side in enumerate(_SIDES, data.rank - 2):
+        size, factor = data.shape[axis], float(node.number(f"scale_factor_{side}", 1))
+        is_whole = factor >= 1 and factor.is_integer()
+        scalings[axis] = (
+            Scaling(factor, size * int(factor)) if is_whole else to_size(size, by_scale(size, factor).count)
+        )
+    return resize(node.builder, data, scalings, how)
+
+
+def _upsampling(node: Node) -> Interpolation:
     if node.kind == "upsample_nearest_neighbor":
-        return _resized(node, counts, Interpolation("nearest", "asymmetric", "floor"))
+        return Interpolation("nearest", "asymmetric", "floor")
     aligns_corners = node.number("align_corners", True)
     has_half_pixels = node.number("half_pixel_centers", not aligns_corners)
     require(not (aligns_corners and has_half_pixels), "it cannot both align corners and have half-pixel centres")
     alignment = "align_corners" if aligns_corners else "half_pixel" if has_half_pixels else "asymmetric"
-    return _resized(node, counts, Interpolation("linear", alignment))
+    return Interpolation("linear", alignment)
 
 
 def _sampled(node: Node, grid: Tensor) -> Tensor:
