@@ -113,6 +113,19 @@ def causal():
     return Layers(forward, **layers), noise(1, 3, 20)
 
 
+def masked():
+    """Causal attention over an input of any length."""
+
+    def forward(own, x):
+        frames = x.transpose(1, 2)
+        places = torch.arange(frames.shape[1])
+        scores = (own.query(frames) @ x).masked_fill(places[None] > places[:, None], -1e9)
+        return (scores.softmax(-1) @ frames).mean(1)
+
+    torch.manual_seed(0)
+    return Layers(forward, query=nn.Linear(6, 6)), noise(1, 6, 12)
+
+
 def vocoder():
     torch.manual_seed(0)
     layers = [

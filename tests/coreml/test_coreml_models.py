@@ -46,6 +46,20 @@ def test_a_ranged_axis_streams_as_a_sequence(zoo, tmp_path, name, ios):
     close(np.concatenate(parts, 2), zoo.called(model, signal))
 
 
+@pytest.mark.parametrize("name", ["causal", "vocoder", "masked"])
+def test_a_saved_program_serves_the_sizes_that_the_file_allows(zoo, tmp_path, name):
+    ct, (model, x) = tools(), getattr(zoo, name)()
+    first = x.shape[:-1]
+    ranged = [*first, ct.RangeDim(8, 40, default=x.shape[-1])]
+    shape = ct.EnumeratedShapes([x.shape, (*first, 8), (*first, 40)]) if name == "vocoder" else ranged
+    ringlet.compile(zoo.package(model, x, tmp_path / "m.mlpackage", 18, shape)).save(tmp_path / "m.ringlet")
+    program = ringlet.load(tmp_path / "m.ringlet")
+    for length in (8, 21, 40):
+        close(program.run({"x": (signal := zoo.noise(*first, length))})["y"], zoo.called(model, signal))
+    with pytest.raises(ringlet.RingletError, match="40"):
+        program.run({"x": zoo.noise(*first, 41)})
+
+
 def streamed(program, signal, **first):
     with program.stream(first) as stream:
         return np.concatenate(stream.push({"x": signal})["y"], 2)

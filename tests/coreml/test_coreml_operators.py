@@ -114,6 +114,7 @@ case("reduce_sum", lambda: X.sum(keepdims=True), x_=X, keep_dims=True)
 case("reduce_argmax", lambda: X.argmax(1), x_=X, axis=1)
 case("reduce_argmin", lambda: X.argmin(-1, keepdims=True), x_=X, keep_dims=True)
 case("cumsum", lambda: X[:, ::-1].cumsum(1)[:, ::-1] - X, x_=X, axis=1, exclusive=True, reverse=True)
+case("non_zero", lambda: np.argwhere(INTEGERS), x_=INTEGERS)
 case("topk", lambda: (-np.sort(-X)[..., :2], np.argsort(-X)[..., :2]), x_=X, k=2)
 case("argsort", lambda: X.argsort(1), x_=X, axis=1, ascending=True)
 

@@ -18,7 +18,7 @@ import ringlet
 def command(*arguments, status=0):
     result = subprocess.run([sys.executable, "-m", "ringlet", *map(str, arguments)], capture_output=True, text=True)
     assert result.returncode == status, result.stderr
-    return result.stdout + result.stderr
+    return result.stderr if status else result.stdout
 
 
 def test_a_stream_is_compiled_saved_and_loaded(tmp_path):

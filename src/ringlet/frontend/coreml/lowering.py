@@ -25,7 +25,13 @@ def _fits(tensor: Tensor, declared: mil.Shape | None) -> bool:
     """Converters are loose about the rank of a single number."""
     if declared is None or (tensor.shape in ((), (1,)) and declared in ((), (1,), (None,))):
         return True
-    return len(declared) == tensor.rank and all(own in (None, size) for own, size in zip(declared, tensor.shape))
+    pairs = zip(declared, tensor.shape)
+    return len(declared) == tensor.rank and all(own in (None, size) or not isinstance(size, int) for own, size in pairs)
+
+
+def _is_as_declared(given: Tensor, declared: mil.Shape | None) -> bool:
+    """Where the file fixes a size, time or a range of sizes is not what it declares."""
+    return _fits(given, declared) and all(own in (None, size) for own, size in zip(declared or (), given.shape))
 
 
 @dataclass
@@ -116,7 +122,7 @@ def lower(
     function: CoreMlFunction, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]
 ) -> dict[str, Tensor]:
     """Adds the kernels between some tensors and others. Given tensors that have a value are constants."""
-    has_declared_shapes = all(_fits(tensor, function.types[name].shape) for name, tensor in given.items())
+    has_declared_shapes = all(_is_as_declared(tensor, function.types[name].shape) for name, tensor in given.items())
     scope = _Scope(function.package, {**function.weights}, has_declared_shapes)
     for name, tensor in given.items():
         builder.origin, builder.name = f"input {name!r}", name

@@ -14,7 +14,7 @@ from ringlet.frontend.coreml.operators.lists import stacked_rows
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.expression import BOOL, INT64, Tensor, apply, position
-from ringlet.kernels.length import Length, Size, assume_nonnegative, larger, smaller
+from ringlet.kernels.length import Size, assume_nonnegative, larger, smaller
 from ringlet.kernels.scan import scan
 from ringlet.limits import MAXIMUM_ITERATIONS
 from ringlet.operators import arithmetic, movement
@@ -241,7 +241,7 @@ def loop(node: Node) -> list[Value]:
     )
     counted = _CountedLoop(node, test, body, initial)
     count = counted.count()
-    if isinstance(count, Length):
+    if count is not None and not isinstance(count, int):  # it follows time, or a size that varies
         return counted.results(count)
     if count:
         require(count <= MAXIMUM_ITERATIONS, f"it runs {count} times; the limit is {MAXIMUM_ITERATIONS}")

@@ -61,6 +61,11 @@ def sorting_order(node: Node) -> Tensor:
     return selection.top(node.builder, data, fixed(data.shape[axis]), axis, descending=descending)[1]
 
 
+@operator("non_zero")
+def nonzero(node: Node) -> Tensor:
+    return arrays.transpose(node.builder, selection.nonzero(node.builder, node["x"]), [1, 0])
+
+
 @operator("classify")
 def classify(node: Node) -> list[Value]:
     """The best class, and the probabilities in the order of the classes. A label that is text becomes its position."""
