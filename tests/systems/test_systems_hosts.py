@@ -13,6 +13,7 @@ import pytest
 from api.stream_cases import CASES, STATEFUL, resealed
 from c.c_hosts import HERE as C_HOSTS
 from c.c_hosts import WARNINGS, Script, check_streaming, new_path, program_file, run, saved, thirds_file
+from export.export_testing import export_case
 from networks import Network, assert_close, noise, reference
 from oaax.oaax_hosts import scaling_file
 
@@ -20,7 +21,6 @@ import ringlet
 from ringlet.native import direct, systems, targets, toolchain
 from ringlet.oaax.runtime import write_runtime
 from ringlet.runtime import library
-from ringlet.tools.sdk import write_sdk
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64 libraries")]
 HERE = Path(__file__).parent
@@ -29,7 +29,12 @@ every_system = pytest.mark.parametrize("system", ["windows", "musl"])
 
 @functools.cache
 def sdk(system, target="native"):
-    write_sdk(folder := new_path(), target, system)
+    """Without the static library, which takes as long again to build."""
+    folder, processor = new_path(), targets.baseline(targets.named(target)[0])
+    (folder / "lib").mkdir(parents=True)
+    (folder / "ringlet.h").write_text(library.sources()["ringlet.h"])
+    for name, data in library.shared_library().files(processor, systems.SYSTEMS[system]).items():
+        (folder / "lib" / name).write_bytes(data)
     write_runtime(folder / "lib", None, target, system)
     return folder
 
@@ -42,7 +47,7 @@ def linked(source, system, target="native"):
         "-O1",
         *WARNINGS,
         f"-I{folder / 'include'}",
-        f"-I{folder.parent / 'include'}",
+        f"-I{folder.parent}",
         str(source),
         "-o",
         str(host),
@@ -178,6 +183,18 @@ def test_a_host_links_for_macos():
 def test_the_runtime_builds_for(system, target, names):
     built = library.library_path(targets.named(target)[0], system).read_bytes()
     assert all(name + b"\0" in built for name in [*names, b"ringlet_push"])
+
+
+@pytest.mark.parametrize("triple", ["aarch64-macos", "aarch64-ios", "aarch64-linux-android"])
+def test_exported_source_links_for(triple):
+    """The toolchain has no C library for a phone, so its functions are left for the app to supply."""
+    folder = export_case(STATEFUL, "arm64").folder
+    bare = {"aarch64-macos": [], "aarch64-ios": ["-ffreestanding", "-Wl,-undefined,dynamic_lookup"]}
+    flags = bare.get(triple, ["-ffreestanding", "-nostdlib"])
+    toolchain.zig(
+        ["cc", "-target", triple, "-O2", "-g0", *WARNINGS, *flags, "-shared", "model.c", "-o", "built"], folder
+    )
+    assert b"model_step\0" in (folder / "built").read_bytes()
 
 
 def test_the_own_conversions_of_float16_are_exact(tmp_path):

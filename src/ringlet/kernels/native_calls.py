@@ -11,7 +11,8 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.expression import Call
-from ringlet.native import targets, toolchain
+from ringlet.native import systems, targets, toolchain
+from ringlet.native.libraries import Library
 
 
 @functools.cache
@@ -40,7 +41,8 @@ def run_routine(call: Call, operands: Sequence[np.ndarray], result: np.ndarray) 
     caller = f'{declaration}\n__attribute__((visibility("default"))) int run(void **at) {{ return {status}; }}\n'
     sources = {"caller.c": f'#include "evaluation.h"\n{caller}', "routine.c": routine.source, **headers()}
     flags = [routine.library, f"-Wl,-rpath,{Path(routine.library).parent}"] if routine.library else []
-    library = ctypes.CDLL(str(toolchain.cached_library(sources, targets.native(), [*flags, "-lm"])))
+    path = Library("routine", sources, ["run"], [*flags, "-lm"]).path(targets.native(), systems.native())
+    library = ctypes.CDLL(str(path))
     arrays = [result, *map(np.ascontiguousarray, operands)]
     if library.run((ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))):
         raise RingletError(f"the C function `{routine.name}` reported a failure")

@@ -72,18 +72,18 @@ typedef struct ringlet_device_2 {
     ringlet_device base; /* with version 2 */
 
     /* Once for each procedure, with what the plugin generated for it. */
-    void *(*load)(void *device, const void *code, const char *weights, ringlet_error *error);
-    void (*unload)(void *device, void *kernels);
+    void *(RINGLET_CODE *load)(void *device, const void *code, const char *weights, ringlet_error *error);
+    void(RINGLET_CODE *unload)(void *device, void *kernels);
 
     /* Host memory that the device copies to and from at its best speed. */
-    void *(*allocate_host)(void *device, size_t bytes, ringlet_error *error);
-    void (*release_host)(void *device, void *memory);
+    void *(RINGLET_CODE *allocate_host)(void *device, size_t bytes, ringlet_error *error);
+    void(RINGLET_CODE *release_host)(void *device, void *memory);
 
     /* Between the first two, copies and launches are noted and not run. All four may be NULL. */
-    bool (*begin_recording)(void *queue, ringlet_error *error);
-    void *(*end_recording)(void *queue, ringlet_error *error);
-    bool (*replay)(void *queue, void *recording, ringlet_error *error);
-    void (*forget)(void *device, void *recording);
+    bool(RINGLET_CODE *begin_recording)(void *queue, ringlet_error *error);
+    void *(RINGLET_CODE *end_recording)(void *queue, ringlet_error *error);
+    bool(RINGLET_CODE *replay)(void *queue, void *recording, ringlet_error *error);
+    void(RINGLET_CODE *forget)(void *device, void *recording);
 } ringlet_device_2;
 
 #endif
