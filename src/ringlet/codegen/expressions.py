@@ -29,6 +29,7 @@ from ringlet.kernels.expression import (
     Position,
     Reduce,
     Unchanged,
+    unconditional_reductions,
 )
 from ringlet.kernels.functions import REDUCTIONS, convertible_range, neutral_value
 from ringlet.kernels.index import Index, Lookup, Quantity
@@ -101,6 +102,8 @@ class ExpressionWriter(ABC, Generic[Point]):
         """Writes one loop that computes a reduction for all these points."""
         totals = self.start_totals(reduce, points)
         with self.terms(reduce, len(totals) * (reduce.size - len(reduce.operands))):
+            for inner in (found for operand in self.operands(reduce) for found in unconditional_reductions(operand)):
+                self.write_reduction(inner, list(totals))
             for point, total in totals.items():
                 self.write_term(reduce, total, point)
         return list(totals.values())

@@ -272,6 +272,11 @@ def is_byte_product(expression: Expression) -> TypeGuard[Apply]:
     return isinstance(expression, Apply) and expression.function in BYTE_PRODUCTS
 
 
+def word(parts: Sequence[Expression]) -> Expression:
+    """The int32 that two 16-bit or four 8-bit integers make, the first lowest."""
+    return _applied("word", tuple(parts), INT32)
+
+
 def is_word(expression: Expression) -> TypeGuard[Apply]:
     return isinstance(expression, Apply) and expression.function == "word"
 

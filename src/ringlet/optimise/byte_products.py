@@ -20,7 +20,7 @@ import numpy as np
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import constant, define
 from ringlet.kernels.evaluate import evaluate_kernel
-from ringlet.kernels.expression import INT32, Apply, Expression, Load, Reduce, Tensor, cast, choose, reduction
+from ringlet.kernels.expression import INT32, Apply, Expression, Load, Reduce, Tensor, cast, choose, reduction, word
 from ringlet.kernels.functions import BYTE_PRODUCTS
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable, point_count
@@ -140,9 +140,9 @@ def _grouped(product: _Product, copy: Tensor, function: str) -> Expression:
 
     number = Variable(words.shape[-1])
     first = [index.substitute({last: number.index * group}) for index in product.data.indices]
-    parts = (copy[replaced(first, product.axis, first[product.axis] + place)] for place in range(group))
+    parts = [copy[replaced(first, product.axis, first[product.axis] + place)] for place in range(group)]
     weight = words[(variable.index for variable in (*product.columns, *outer, number))]
-    term = Apply(function, (Apply("word", tuple(parts), INT32), weight), INT32)
+    term = Apply(function, (word(parts), weight), INT32)
     total = reduction("sum", (*outer, number), term)
 
     shift = _shift(product.data.dtype, copy.dtype)

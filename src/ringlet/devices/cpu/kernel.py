@@ -268,7 +268,8 @@ class NestWriter(ExpressionWriter[Point]):
         if self._member in self.loops.open:
             return
         own_loops = self.loops.open[len(self._outer) :]
-        for packed, pointer in filter(None, map(self._packed.get, reduce.loads)):
+        loads = [load for load in reduce.loads if load.variables.issubset(self.loops.open)]  # not those of inner sums
+        for packed, pointer in filter(None, map(self._packed.get, loads)):
             for strides, offset in next_panel(packed, reduce.over, own_loops, self._tile):
                 self.code.line(f"fetch_ahead({pointer}, {self._counted(strides, offset)});")
 

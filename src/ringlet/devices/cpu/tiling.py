@@ -11,7 +11,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ringlet.codegen.arithmetic import ELEMENTARY, is_elementary
-from ringlet.kernels.expression import Apply, Expression, Load, Reduce, conditions_in, is_byte_product, is_word
+from ringlet.kernels.expression import (
+    EVERYWHERE,
+    Apply,
+    Expression,
+    Load,
+    Reduce,
+    conditions_in,
+    is_byte_product,
+    is_word,
+    placed,
+)
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
@@ -107,9 +117,10 @@ def _instructions(node: Expression) -> float:
 class _Work:
     def __init__(self, nest: Nest, target: Target) -> None:
         self.nest, self.target = nest, target
-        self.reduce = next((node for node in nest.body.walk() if isinstance(node, Reduce)), None)
+        reductions = ((node, place) for node, place in placed(nest.body) if isinstance(node, Reduce))
+        self.reduce, place = max(reductions, key=lambda found: len(found[1].reduced), default=(None, EVERYWHERE))
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
-        self.terms = nest.usual_points(self.reduce.over) if self.reduce else 0
+        self.terms = nest.usual_points(place.under(self.reduce).reduced) if self.reduce else 0
         outer = set(nest.body.walk()) - self.inner
         self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
         self.words = [node for node in self.inner if is_word(node)]
