@@ -28,7 +28,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import constant, define
 from ringlet.kernels.expression import FLOAT32, Expression, Load, Reduce, choose, reduction
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Variable, as_index
+from ringlet.kernels.index import Index, Variable, as_index, flatten, unflatten
 from ringlet.kernels.length import fixed
 from ringlet.optimise.context import PassContext
 
@@ -36,8 +36,9 @@ _BLOCK, _TAPS, _PRODUCTS = 2, 3, 4
 _FOR_TAPS = np.array([[1, 0, 0], [0, 0, -1], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5]])
 _SIGNS = constant([1, -1], FLOAT32)
 _FEWEST_CHANNELS, _FEWEST_TERMS = 32, 288  # below these the transforms cost what is saved
-_FEWEST_USES = 160  # of a weight; below this the time goes into reading weights, and they grow
-_SHORTEST_AXIS = 8
+# Of a weight. Below these the time goes into reading weights, which grow. A stream would have kept them in a cache.
+_FEWEST_USES, _FEWEST_STREAMED_USES = 48, 160
+_SHORTEST_AXIS = 7
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def _fixed_points(variables: frozenset[Variable]) -> int:
 
 
 def _is_large_product(product: Reduce, data: Load, weights: Load) -> bool:
+    fewest_uses = _FEWEST_USES if data.tensor.time_axis is None else _FEWEST_STREAMED_USES
     return (
         product.kind == "dot"
         and product.dtype == FLOAT32
@@ -79,7 +81,7 @@ def _is_large_product(product: Reduce, data: Load, weights: Load) -> bool:
         and weights.tensor.value is not None
         and _fixed_points(weights.variables - data.variables) >= _FEWEST_CHANNELS
         and _fixed_points(frozenset(product.over)) >= _FEWEST_TERMS
-        and _fixed_points(data.variables - weights.variables) >= _FEWEST_USES
+        and _fixed_points(data.variables - weights.variables) >= fewest_uses
         and bool(np.isfinite(weights.tensor.value).all())
     )
 
@@ -137,6 +139,11 @@ def _transformed(kernel: Kernel, product: Reduce, data: Load, weights: Load, win
     result_axes = [kernel.variables.index(window.place) for window in windows]
     tap_axes = [weights.indices.index(window.tap.index) for window in windows]
     blocks = [window.blocks for window in windows]
+    # All blocks lie along one axis, so that tiles waste less at its end.
+    merged_sizes = [math.prod(blocks)] + [1] * (count - 1)
+
+    def merged(numbers: Iterable[Index]) -> list[Index]:
+        return [flatten(list(numbers), blocks)] + [as_index(0)] * (count - 1)
 
     assert weights.tensor.value is not None
     taps = weights.tensor.value.astype(np.float64)
@@ -154,26 +161,27 @@ def _transformed(kernel: Kernel, product: Reduce, data: Load, weights: Load, win
         points, rest = at[:count], at[count:]
 
         def element(offsets: Sequence[Index]) -> Expression:
-            places = [rest[axis] * _BLOCK + offset for axis, offset in zip(data_axes, offsets)]
+            numbers = unflatten(rest[data_axes[0]], blocks)
+            places = [number * _BLOCK + offset for number, offset in zip(numbers, offsets)]
             return whole.output[_with(rest, data_axes, places)]
 
         return _input_terms(points, element)
 
     def summed(*at: Index) -> Expression:
         points, rest = at[:count], at[count:]
-        left = factors.output[(*points, *_with(data.indices, data_axes, (window.place.index for window in windows)))]
+        left = factors.output[(*points, *_with(data.indices, data_axes, (rest[axis] for axis in result_axes)))]
         right = table[_with(weights.indices, tap_axes, points)]
         channels = [variable for variable in product.over if all(variable is not window.tap for window in windows)]
         return reduction("dot", channels, left, right).substitute(dict(zip(kernel.variables, rest)))
 
     def of_block(points: Sequence[Index]) -> Expression:
         numbers = (window.place.index // _BLOCK for window in windows)
-        return products.output[(*points, *_with(kernel.indices, result_axes, numbers))]
+        return products.output[(*points, *_with(kernel.indices, result_axes, merged(numbers)))]
 
     points = (_PRODUCTS,) * count
     whole_sizes = [number * _BLOCK + _TAPS - 1 for number in blocks]
     whole = define(name, _with(data.tensor.shape, data_axes, whole_sizes), padded, origin)
-    factors = define(name, points + _with(data.tensor.shape, data_axes, blocks), factor, origin)
-    products = define(name, points + _with(kernel.output.shape, result_axes, blocks), summed, origin)
+    factors = define(name, points + _with(data.tensor.shape, data_axes, merged_sizes), factor, origin)
+    products = define(name, points + _with(kernel.output.shape, result_axes, merged_sizes), summed, origin)
     result = _result_terms([window.place.index % _BLOCK for window in windows], of_block)
     return [whole, factors, products, kernel.with_body(result)]

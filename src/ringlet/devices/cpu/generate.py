@@ -21,6 +21,7 @@ from ringlet.schedule.memory import Memory
 from ringlet.schedule.rings import wraps
 from ringlet.schedule.tasks import Task
 
+_LAST_CACHE_BYTES = 32 << 20
 _WHEN = {When.ALWAYS: [], When.EDGE: ["call->edge"], When.STEADY: ["!call->edge"]}
 
 
@@ -52,6 +53,10 @@ class CpuWriter:
         self._weights = weights
         self._stored = {tensor: number for number, tensor in enumerate(procedure.storage)}
         self._rectified = rectified_tensors(procedure)
+        constants = {
+            load.tensor for nest in procedure.nests for load in nest.body.loads if load.tensor.value is not None
+        }
+        self._has_far_weights = sum(tensor.elements * tensor.dtype.itemsize for tensor in constants) > _LAST_CACHE_BYTES
         self._function_names: dict[tuple[str, str, str], str] = {}  # by their attributes, parameters and body
         self._fallbacks: set[Nest] = set()
         self._tasks: list[str] = []
@@ -108,7 +113,9 @@ class CpuWriter:
 
     def _nest_call(self, nest: Nest, outer: Sequence[Variable], is_split: bool) -> str:
         writer_type = SparseWriter if is_sparse(nest, self._rectified) else NestWriter
-        writer = writer_type(nest, self._tiles[nest], self._placements, self._weights, outer, self._procedure)
+        writer = writer_type(
+            nest, self._tiles[nest], self._placements, self._weights, outer, self._procedure, self._has_far_weights
+        )
         function = writer.function(is_split, packs_weights=nest not in self._fallbacks)
         self._weight_bytes[nest] = function.weight_bytes
 

@@ -24,7 +24,7 @@ from ringlet.codegen.c_text import c_index, c_type
 from ringlet.codegen.expressions import ExpressionWriter
 from ringlet.codegen.weights import Weights
 from ringlet.devices.cpu.loops import TileLoops
-from ringlet.devices.cpu.packing import Packed, next_panel, pack
+from ringlet.devices.cpu.packing import Packed, next_panel, pack, pack_for_any_tile
 from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
 from ringlet.kernels.expression import (
     Apply,
@@ -90,12 +90,16 @@ class NestWriter(ExpressionWriter[Point]):
         weights: Weights,
         outer: Sequence[Variable],
         procedure: Procedure,
+        has_far_weights: bool,
     ) -> None:
+        """Far weights are more than any cache holds."""
         super().__init__(CodeBlock())
         self.nest = nest
         limits = {variable: functools.partial(self.limit_text, limit) for variable, limit in nest.limits.items()}
         self.loops = TileLoops(self.code, tile, outer, procedure, limits)
         self._tile = tile
+        self._has_far_weights = has_far_weights
+        self._pack = pack_for_any_tile if has_far_weights and procedure.step else pack
         self._placements = placements
         self._weights = weights
         self._outer = outer
@@ -239,7 +243,7 @@ class NestWriter(ExpressionWriter[Point]):
 
     @contextmanager
     def terms(self, reduce: Reduce, work: int) -> Iterator[None]:
-        with self.loops.nested(reduce.over, work):
+        with self.loops.nested(reduce.over, 0 if self._tile.fills_registers else work):
             yield
             self.fetch_ahead(reduce)
 
@@ -268,9 +272,15 @@ class NestWriter(ExpressionWriter[Point]):
         if self._member in self.loops.open:
             return
         own_loops = self.loops.open[len(self._outer) :]
-        loads = [load for load in reduce.loads if load.variables.issubset(self.loops.open)]  # not those of inner sums
-        for packed, pointer in filter(None, map(self._packed.get, loads)):
-            for strides, offset in next_panel(packed, reduce.over, own_loops, self._tile):
+        summed = [variable for variable in own_loops if variable not in self.nest.variables]
+        is_slow = self._has_far_weights and len(summed) > len(reduce.over)  # as unpacking blocks of weights is
+        of_inner_sums = {
+            load for operand in reduce.operands for inner in unconditional_reductions(operand) for load in inner.loads
+        }
+        for packed, pointer in filter(
+            None, (self._packed.get(load) for load in reduce.loads if load not in of_inner_sums)
+        ):
+            for strides, offset in next_panel(packed, summed, own_loops, self._tile, is_slow):
                 self.code.line(f"fetch_ahead({pointer}, {self._counted(strides, offset)});")
 
     def load_text(self, load: Load, point: Point) -> str:
@@ -344,7 +354,7 @@ class NestWriter(ExpressionWriter[Point]):
 
     def _packed_element(self, load: Load, point: Point) -> str | None:
         if load not in self._packed:
-            packed = pack(load, self.loops.open, self._tile)
+            packed = self._pack(load, self.loops.open, self._tile)
             self._packed[load] = None if packed is None else (packed, self._store_constant(packed.table))
         if (found := self._packed[load]) is None:
             return None
@@ -352,7 +362,13 @@ class NestWriter(ExpressionWriter[Point]):
         offset = point.row * packed.row_stride + point.vector * packed.vector_stride
         if point.lane is not None:
             offset += point.lane
-        return f"{pointer}[{self._counted(packed.strides, offset)}]"
+        terms = [
+            (stride // self._tile.width(variable), self.loops.starts[variable])
+            if variable is packed.by_start
+            else (stride, self.loops.counters[variable])
+            for variable, stride in packed.strides.items()
+        ]
+        return f"{pointer}[{sum_text(terms, offset)}]"
 
     def _counted(self, strides: Mapping[Variable, int], offset: int) -> str:
         """C for an offset plus each stride times the counter of its variable's loop."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,10 @@ _FEWEST_FETCHED_BYTES = 128 << 10
 _MOST_GROWTH = 4  # a constant that is read through a sliding window would blow up, and is left as it is
 
 
+# A cache line to ask for: bytes for every loop counter, and an offset.
+Fetch = tuple[dict[Variable, int], int]
+
+
 @dataclass(frozen=True)
 class Packed:
     """An element is at the sum of each stride times its row, vector or counter. A tiled loop counts tiles."""
@@ -25,6 +29,8 @@ class Packed:
     strides: dict[Variable, int]
     row_stride: int
     vector_stride: int
+    runs: int = 1  # the places that a tile reads at once, each `vector_stride` from the last
+    by_start: Variable | None = None  # its stride counts whole tiles, but its last tile may have moved back
 
 
 def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
@@ -59,21 +65,36 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
     return Packed(np.broadcast_to(table, shape), strides, row_stride, tile.lanes if tile.along in within else 1)
 
 
+def pack_for_any_tile(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
+    """Gives each vector a run of its own, where it can. Tiles of other sizes then share the table."""
+    along = tile.along
+    is_plain = along in load.variables and not tile.stacked and tile.across not in load.variables
+    if along is None or not is_plain or along.extent % tile.lanes != 0:
+        return pack(load, loops, tile)
+    packed = pack(load, loops, replace(tile, vectors=1))
+    if packed is None:
+        return None
+    run = packed.strides[along]
+    strides = packed.strides | {along: run * tile.vectors}
+    return replace(packed, strides=strides, vector_stride=run, runs=tile.vectors, by_start=along)
+
+
 def next_panel(
-    packed: Packed, summed: Sequence[Variable], loops: Sequence[Variable], tile: Tile
-) -> list[tuple[dict[Variable, int], int]]:
+    packed: Packed, summed: Sequence[Variable], loops: Sequence[Variable], tile: Tile, is_slow: bool
+) -> list[Fetch]:
     """While tiles reuse one panel of a large constant, each asks for its share of the panel that follows.
 
-    Gives the cache lines for one term of the sum, each as bytes for every loop counter and an offset.
+    So does a tile that uses its panel once, if it `is_slow` to: its own loads would not run far enough ahead.
+    Gives the cache lines for one term of the sum.
     """
-    reusing = [each for each in loops if each not in packed.strides and tile.count(each) > 1]
-    if packed.table.nbytes < _FEWEST_FETCHED_BYTES or not reusing:
+    reusing = [each for each in loops if each not in packed.strides and each not in summed and tile.count(each) > 1]
+    if packed.table.nbytes < _FEWEST_FETCHED_BYTES or not (reusing or is_slow):
         return []
-    inner, item = loops[loops.index(reusing[0]) :], packed.table.itemsize
+    inner, item = loops[loops.index((reusing or summed)[0]) :], packed.table.itemsize
     own = [each for each in inner if each in packed.strides]
-    if not own or own != list(summed):
+    if not own or not set(own) <= set(summed):
         return []
-    panel = packed.strides[own[0]] * tile.count(own[0]) * item
+    panel = packed.strides[own[0]] * tile.count(own[0]) * packed.runs * item
     step = -(-panel // math.prod(map(tile.count, inner)))
     strides = {each: stride * item for each, stride in packed.strides.items()}
     strides |= {each: step * math.prod(map(tile.count, inner[at + 1 :])) for at, each in enumerate(inner)}

@@ -31,6 +31,7 @@ LINE_BYTES = 64
 _LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads of up to 32 bytes
 _TILE_OVERHEAD = 6
 _MOST_ACCUMULATORS, _MOST_STACKED = 24, 4
+_SPARE_REGISTERS = 2  # that the C compiler takes in an unrolled loop, to load neighbours together
 _FIRST_CACHE_SHARE = 0.75  # that one operand can count on
 _SECOND_CACHE_BYTES_PER_LANE = 40 << 10  # processors with wider vectors have larger caches
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
@@ -52,6 +53,7 @@ class Tile:
     rows: int = 1
     stacked: Variable | None = None  # what the vectors run over instead, where one is as long as `along`
     cost: float = 0
+    fills_registers: bool = False
 
     @property
     def over_vectors(self) -> Variable | None:
@@ -149,6 +151,7 @@ class _Work:
             )
             if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
                 return None
+            tile = replace(tile, fills_registers=registers + _SPARE_REGISTERS > self.target.registers)
             instructions = points + sum(_instructions(node) * tile.copies(node) for node in self.inner_work)
             fetching = sum(self._fetching(tile, load) for load in self.inner_loads)
             loads = sum(count * (1 + self._straddling(tile, load)) for count, load in zip(copies, self.inner_loads))
