@@ -26,7 +26,7 @@ def supplied_lengths(interface: Interface, settings: Settings, given: Mapping[st
     name, axis = next(iter(settings.time.items()))
     length = given[name].shape[axis]
     return {
-        name: Tensor(name, tensor.dtype, tensor.shape, np.full(tensor.shape, length, object))
+        name: Tensor(name, tensor.dtype, tensor.shape, np.full([1] * tensor.rank, length, object))
         for name, tensor in given.items()
         if name not in (*settings.time, *(interface.options.inputs or ()))
         if tensor.dtype.kind == "i" and tensor.elements == 1 and _LENGTH_NAME.search(name)

@@ -135,8 +135,9 @@ def _bounds(builder: Builder, earlier_calls: Unknown) -> Iterator[int]:
         yield from np.flatnonzero(value_of(count, {earlier_calls: numbers}) < 0)[:1].tolist()
     loads = (load for kernel in builder.kernels.values() for load in kernel.body.loads)
     for atom in (atom for load in loads for index in load.indices for atom in index.atoms()):
-        is_table_row = isinstance(atom, Lookup) and isinstance(atom.extent, int)
-        row = Formulas(builder).index(atom.value) if is_table_row else None
+        if not (isinstance(atom, Lookup) and isinstance(atom.extent, int)):
+            continue
+        row = Formulas(builder).index(atom.value)
         last = row and row.bounds()[1]
         if isinstance(last, Count) and last.unknowns == {earlier_calls}:
             yield from np.flatnonzero(value_of(last, {earlier_calls: numbers}) >= atom.extent)[:1].tolist()

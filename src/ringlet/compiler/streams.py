@@ -32,6 +32,7 @@ from ringlet.runtime.report import SettingsReport
 from ringlet.stream.bands import is_square
 from ringlet.stream.caches import Growing
 from ringlet.stream.calls import fit_updates, repeat_per_call
+from ringlet.stream.masked_tails import without_masked_tails
 from ringlet.stream.plan import StreamPlan, choose_hop
 from ringlet.stream.reads import check_length_as_number
 from ringlet.stream.step import Step
@@ -231,7 +232,7 @@ def lower_calls(
             raise RingletError(
                 "it holds a per-call model with states, and so must stream as a sequence; leave out `window`"
             )
-        call = simplify(fit_updates(call, fixed_states))
+        call = without_masked_tails(simplify(fit_updates(call, fixed_states)))
         calls = repeat_per_call(
             builder, call, given, settings.time, settings.hops or {}, fixed_states, shares_frames, growing
         )

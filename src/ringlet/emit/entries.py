@@ -160,7 +160,7 @@ class StreamEntry:
             return [Step(self.plan)]
         settling = Settling(self.plan) if self.options.eager else None
         single = Step(self.plan, rings_are_on_host=True, settling=settling if settling and settling.may_gain else None)
-        if not self.takes_batches:
+        if not self.takes_batches or any(nest.is_scatter for nest in single.procedure.nests):
             return [single]
         batch = Step(self.plan, self._at_once(single), rings_are_on_host=True)
         try:

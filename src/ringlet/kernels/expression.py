@@ -342,8 +342,8 @@ def _applied(function: str, arguments: tuple[Expression, ...], dtype: np.dtype) 
     is_zero_product = is_integer_product and any(is_number(argument, 0) for argument in arguments)
     if is_zero_product and not any(map(can_fail, arguments)):
         return literal(0, dtype)
-    if function == "less_equal" and isinstance(last, Position) and (bound := _as_position(first)):
-        verdict = None if last.index.can_fail or bound.can_fail else decide(last.index - bound)
+    if function in ("less", "less_equal") and (low := _as_position(first)) and (high := _as_position(last)):
+        verdict = None if low.can_fail or high.can_fail else decide(high - low - int(function == "less"))
         if verdict is not None:
             return literal(verdict, BOOL)
     if dtype == INT64 and (left := _as_position(first)) and (right := _as_position(last)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ringlet.kernels.expression import (
+    EVERYWHERE,
     Call,
     Choice,
     Expression,
@@ -17,6 +18,7 @@ from ringlet.kernels.expression import (
     Tensor,
     leaves,
     placed,
+    placed_loads,
     reduction,
     rewrite,
 )
@@ -60,6 +62,19 @@ class Nest:
     def target(self) -> Load:
         """The element that is written."""
         return Load(self.output, self.indices, self.output.dtype)
+
+    @property
+    def is_scatter(self) -> bool:
+        """Whether data picks the elements to write. Such a nest runs in order, and not once the call has failed."""
+        return bool(self.target.lookups)
+
+    @property
+    def reads(self) -> list[tuple[Load, Place]]:
+        """In the body, and in the indices of a scatter."""
+        return [*placed_loads(self.body), *((load, EVERYWHERE) for index in self.indices for load in index.loads)]
+
+    def reads_from(self, tensor: Tensor) -> bool:
+        return any(load.tensor is tensor for load, _ in self.reads)
 
     @property
     def routine_variables(self) -> frozenset[Variable]:

@@ -21,7 +21,10 @@ class Home(Enum):
 
 @dataclass(frozen=True)
 class Storage:
-    """A persistent tensor with history is a ring: along `axis` it holds old frames and then this step's."""
+    """A persistent tensor with history is a ring: along `axis` it holds old frames and then this step's.
+
+    One with no new frames is updated in place.
+    """
 
     home: Home
     axis: int | None = None
@@ -39,7 +42,11 @@ class Storage:
     @property
     def cycle(self) -> int:
         """The steps after which a ring is back where it started."""
-        return -(-self.history // self.frames) if self.history else 1
+        return -(-self.history // self.frames) if self.history and self.frames else 1
+
+    @property
+    def wraps(self) -> bool:
+        return bool(self.history and self.frames) and not self.grows
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class Procedure:
     def needs_own_call(self, nest: Nest) -> bool:
         """Whether a nest takes the members of a group one by one, to use each one's counter or to blame it."""
         return self.member is not None and (
-            can_fail(nest.body) or self.step in nest.body.variables or bool(nest.limits)
+            can_fail(nest.body) or nest.is_scatter or self.step in nest.body.variables or bool(nest.limits)
         )
 
 

@@ -38,7 +38,7 @@ from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require, require_same_type
 from ringlet.operators.gathering import coordinate_readers, require_indices_fit
 from ringlet.operators.regular_scattering import Target, scatter_regularly
-from ringlet.operators.scalars import clamp, where_equal, where_less
+from ringlet.operators.scalars import where_equal, where_less
 
 _LARGEST_TABLE_GROWTH = 8
 _ALONG_TIME = (
@@ -227,13 +227,10 @@ def update_cache(
     require(starts.shape == cache.shape[:1], "it needs one index for each sequence")
     room = size - count + 1
 
-    def element(*at: Index) -> Expression:
+    def target(at: Sequence[Index]) -> Sequence[Index]:
         start = starts[at[0]]
         if is_circular:
-            offset = apply("modulo", position(at[axis]) - start, size)
-        else:  # a write outside the cache fails the run
-            offset = position(at[axis]) - position(lookup(where_less(start, 0, room, start), room))
-        new = update[replaced(at, axis, lookup(clamp(offset, 0, count - 1), count))]
-        return where_less(offset, 0, cache[at], where_less(offset, count, new, cache[at]))
+            return (*at[:axis], lookup(apply("modulo", start + position(at[axis]), size), size))
+        return (*at[:axis], lookup(where_less(start, 0, room, start), room) + at[axis])  # any other start fails the run
 
-    return builder.compute(cache.shape, element) if count else cache
+    return _scatter(builder, cache, update, axis + 1, target, None)

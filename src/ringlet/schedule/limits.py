@@ -116,8 +116,8 @@ class _Demand:
                     limit = self._limit_from([guard[0]], variable, {**outer, **limits}, number)
                     limits = {variable: limit} | limits if limit else limits
                 reduce = replace(reduce, operands=tuple(guard[1]))
-        for load, _ in nodes:
-            if isinstance(load, Load) and load.tensor.value is None:
+        for load, _ in nest.reads:
+            if load.tensor.value is None:
                 self._note(load, {**outer, **limits})
         for load in (load for limit in limits.values() for index in limit for load in index.loads):
             self._note(load, {})

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ringlet.errors import RingletError
-from ringlet.kernels.expression import Load, Place, Tensor, placed_loads
+from ringlet.kernels.expression import Load, Place, Tensor
 from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import Index, Ranges, Variable, bounds_given, decide, within
 from ringlet.kernels.length import fixed
@@ -87,7 +87,7 @@ def _order(nests: list[Nest], loops: frozenset[Variable]) -> list[Nest | Loop]:
     for nest in nests:
         reads[nest] = [
             (writer, load, place)
-            for load, place in placed_loads(nest.body)
+            for load, place in nest.reads
             for writer in writers.get(load.tensor, ())
             if _overlaps(load.indices, place.ranges, writer, loops)
         ]

@@ -36,7 +36,7 @@ class Task:
         """Constants are left out."""
         limits = [limit for nest in self.nests for limit in nest.limits.values()]
         limits += [item.limit for item in self.items if isinstance(item, Loop) and item.limit]
-        loads = [load for nest in self.nests for load in nest.body.loads]
+        loads = [load for nest in self.nests for load, _ in nest.reads]
         loads += [load for limit in limits for index in limit for load in index.loads]
         return tuple(dict.fromkeys(load.tensor for load in loads if load.tensor.value is None))
 
@@ -64,7 +64,7 @@ def _can_join(first: Task, second: Task) -> bool:
 
 def _wrapping(procedure: Procedure) -> Iterator[Task]:
     for ring, storage in procedure.storage.items():
-        if storage.history and not storage.grows:
+        if storage.wraps:
             nests = tuple(
                 wrap_nest(ring, storage.ring_axis, wrap, procedure.member) for wrap in wraps(storage, procedure)
             )

@@ -60,8 +60,8 @@ def split_append(builder: Builder, cache: Cache, update: Tensor, size: Size) -> 
     kept, appended = parts(update)
     if kept != cache.past[old]:
         raise RingletError(
-            f"the state {cache.past.name!r} grows, and its update also changes or moves the earlier entries. Call `run` "
-            "and feed the update back yourself, or fix the state's size in `shapes` (--shape)"
+            f"the state {cache.past.name!r} grows, and its update also changes or moves the earlier entries. "
+            "Call `run` and feed the update back yourself, or fix the state's size in `shapes` (--shape)"
         )
     builder.name, builder.origin = update.name, builder.kernels[update].origin
     alike = [

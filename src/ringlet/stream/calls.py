@@ -166,9 +166,8 @@ def repeat_per_call(
         builder.kernels[kernel.output] = kernel
     outputs = {name: kernel.output for name, kernel in results.items()}
     all_rings = (*(ring for state_rings in rings.values() for ring in state_rings), *cache_rings.values())
-    pinned = [window.output for window in windows] + [
-        repeated.stacked.get(each.output, each.output) for each in failures
-    ]
+    stored = [*call.pinned, *(kernel.output for kernel in (*windows, *failures))]
+    pinned = (repeated.stacked.get(tensor, tensor) for tensor in stored)
     return Calls(outputs, all_rings, frozenset(pinned))
 
 

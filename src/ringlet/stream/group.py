@@ -10,8 +10,8 @@ import functools
 from dataclasses import replace
 
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
-from ringlet.kernels.index import Variable
-from ringlet.kernels.nests import When
+from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Procedure
 
 
@@ -27,11 +27,15 @@ def grouped(single: Procedure, size: int) -> Procedure:
         is_constant = load.tensor.value is not None
         return load if is_constant else wide(load.tensor)[(member.index, *load.indices)]
 
+    def written(nest: Nest) -> tuple[Index, ...]:
+        target = rewrite(nest.target, replace=read) if nest.is_scatter else None
+        return target.indices if isinstance(target, Load) else (member.index, *nest.indices)
+
     nests = tuple(
         replace(
             nest,
             output=wide(nest.output),
-            indices=(member.index, *nest.indices),
+            indices=written(nest),
             variables=(member, *nest.variables),
             body=rewrite(nest.body, replace=read),
         )

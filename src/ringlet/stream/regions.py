@@ -75,7 +75,7 @@ def _table_index(load: Load) -> Index | None:
         is_one_element = all(index.is_number for index in load.indices)
         element = table[tuple(fixed(index.constant) for index in load.indices)] if is_one_element else None
         return as_index(element) if isinstance(element, Length | int) else None
-    formula = as_formula(table.astype(np.int64)) if table.dtype.kind == "i" and table.ndim == 1 else None
+    formula = as_formula(table.astype(np.int64)) if table.dtype.kind == "i" and table.size in table.shape else None
     return formula(load.indices) if formula else None
 
 
@@ -301,14 +301,16 @@ def _bound(condition: Index, time: Variable, summed: Variable) -> tuple[bool, In
     return (True, slack * divisor + (divisor - 1) - shift) if factor < 0 else (False, -slack * divisor - shift)
 
 
+def is_neutral(kind: str, operands: Sequence[Expression], assumptions: Sequence[Index]) -> bool:
+    """Whether a term of a reduction adds nothing where some conditions hold."""
+    values = list(map(Assuming(assumptions).value, operands))
+    if kind == "max":
+        return _is_masked(values[0])
+    return kind in ("sum", "dot") and any(isinstance(each, np.generic) and each == 0 for each in values)
+
+
 def region_of(reduce: Reduce, time: Variable, summed: Variable) -> Region:
     """The reduction's operands must have all that their mask is made of inlined."""
-
-    def is_neutral(assumption: Index) -> bool:
-        values = list(map(Assuming([assumption]).value, reduce.operands))
-        if reduce.kind == "max":
-            return _is_masked(values[0])
-        return reduce.kind in ("sum", "dot") and any(isinstance(each, np.generic) and each == 0 for each in values)
 
     assert isinstance(time.extent, Length) and isinstance(summed.extent, Length)
     pace = slope(summed.extent) / slope(time.extent)
@@ -316,7 +318,7 @@ def region_of(reduce: Reduce, time: Variable, summed: Variable) -> Region:
     for candidate in dict.fromkeys(each for term in reduce.operands for each in _candidates(term, time, summed)):
         for condition in (candidate, negated(candidate)):
             found = _bound(condition, time, summed)
-            if found and found[1].rate(time) == pace and is_neutral(negated(condition)):
+            if found and found[1].rate(time) == pace and is_neutral(reduce.kind, reduce.operands, [negated(condition)]):
                 bounds[found[0]].append(found[1])
 
     def average(bound: Index) -> float:

@@ -29,6 +29,7 @@ from ringlet.kernels.length import fixed, slope
 from ringlet.kernels.nests import Nest, When, whole
 from ringlet.kernels.procedure import Home, Procedure, Storage
 from ringlet.stream.arrivals import Arrival, keeps_every_frame, without_staging
+from ringlet.stream.in_place import with_scatters_in_place
 from ringlet.stream.plan import StreamPlan
 from ringlet.stream.provisional import Counts
 from ringlet.stream.settling import Settling
@@ -81,6 +82,8 @@ class Step:
         self.procedure = Procedure(tuple(nests), storage, self._counter)
         if self.counts:
             self.procedure = self._with_counts(self.procedure, self.counts)
+        if rings_are_on_host and batch == 1:
+            self.procedure = with_scatters_in_place(self.procedure, pieces)
         self.arrivals: dict[Tensor, Arrival] = {}
         if rings_are_on_host and not plan.starts_late:  # a late start runs over the rings with the first hop in hand
             faithful = {

@@ -310,7 +310,8 @@ class NestWriter(ExpressionWriter[Point]):
         value = self.value(body, point)
         address = self._address(self.nest.target)
         if tile.along is None or tile.lanes == 1:
-            self.code.line(f"{self._element(output, address, point)} = {value.text};")
+            store = f"{self._element(output, address, point)} = {value.text};"
+            self.code.line(f"if (!call->fault) {store}" if self.nest.is_scatter else store)
         elif address.stride(tile.along) == 1:
             first = self._element(output, address, point)
             self.code.line(f"vector_store({c_type(body.dtype, tile.lanes)}, {first}, {value.spread(tile.lanes)});")

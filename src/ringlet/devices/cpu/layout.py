@@ -66,7 +66,7 @@ def choose_tiling(
 
 
 def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float:
-    if not storage or not storage.history or storage.axis is None or storage.grows:
+    if not storage or not storage.wraps or storage.axis is None:
         return 0
     frames, width = min(storage.frames, storage.history), tensor.elements // fixed(tensor.shape[storage.axis])
     lines = frames * tensor.dtype.itemsize / LINE_BYTES

@@ -31,7 +31,9 @@ def share_out(tasks: Sequence[Task], dependencies: Dependencies, tiling: Tiling,
     """None if one thread would do about as well."""
     costs, parts, finishes = [_cost(task, tiling) for task in tasks], [], list[float]()
     for task, cost, earlier in zip(tasks, costs, dependencies.predecessors):
-        is_divisible = all(isinstance(item, Nest) and not item.call for item in task.items) and not task.ring
+        is_divisible = (
+            all(isinstance(item, Nest) and not (item.call or item.is_scatter) for item in task.items) and not task.ring
+        )
         count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads) if is_divisible else 1
         parts.append(max(count // threads * threads or count, 1))
         finishes.append(

@@ -225,7 +225,7 @@ def _even_sizes(total: int, most: int) -> list[int]:
 
 def best_tiles(nest: Nest, target: Target, untiled: Variable | None) -> list[Tile]:
     """The cheapest tile without vectors, and with vectors along each variable that allows them."""
-    if nest.when is When.EDGE or nest.call:
+    if nest.when is When.EDGE or nest.call or nest.is_scatter:
         return [Tile()]
     bound = {untiled}.union(*(condition.variables for condition in conditions_in(nest.body)))
     free = [each for each in nest.variables if each not in bound]
