@@ -1,6 +1,7 @@
 """Exported C source, built by several compilers."""
 
 import functools
+import itertools
 import subprocess
 
 import numpy as np
@@ -51,6 +52,19 @@ def results_of(compiler):
 def test_a_stream_with_uneven_delays_equals_the_reference():
     exported = export(UNEVEN.model, large_pushes=False, time=UNEVEN.time, **UNEVEN.options)
     check_stream(UNEVEN, exported, session_command(exported, "gcc", ("-O0",)))
+
+
+@pytest.mark.slow
+def test_an_eager_stream_answers_parts_of_hops_and_takes_a_step_only_between_hops():
+    exported, inputs = export(REFLECTED.model, time=REFLECTED.time, hop=16, eager=True), REFLECTED.inputs(70)
+    cuts = itertools.pairwise([0, 12, 15, 16, 32, 63, 70])
+    pushes = [("s" if stop == 32 else "p", REFLECTED.part(inputs, start, stop)) for start, stop in cuts]
+    script = [("r", {}), *pushes, ("s", REFLECTED.part(inputs, 0, 16)), ("h", {}), ("f", {})]
+    (_, *pushed, refused, _, flushed), _ = run_session(exported, session_command(exported, "gcc", SANITIZED), script)
+    pieces = [answer.outputs["y"] for answer in (*pushed, flushed)]
+    assert [piece.shape[2] for piece in pieces] == [9, 3, 1, 16, 31, 7, 3]
+    assert refused.status == -3
+    assert_close({"y": np.concatenate(pieces, 2)}, {"y": REFLECTED.expected(inputs)["y"]})
 
 
 @pytest.mark.slow

@@ -63,7 +63,8 @@ def result_steps(entry: StreamEntry) -> ResultSteps:
         timing = plan.timings[tensor]
         frames = largest(tensor.frame_count - plan.analysis.whole_steps * timing.frames) + timing.delay
         owed = max(owed, math.ceil(frames / timing.frames))
-    return ResultSteps(at_once, at_once + held, max(owed + at_once - 1 + held, 1))
+    provisional = int(entry.steps[0].counts is not None)
+    return ResultSteps(at_once, at_once + held + provisional, max(owed + at_once - 1 + held, 1))
 
 
 def object_bytes(source: str, target: Target) -> int:

@@ -216,6 +216,8 @@ static int step_through_held(exported *self, void *const *data) {
 int exported_advance_step(void *room, void *const *data, size_t *const *shapes) {
     exported *self = room;
     ringlet_status status = check_started(self);
+    /* A step gives whole steps' results, and an eager push may have given a part of them. */
+    if (!status && self->context.entry->settling) status = check_nothing_waits(&self->context, &self->error);
     if (!status) status = plan_exported_push(self, data, shapes, NULL);
     if (status) return -(int)status;
     return self->held_steps ? step_through_held(self, data) : step_directly(self, data);

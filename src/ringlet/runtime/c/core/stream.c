@@ -108,6 +108,17 @@ ringlet_status ringlet_locate_state(ringlet_context *context, const char *name, 
     return status ? status : leave(context, locate_state(context, name, value, error));
 }
 
+ringlet_status check_nothing_waits(const ringlet_context *context, ringlet_error *error) {
+    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
+        if (context->filled[index])
+            return fail(
+                error, RINGLET_BAD_ORDER,
+                "%lld frames of '%s' are waiting for the rest of their hop; push those, or reset, before a step",
+                (long long)context->filled[index], argument_at(context, index)->name);
+    }
+    return RINGLET_OK;
+}
+
 ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
     ringlet_status status = check_length(context, 1, error);
@@ -118,13 +129,8 @@ ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
     if (status) return status;
     status = check_controls(context, NULL, error);
     if (status) return status;
-    EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
-        if (context->filled[index])
-            return fail(
-                error, RINGLET_BAD_ORDER,
-                "%lld frames of '%s' are waiting for the rest of their hop; push those, or reset, before a step",
-                (long long)context->filled[index], argument_at(context, index)->name);
-    }
+    status = check_nothing_waits(context, error);
+    if (status) return status;
     context->is_ready = true;
     return RINGLET_OK;
 }

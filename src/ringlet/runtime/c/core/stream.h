@@ -12,6 +12,7 @@ ringlet_status check_length(const ringlet_context *context, int64_t steps, ringl
 ringlet_status check_max_length(const ringlet_context *context, int64_t frames, ringlet_error *error);
 /* Whether each control has been set or is among `given`, which may be NULL. */
 ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given, ringlet_error *error);
+ringlet_status check_nothing_waits(const ringlet_context *context, ringlet_error *error);
 ringlet_status check_step(ringlet_context *context, ringlet_error *error);
 /* Reports any fault of the steps just taken, after which the stream has failed. */
 ringlet_status finish_steps(ringlet_context *context, ringlet_error *error);
