@@ -21,6 +21,7 @@ POLICIES = ("earliest-finish", "first-come")  # in the order of ringlet_policy
 WEIGHTS = ("float32", "float16", "int8")
 CPU = "cpu"
 _MOST_THREADS, _MOST_DEVICES = 1024, 8
+_LARGEST_SEED = 2**64 - 1
 _LARGEST_CPU_GROUP, _LARGEST_GROUP = 1024, 65536
 
 
@@ -55,6 +56,7 @@ class Options:
     execution: Execution
     max_length: int | None = None  # frames of the first streamed input between a reset and a flush
     capacity: int | None = None  # the most that a size computed from data may be
+    seed: int = 0  # of the model's random numbers
 
     @property
     def asks_for_stream(self) -> bool:
@@ -65,7 +67,7 @@ class Options:
     def digest(self) -> str:
         """Of what the program computes, and not of where it runs. A new option changes it only where it is used."""
         given = {each.name: getattr(self, each.name) for each in fields(self)}
-        unused = {"shapes": {}, "eager": False, "weights": WEIGHTS[0]}
+        unused = {"shapes": {}, "eager": False, "weights": WEIGHTS[0], "seed": 0}
         used = [
             (name, value)
             for name, value in sorted(given.items())
@@ -99,6 +101,12 @@ def _names(values: Iterable[Any]) -> tuple[str, ...]:
 
 def _count(value: Any, most: int = MAXIMUM_PERIOD) -> int:
     if isinstance(value, bool) or not 0 < operator.index(value) <= most:
+        raise ValueError
+    return operator.index(value)
+
+
+def _seed(value: Any) -> int:
+    if isinstance(value, bool) or not 0 <= operator.index(value) <= _LARGEST_SEED:
         raise ValueError
     return operator.index(value)
 
@@ -161,6 +169,7 @@ _FORMS: dict[str, Form] = {
     "max_length": _up_to(MAXIMUM_ELEMENTS),
     "capacity": _up_to(MAXIMUM_ELEMENTS),
     "eager": (_flag, "True or False"),
+    "seed": (_seed, f"a number from 0 to {_LARGEST_SEED}"),
     "weights": _one_of(WEIGHTS),
     "threads": _up_to(_MOST_THREADS),
     "group": _up_to(_LARGEST_GROUP),
@@ -187,4 +196,5 @@ def checked_options(target: str = "native", **given: Any) -> Options:
     if values["eager"] and execution.accelerators:
         raise RingletError("an `eager` stream runs on the CPU alone; leave out `eager` or `devices`")
     values |= {"execution": execution, "eager": bool(values["eager"]), "weights": values["weights"] or WEIGHTS[0]}
+    values["seed"] = values["seed"] or 0
     return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

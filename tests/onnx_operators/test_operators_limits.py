@@ -61,7 +61,7 @@ CASES = {
     "past the limit": lambda net: net.Range(0, 1 << 60, 1),
     "trip count is": looping(1 << 30),
     "unroll to more": looping(""),
-    "not supported: RandomNormalLike": lambda net: net.RandomNormalLike("x"),
+    "not supported: StringNormalizer": lambda net: net.StringNormalizer("x"),
     "reduction 'median'": lambda net: net.ScatterElements("x", [0], [1.0], reduction="median"),
     "outside an axis": lambda net: net.Gather("x", 4),
     "divided by zero": lambda net: net.Div([1, 2], [1, 0]),

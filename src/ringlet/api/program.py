@@ -123,6 +123,7 @@ def compile(
     eager: bool = False,
     max_length: int | None = None,
     capacity: int | None = None,
+    seed: int = 0,
     weights: str = "float32",
     group: int = 1,
     threads: int = 1,
@@ -131,7 +132,7 @@ def compile(
     target: str = "native",
 ) -> Program:
     """Compiles a file, a name, an `onnx.ModelProto`, a PyTorch module or a `ringlet.Model`. See docs/python.md."""
-    ends = {"inputs": inputs, "outputs": outputs, "shapes": shapes, "constants": constants}
+    ends = {"inputs": inputs, "outputs": outputs, "shapes": shapes, "constants": constants, "seed": seed}
     streaming = {"time": time, "hop": hop, "window": window, "states": states, "mode": mode, "eager": eager}
     bounds = {"max_length": max_length, "capacity": capacity}
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}

@@ -58,7 +58,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {
         name: each.annotation for name, each in own.items() if dataclasses.is_dataclass(each.annotation)
     }
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    members = {  # a command's own parameter takes the place of a field of its name
+        name: {key: field for key, field in inspect.signature(group).parameters.items() if key not in own}
+        for name, group in groups.items()
+    }
     parameters = [each for name, each in own.items() if name not in groups]
     parameters += [each for group in members.values() for each in group.values()]
 
@@ -96,6 +99,7 @@ class ModelOptions:
     capacity: Annotated[
         int | None, option("--capacity", "N", "The most that a size computed from data may be.", min=1)
     ] = None
+    seed: Annotated[int | None, option("--seed", "N", "The seed of the model's random numbers.", min=0)] = None
     input: Annotated[Texts, option("--input", "NAME", "Start from this tensor of the graph.")] = None
     output: Annotated[Texts, option("--output", "NAME", "Compute this tensor of the graph.")] = None
     rate: Annotated[int | None, option("--rate", "HERTZ", "Frames per second of the first input.", min=1)] = None
@@ -129,6 +133,7 @@ class ModelOptions:
             "max_length": self.max_length,
             "capacity": self.capacity,
             "eager": self.eager or None,
+            "seed": self.seed,
             "weights": self.weights,
             "group": self.group,
             "threads": self.threads,

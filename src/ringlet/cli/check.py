@@ -48,7 +48,7 @@ def check(
     ] = None,
     tolerance: Annotated[float | None, option("--tolerance", "FRACTION", _TOLERANCE_HELP, min=0)] = None,
     steps: Annotated[int | None, option("--steps", "N", "The length of the noise, in hops.", min=1)] = None,
-    seed: Annotated[int, option("--seed", "N", "The seed of the noise and the chunk sizes.", min=0)] = 0,
+    seed: Annotated[int, option("--seed", "N", "The seed of the noise, the chunks and the model.", min=0)] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Compare a model's results with the reference, and name the first node that differs.
@@ -76,6 +76,8 @@ def check(
             "a program file has no reference of its own; give its model, or an .npz file of results",
             param_hint="--against",
         )
+    if seed and not is_program_file(Path(model)):
+        request = replace(request, options={**request.options, "seed": seed % 2**64})
     request, other = (request, None) if against is None else _shared_out(request, against)
     opened_model = stream_if_stateful(opened(request, inputs or ()), request, terminal.notify)
     opened_model.require_native("be streamed, and so has nothing to be compared with")

@@ -143,6 +143,9 @@ def _on_all_lanes(function: str, arguments: Sequence[Value], dtype: np.dtype, la
         test = f"{last} {'>' if function == 'maximum' else '<'} {first}"
         needs_check = is_float and not (arguments[0].is_number or arguments[1].is_number)
         return _pick(f"(({test}) | ({last} != {last}))" if needs_check else test, last, first, dtype, lanes)
+    if function == "shift_right" and dtype == np.uint64 and lanes > arguments[1].lanes:
+        count = arguments[1].text
+        return f"({first} >> ({count} & 63)) & (0 - (u64)({count} < 64))"
     if function == "word":
         bits = 32 // len(arguments)
         parts = [_bits_text(argument, lanes, bits, number * bits) for number, argument in enumerate(arguments)]

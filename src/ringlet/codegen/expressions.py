@@ -31,7 +31,7 @@ from ringlet.kernels.expression import (
     Unchanged,
     unconditional_reductions,
 )
-from ringlet.kernels.functions import REDUCTIONS, convertible_range, neutral_value
+from ringlet.kernels.functions import REDUCTIONS, SCRAMBLING_ROUNDS, convertible_range, neutral_value
 from ringlet.kernels.index import Index, Lookup, Quantity
 
 Point = TypeVar("Point", bound=Hashable)
@@ -151,6 +151,8 @@ class ExpressionWriter(ABC, Generic[Point]):
             if source.dtype.kind == "f" and node.dtype.kind in "iu" and not fits(source, node.dtype):
                 return self._as_integer(self.value(source, point), node.dtype)
             return self._applied("cast", [self.value(source, point)], node.dtype, lanes)
+        if isinstance(node, Apply) and node.function == "scramble":
+            return self._scrambled(self.value(node.arguments[0], point))
         if isinstance(node, Apply):
             arguments = [self.value(argument, point) for argument in node.arguments]
             return self._applied(node.function, arguments, node.dtype, lanes)
@@ -168,6 +170,14 @@ class ExpressionWriter(ABC, Generic[Point]):
 
     def _applied(self, function: str, arguments: Sequence[Value], dtype: np.dtype, lanes: int) -> Value:
         return self.code.named(self.function_text(function, arguments, dtype), dtype, lanes)
+
+    def _scrambled(self, bits: Value) -> Value:
+        dtype, lanes = bits.dtype, bits.lanes
+        for shift, factor in SCRAMBLING_ROUNDS:
+            high = self._applied("shift_right", [bits, _number(dtype.type(shift))], dtype, lanes)
+            folded = self._applied("xor", [bits, high], dtype, lanes)
+            bits = self._applied("multiply", [folded, _number(dtype.type(factor))], dtype, lanes)
+        return bits
 
     def _as_integer(self, value: Value, dtype: np.dtype) -> Value:
         """As `functions.convert`. C leaves a conversion from outside the range undefined, so there is none."""

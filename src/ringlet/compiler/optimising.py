@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ringlet.devices import plugin
+from ringlet.kernels.expression import literal
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.procedure import Procedure
+from ringlet.kernels.seeds import UINT64, seeded
 from ringlet.native import targets
 from ringlet.optimise.context import PassContext
 from ringlet.optimise.passes import Optimisation
@@ -19,6 +21,7 @@ def optimisation_of(
     graph: Graph, options: Options, hop: int | None, procedure_of: Callable[[Graph], Procedure]
 ) -> Optimisation:
     """`procedure_of` turns an optimised graph into what devices are offered: a call, or a step."""
+    graph = seeded(graph, literal(options.seed, UINT64))
     context = PassContext(
         target=targets.named(options.target)[0],
         hop=hop,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,11 +91,17 @@ class Builder:
         self.unknowns: dict[Tensor | Expression, Unknown] = {}  # those sizes, by what gives them
         # What tensors were dequantised from. Folding a constant would lose that.
         self.dequantised: dict[Tensor, Quantised] = outer.dequantised if outer else {}
+        self._draws: Counter[str] = outer._draws if outer else Counter()
         self._outer = outer
 
     @property
     def is_loop_body(self) -> bool:
         return self._outer is not None
+
+    def new_draw(self, name: str) -> str:
+        """Tells a draw of random numbers from all others, even those of a node that is lowered several times."""
+        self._draws[name] += 1
+        return f"{name} {self._draws[name]}"
 
     def producer(self, tensor: Tensor) -> Kernel | None:
         return self.kernels.get(tensor) or (self._outer.producer(tensor) if self._outer else None)

@@ -15,6 +15,7 @@ from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Lookup, Quantity, Quotient, Variable
 from ringlet.kernels.length import Size, size_at
 from ringlet.kernels.native_calls import run_routine
+from ringlet.kernels.seeds import SEED
 
 _JUNK = 113  # fills an input past its counts
 
@@ -171,6 +172,7 @@ def evaluate_kernel(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length:
 def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) -> dict[str, np.ndarray]:
     """The outputs for a signal of some length. A recurrence is repeated until it settles, which is slow but plain."""
     values = {tensor: inputs[name] for name, tensor in graph.inputs.items()}
+    values[SEED] = np.zeros((), SEED.dtype)
     for size in graph.sizes:
         name, axis = size.axes[0]
         values[size.tensor] = np.array(inputs[name].shape[axis], np.int64)

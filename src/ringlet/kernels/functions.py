@@ -53,6 +53,16 @@ def _byte_product(data_type: np.dtype, data: np.ndarray, weights: np.ndarray) ->
     return (numbers.astype(np.int32) * signed_bytes).sum(-1)
 
 
+# SplitMix64's mixing function. Each round folds the high bits down by a shift, and then multiplies.
+SCRAMBLING_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+
+
+def _scramble(bits: np.ndarray) -> np.ndarray:
+    for shift, factor in SCRAMBLING_ROUNDS:
+        bits = np.multiply(bits ^ (bits >> np.uint64(shift)), np.uint64(factor))
+    return bits
+
+
 # Dot products of the numbers in a word, whose type is given here, with as many signed bytes in one integer.
 BYTE_PRODUCTS: dict[str, np.dtype] = {
     "pair_product": np.dtype(np.int16),
@@ -107,6 +117,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "shift_right": np.right_shift,
     "popcount": lambda value: np.bitwise_count(value.view(f"u{value.itemsize}")),
     "word": _word,
+    "scramble": _scramble,  # of a uint64
     **{name: functools.partial(_byte_product, dtype) for name, dtype in BYTE_PRODUCTS.items()},
     "where": np.where,
     "cast": lambda value: value,  # every result goes through `convert`

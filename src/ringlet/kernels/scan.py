@@ -12,6 +12,7 @@ from ringlet.kernels.expression import Expression, Load, Place, Tensor, choose, 
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Size
+from ringlet.kernels.seeds import SEED, random_bits
 
 Reader: TypeAlias = Callable[..., Expression]  # from an iteration and indices to that iteration's element
 Body: TypeAlias = Callable[[Builder, list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
@@ -73,6 +74,7 @@ def scan(
     updated, results = body(inner, carried, slices)
     histories = [builder.declare((count + 1, *each.shape), each.dtype) for each in initial]
     readers = {own: tensor_reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
+    readers[SEED] = seed_reader(builder)
     repeated = Repetition(_without_own_counts(inner, [*updated, *results]), count, readers, number)
     builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
     for history, first, update in zip(histories, initial, updated, strict=True):
@@ -99,6 +101,12 @@ def _without_own_counts(body: Builder, results: Sequence[Tensor]) -> Iterable[Ke
     if conversion.checks or any(conversion.tensor(result) is not result for result in results):
         raise RingletError("the results of its iterations, and the sizes that meet in them, must be of fixed size")
     return conversion.ordered_kernels()
+
+
+def seed_reader(builder: Builder) -> Reader:
+    """Gives each iteration random numbers of its own."""
+    purpose = builder.new_draw(builder.name)
+    return lambda iteration: random_bits(SEED[()], purpose, [iteration])
 
 
 def tensor_reader(tensor: Tensor) -> Reader:

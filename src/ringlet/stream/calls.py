@@ -14,7 +14,8 @@ from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, flatten
 from ringlet.kernels.length import Size, assume_short, fixed
 from ringlet.kernels.nests import whole
-from ringlet.kernels.scan import Reader, Repetition, tensor_reader
+from ringlet.kernels.scan import Reader, Repetition, seed_reader, tensor_reader
+from ringlet.kernels.seeds import SEED
 from ringlet.stream.caches import Cache, Growing
 from ringlet.stream.growing import frame_from_past
 from ringlet.stream.sliding import reuse_overlap
@@ -140,6 +141,7 @@ def repeat_per_call(
     ]
     fresh = {piece: _fresh_frames(piece) for found in pieces.values() for piece in found}
     failures = [_failure(condition, message) for condition, message in call.checks]
+    readers[SEED] = seed_reader(builder)
     repeated = Repetition([*controls, *call.kernels, *fresh.values(), *failures], count, readers)
     writers = [
         _ring_writer(ring, piece, repeated, fresh[piece])

@@ -13,6 +13,7 @@ from ringlet.runtime.report import accepts_length
 from ringlet.tools import internals, signals
 from ringlet.tools.assumptions import assumptions, contradictions
 from ringlet.tools.bisecting import blame
+from ringlet.tools.chance import draws_anywhere, random_node, unrepeatable
 from ringlet.tools.comparing import Comparison, compare_all, compare_bits
 from ringlet.tools.reference.expectation import Arrays, Expectation, ReferenceFailedError, Trial
 from ringlet.tools.reference.layouts import fitted
@@ -86,16 +87,30 @@ class Checker:
         comparisons = [comparison for case, _ in runs for comparison in case.outputs]
         error = max((comparison.error or 0 for comparison in comparisons), default=0)
         verdict = replace(verdict, cases=[case for case, _ in runs], error=error)
+        chance = None
         for case, trial in runs:
             if case.failures and isinstance(trial, str):
                 return replace(verdict, cause=trial)
-            if case.failures and isinstance(trial, Trial):
-                node, cause = self._explain(case.failures[0], trial, error, steps, seed)
-                return replace(verdict, node=node, cause=cause)
+            for failure in case.failures if isinstance(trial, Trial) else ():
+                assert isinstance(trial, Trial)
+                if (node := self._random_node(failure.output)) is None:
+                    node, cause = self._explain(failure, trial, error, steps, seed)
+                    return replace(verdict, node=node, cause=cause)
+                chance = chance or replace(verdict, node=node, cause=unrepeatable(failure.output, node))
+        if chance:
+            return chance
         self._notify_of_gaps(comparisons)
         if not any(comparison.compared for comparison in comparisons):
             return replace(verdict, cause="there was no finite value to compare; give real inputs")
         return replace(verdict, passed=True)
+
+    def _random_node(self, output: str) -> str | None:
+        """One that the reference's output depends on."""
+        file, question = self._subject.file, self._subject.question
+        if file is None or not self._is_own_file or not draws_anywhere(file.proto):
+            return None
+        interface = internals.interface_for(self._subject.against.source, self._subject.options())
+        return random_node(interface, output, question.states)
 
     def _notify_of_gaps(self, comparisons: Sequence[Comparison]) -> None:
         reference = self._reference
@@ -197,7 +212,11 @@ class Checker:
         if self._weights in _NARROW_TOLERANCES:  # their cost is spread over all frames, and is not float32's rounding
             return compare_all(got, Expectation(expectation.values), self._tolerance, {})
         axes = {name: self._frame_axis(name, result) for name, result in got.items()}
-        return compare_all(got, expectation, self._tolerance, axes)
+        # An evaluation in float64 would draw other numbers each time, and their scatter would pass for rounding.
+        random = {name for name in got if self._random_node(name)}
+        settled = compare_all(got, expectation, self._tolerance, axes)
+        plain = compare_all(got, Expectation(expectation.values), self._tolerance, axes) if random else settled
+        return [own if own.output in random else other for own, other in zip(plain, settled)]
 
     def _frame_axis(self, name: str, result: np.ndarray) -> int | None:
         """In one call, that is the longest axis that the file leaves open."""

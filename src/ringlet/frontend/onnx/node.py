@@ -16,6 +16,7 @@ from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.seeds import SEED
 from ringlet.kernels.unknowns import sizes_from_data
 from ringlet.limits import MAXIMUM_RANK
 from ringlet.operators.checks import distinct_axes, normal_axis, require
@@ -155,6 +156,8 @@ def _gives_sizes(builder: Builder, tensor: Tensor) -> bool:
     if any(cause.time_axis is not None for cause in causes):
         return False
     given = [cause for cause in causes if cause.value is None and cause not in builder.kernels]
+    if SEED in given:
+        return True
     return bool(builder.capacity) or not given or any(each.elements > 2 * MAXIMUM_RANK for each in given)
 
 
@@ -174,6 +177,6 @@ def blame_data(builder: Builder, refusal: VaryingSizeError) -> RingletError:
 def undecided(builder: Builder, value: Tensor, problem: str, remedy: str) -> RingletError:
     """The refusal of a value that must be known. If single numbers decide it, `run` can compile for each of them."""
     causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([value])
-    if all(cause.elements == 1 for cause in causes if cause.value is None):
+    if SEED not in causes and all(cause.elements == 1 for cause in causes if cause.value is None):
         return NeedsConstantError(f"{problem}, so that must be known while compiling", value)
     return RingletError(f"{problem}; {remedy}")

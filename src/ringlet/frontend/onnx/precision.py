@@ -20,6 +20,7 @@ _KEEP_TYPES = {
     *("BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike", "QuantizeLinear", "Shape", "Size"),
     *("Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose"),
     *("Identity", "If", "Loop", "Optional", "OptionalGetElement", "Scan", "Unsqueeze"),
+    *("Bernoulli", "RandomNormalLike", "RandomUniformLike"),
     *("ConcatFromSequence", "SequenceConstruct", "SequenceInsert", "SplitToSequence"),
 }
 

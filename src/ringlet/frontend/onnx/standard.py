@@ -11,8 +11,6 @@ import onnx
 from ringlet.errors import RingletError
 from ringlet.kernels.length import Symbolic
 
-_RANDOM = {"Bernoulli"}  # their bodies draw random numbers
-
 
 @cache
 def schema_of(name: str, opset: int) -> onnx.defs.OpSchema | None:
@@ -31,7 +29,7 @@ def _body_versions(schema: Any) -> list[int]:
 @cache
 def schema_with_body(name: str, opset: int) -> onnx.defs.OpSchema | None:
     """An operator that gained its body in a later version takes that one."""
-    if name in _RANDOM or schema_of(name, opset) is None:
+    if schema_of(name, opset) is None:
         return None
     schemas = (schema_of(name, version) for version in range(opset, onnx.defs.onnx_opset_version() + 1))
     return next((schema for schema in schemas if schema and _body_versions(schema)), None)

@@ -11,7 +11,7 @@ from ringlet.frontend.onnx.node import Node, Value, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import constant
-from ringlet.kernels.expression import BOOL, FLOAT32, INT64, Tensor
+from ringlet.kernels.expression import FLOAT32, INT64, Tensor
 from ringlet.kernels.formulas import formula_at
 from ringlet.kernels.index import as_index
 from ringlet.kernels.length import Size, fixed
@@ -68,13 +68,6 @@ def reinterpret(node: Node) -> Tensor:
 @operator("Identity")
 def identity(node: Node) -> list[Value]:
     return [node.inputs[0]]
-
-
-@operator("Dropout")
-def dropout(node: Node) -> list[Value]:
-    is_random = any(node.setting("training_mode", 2, [False])) and any(node.setting("ratio", 1, [0.5]))
-    require(not is_random, "it is in training mode, which is random; export the model for inference")
-    return [node[0], movement.full(node.builder, node[0].shape, True, BOOL)]
 
 
 @operator("Shape")
