@@ -47,6 +47,7 @@ def settle(interface: Interface) -> Settings:
         else _infer_time(interface, [each for each in inputs if each not in states], states)
     )
     inputs = list(dict.fromkeys([*inputs, *time]))
+    _refuse_other_ranges(interface, time, states)
     hops, windows = (_by_input(interface, name, time) for name in ("hop", "window"))
     declared = {name: shape[axis] for name, axis in time.items() if (shape := interface.declared_shape(name))}
     fixed = {name: interface.ranked_shape(name)[time[name]] for name, size in declared.items() if isinstance(size, int)}
@@ -121,14 +122,28 @@ def _is_dense(interface: Interface, settings: Settings, name: str) -> bool:
 
 
 def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Size]) -> dict[str, Tensor]:
-    """An open size that is not time is 1."""
-    tensors = {}
+    """An open size that is not time is 1, unless it is a control's and has a range."""
+    shapes = {}
     for name in settings.inputs:
-        shape: tuple[Size, ...] = tuple(1 if isinstance(size, str) else size for size in interface.ranked_shape(name))
-        if name in lengths:
-            shape = arrays.replaced(shape, settings.time[name], lengths[name])
-        tensors[name] = interface.tensor(name, shape)
+        is_control = name not in settings.time and name not in settings.states
+        shape = (interface.ranged_shape(name) if is_control else None) or interface.ranked_shape(name)
+        shapes[name] = tuple(1 if isinstance(size, str) else size for size in shape)
+    tensors = {}
+    for name, sizes in interface.counted_shapes(shapes).items():
+        tensors[name] = interface.tensor(
+            name, arrays.replaced(sizes, settings.time[name], lengths[name]) if name in lengths else sizes
+        )
     return tensors
+
+
+def _refuse_other_ranges(interface: Interface, time: Mapping[str, int], states: Mapping[str, str]) -> None:
+    for name in (*time, *states):
+        for axis, size in enumerate(interface.options.shapes.get(name, ())):
+            if isinstance(size, range) and axis != time.get(name):
+                raise interface.refusal(
+                    f"`shapes` gives axis {axis} of {name!r} a range, which in a stream only a control can have; give it "
+                    "one size, or leave it open and set `max_length` if it grows"
+                )
 
 
 def _usual(interface: Interface, name: str, time: Mapping[str, int]) -> int:

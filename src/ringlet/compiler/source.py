@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.graph import Graph
+from ringlet.kernels.graph import Graph, InputSize
 from ringlet.model.operation import Declaration, Operation
 from ringlet.plan.planner import Plan
 from ringlet.stream.calls import StateRing
@@ -24,12 +24,14 @@ class Lowered:
     rings: tuple[StateRing, ...] = ()
     pinned: frozenset[Tensor] = frozenset()  # besides the rings
     warnings: tuple[str, ...] = ()
+    sizes: tuple[InputSize, ...] = ()  # of a per-call model's controls, which are given at their capacity
     supplied: dict[str, str] = field(
         default_factory=dict
     )  # the inputs that the stream makes itself, and what they hold
 
     def finish(self, builder: Builder, inputs: Mapping[str, Tensor]) -> Graph:
-        return builder.finish(inputs, self.outputs, self.pinned.union(ring.tensor for ring in self.rings))
+        graph = builder.finish(inputs, self.outputs, self.pinned.union(ring.tensor for ring in self.rings))
+        return replace(graph, sizes=(*graph.sizes, *self.sizes))
 
 
 class Source(Protocol):

@@ -15,7 +15,7 @@ from ringlet import cache
 from ringlet.compiler.attention import supplied_lengths, with_bands
 from ringlet.compiler.forgetting import forgetting_warnings
 from ringlet.compiler.growth import Growth, growing_call, growing_states, open_axes, refuse_free_sizes, supplied_inputs
-from ringlet.compiler.interface import Interface
+from ringlet.compiler.interface import Interface, Shape
 from ringlet.compiler.optimising import optimisation_of
 from ringlet.compiler.settings import SUPPLIED, Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
@@ -23,15 +23,18 @@ from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.length import Signal, SomeLengthsError, fixed
+from ringlet.kernels.length import Signal, Size, SomeLengthsError, fixed
+from ringlet.kernels.unknowns import capacities
 from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import simplify
 from ringlet.runtime.report import SettingsReport
 from ringlet.stream.bands import is_square
 from ringlet.stream.caches import Growing
 from ringlet.stream.calls import fit_updates, repeat_per_call
+from ringlet.stream.failures import without_checks
 from ringlet.stream.masked_tails import without_masked_tails
 from ringlet.stream.plan import StreamPlan, choose_hop
 from ringlet.stream.reads import check_length_as_number
@@ -109,9 +112,10 @@ def _entry(
         graph, lowered = _whole_sequence(interface, settings, given)
     else:
         builder = Builder()
+        given = {name: interface.tensor(name, capacities(tensor.shape)) for name, tensor in given.items()}
         lowered = lower_calls(interface, settings, builder, given, shares_frames)
         graph = lowered.finish(builder, given)
-    graph, reaches = with_bands(interface, graph, signal, unit)
+    graph, reaches = with_bands(interface, without_checks(graph), signal, unit)
     with blaming(interface.source.label):
         check_length_as_number(graph)
         hop = choose_hop(simplify(graph), hop, unit)
@@ -157,13 +161,17 @@ def _whole_sequence(interface: Interface, settings: Settings, given: Mapping[str
     return graph, lowered
 
 
-def call_shapes(interface: Interface) -> dict[str, tuple[int, ...]] | None:
+def call_shapes(interface: Interface) -> dict[str, Shape] | None:
     """The shapes of one call of a per-call model, unless they change from call to call."""
     settings = settle(interface)
     if not settings.windows or _one_call(interface, settings, {})[2]:
         return None
     tensors = input_tensors(interface, settings, settings.windows)
-    return {name: tuple(map(fixed, tensor.shape)) for name, tensor in tensors.items()} or None
+    return {name: tuple(map(_as_range, tensor.shape)) for name, tensor in tensors.items()} or None
+
+
+def _as_range(size: Size) -> int | range:
+    return range(size.least, size.most + 1) if isinstance(size, Count) else fixed(size)
 
 
 def zero_states(
@@ -232,12 +240,12 @@ def lower_calls(
             raise RingletError(
                 "it holds a per-call model with states, and so must stream as a sequence; leave out `window`"
             )
-        call = without_masked_tails(simplify(fit_updates(call, fixed_states)))
+        call = without_masked_tails(simplify(without_checks(fit_updates(call, fixed_states))))
         calls = repeat_per_call(
             builder, call, given, settings.time, settings.hops or {}, fixed_states, shares_frames, growing
         )
     states = {name: call.inputs[name] for name in settings.states}
-    return Lowered(calls.outputs, states, calls.rings, calls.pinned, warnings)
+    return Lowered(calls.outputs, states, calls.rings, calls.pinned, warnings, call.sizes)
 
 
 def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:

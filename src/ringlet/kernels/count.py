@@ -114,6 +114,13 @@ class Count:
                 yield -(-least_of(rest * symbol.right + dividend * factor) // symbol.right)
             return
 
+    def possible_values(self) -> np.ndarray:
+        """All that it can have, and perhaps more."""
+        if len(self.unknowns) > 1:
+            return np.arange(self.least, self.most + 1)
+        (unknown,) = self.unknowns
+        return value_of(self, {unknown: np.arange(unknown.least, unknown.most + 1)})
+
     def assume_nonnegative(self, message: str) -> bool:
         """False if it never is. If it only may be negative, the program will check."""
         if self.least < 0 <= self.most:

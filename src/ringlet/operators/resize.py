@@ -13,9 +13,10 @@ import numpy as np
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
-from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, cast, lookup, reduce_over
+from ringlet.kernels.count import Count, most_of
+from ringlet.kernels.expression import FLOAT32, Expression, Tensor, apply, cast, lookup, position, reduce_over
 from ringlet.kernels.index import Index, as_index
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed, slope, unequal
+from ringlet.kernels.length import Length, Size, Symbolic, assume_nonnegative, fixed, slope, unequal
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require
 from ringlet.operators.scalars import clamp
@@ -55,13 +56,22 @@ class Scaling:
 
 def by_scale(size: Size, scale: float) -> Scaling:
     require(0 < scale < math.inf, f"its scales must be positive, not {scale}")
-    if isinstance(size, Length):
-        ratio = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
-        return Scaling(scale, size * ratio.numerator // ratio.denominator)
-    return Scaling(scale, math.floor(np.float32(scale) * size))
+    if not isinstance(size, Symbolic):
+        return Scaling(scale, math.floor(np.float32(scale) * size))
+    up, down = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR).as_integer_ratio()
+    if isinstance(size, Count):
+        sizes = size.possible_values()
+        if (np.floor(np.float32(scale) * sizes.astype(np.float32)) != sizes * up // down).any():
+            size.refuse(f"float32 rounds the multiples of its scale {scale:.4g} now up and now down")
+    return Scaling(scale, size * up // down)
 
 
 def to_size(size: Size, count: Size) -> Scaling:
+    if isinstance(size, Count):
+        up, down = Fraction(most_of(count), size.most).as_integer_ratio()
+        if count * down != size * up:
+            size.refuse("its scale changes with the size")
+        return Scaling(up / down, count)
     if not isinstance(size, Length):
         require(size or count == 0, "it resizes an empty axis")
         return Scaling(fixed(count) / size if size else 1, count)
@@ -135,7 +145,13 @@ def _repeating(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how:
 
 
 def _tabulated(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how: Interpolation) -> Tensor:
-    size, count = fixed(data.shape[axis]), fixed(scaling.count)
+    """Where the size varies, the tables are those of its capacity."""
+    real_size = data.shape[axis]
+    if isinstance(real_size, Count) and (how.alignment not in _REPEATING or how.excludes_outside):
+        real_size.refuse("where its outputs lie in the input depends on the size")
+    if isinstance(real_size, Count) and how.alignment == "pytorch_half_pixel":
+        assume_nonnegative(scaling.count - 2)  # a single output would lie elsewhere
+    size, count = most_of(real_size), most_of(scaling.count)
     coordinates = _coordinates(how, scaling, size, count)
     sources, weights = _taps(how, scaling.scale, coordinates)
     if how.excludes_outside and how.mode != "nearest":
@@ -146,12 +162,15 @@ def _tabulated(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how:
 
     def element(*at: Index) -> Expression:
         def term(k: Index) -> tuple[Expression, Expression]:
-            return data[replaced(at, axis, lookup(rows[at[axis], k], size))], factors[at[axis], k]
+            row = rows[at[axis], k]
+            if isinstance(real_size, Count):
+                row = apply("minimum", row, position(real_size - 1))
+            return data[replaced(at, axis, lookup(row, real_size))], factors[at[axis], k]
 
         value = term(as_index(0))[0] if how.mode == "nearest" else reduce_over("dot", sources.shape[1:], term)
         return apply("where", outside[at[axis]], how.extrapolation, value)
 
-    return builder.compute(replaced(data.shape, axis, count), element)
+    return builder.compute(replaced(data.shape, axis, scaling.count), element)
 
 
 def _resize_axis(builder: Builder, data: Tensor, axis: int, scaling: Scaling, how: Interpolation) -> Tensor:

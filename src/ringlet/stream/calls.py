@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from ringlet.errors import RingletError
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, constant, define
-from ringlet.kernels.expression import INT64, Expression, Tensor, apply, choose, literal, lookup, position
+from ringlet.kernels.builder import Builder, define
+from ringlet.kernels.expression import Expression, Tensor, choose, position
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, flatten
 from ringlet.kernels.length import Size, assume_short, fixed
@@ -140,9 +140,8 @@ def repeat_per_call(
         if tensor not in readers
     ]
     fresh = {piece: _fresh_frames(piece) for found in pieces.values() for piece in found}
-    failures = [_failure(condition, message) for condition, message in call.checks]
     readers[SEED] = seed_reader(builder)
-    repeated = Repetition([*controls, *call.kernels, *fresh.values(), *failures], count, readers)
+    repeated = Repetition([*controls, *call.kernels, *fresh.values()], count, readers)
     writers = [
         _ring_writer(ring, piece, repeated, fresh[piece])
         for name in states
@@ -168,15 +167,9 @@ def repeat_per_call(
         builder.kernels[kernel.output] = kernel
     outputs = {name: kernel.output for name, kernel in results.items()}
     all_rings = (*(ring for state_rings in rings.values() for ring in state_rings), *cache_rings.values())
-    stored = [*call.pinned, *(kernel.output for kernel in (*windows, *failures))]
+    stored = [*call.pinned, *(window.output for window in windows)]
     pinned = (repeated.stacked.get(tensor, tensor) for tensor in stored)
     return Calls(outputs, all_rings, frozenset(pinned))
-
-
-def _failure(condition: Tensor, message: str) -> Kernel:
-    """A kernel that fails the step in which a condition is false."""
-    table = constant([False, True])
-    return define("check", (), lambda: table[lookup(apply("where", condition[()], literal(0, INT64), 2), 2)], message)
 
 
 def _window_reader(signal: Tensor, axis: int, hop: int) -> Reader:

@@ -58,6 +58,7 @@ class StreamPlan:
         self.growing = growing_tensors(self.graph)
         self.timings |= {tensor: self._with_room_for_all(self.timings[tensor]) for tensor in self.growing}
         self.controls = [tensor for tensor in graph.inputs.values() if tensor.time_axis is None]
+        self.controls += [size.tensor for size in graph.sizes]
 
     def _with_room_for_all(self, timing: Timing) -> Timing:
         """A growing ring holds all that a stream computes, from its warm-up to the flush of the longest signal."""

@@ -54,7 +54,7 @@ class Step:
         self.tensors: dict[Tensor, Tensor] = {}  # for each of the graph's, the part that a step sees
         storage: dict[Tensor, Storage] = {}
         results = set(graph.outputs.values())
-        for tensor in (*graph.inputs.values(), *graph.producers):
+        for tensor in (*graph.inputs.values(), *(size.tensor for size in graph.sizes), *graph.producers):
             home = Home.PERSISTENT if tensor in graph.producers else Home.INPUT
             axis = tensor.time_axis
             if axis is None:

@@ -1,0 +1,21 @@
+"""Turns a graph's checks into kernels that fail the step, since in a stream each step has its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ringlet.kernels.builder import constant, define
+from ringlet.kernels.expression import INT64, Tensor, apply, literal, lookup
+from ringlet.kernels.graph import Graph, Kernel
+
+
+def without_checks(graph: Graph) -> Graph:
+    failures = [_failure(condition, message) for condition, message in graph.checks]
+    pinned = graph.pinned.union(kernel.output for kernel in failures)
+    return replace(graph, kernels=(*graph.kernels, *failures), pinned=pinned, checks=())
+
+
+def _failure(condition: Tensor, message: str) -> Kernel:
+    """Looks past the end of a table where the condition is false."""
+    table = constant([False, True])
+    return define("check", (), lambda: table[lookup(apply("where", condition[()], literal(0, INT64), 2), 2)], message)
