@@ -49,7 +49,7 @@ def prepared(workload):
 
 
 def main():
-    parser = parser_for(__doc__, WORKLOADS, seconds=0.5)
+    parser = parser_for(__doc__, WORKLOADS, seconds=1.5)
     parser.add_argument("--modules", type=Path, required=True, help="The folder that holds node_modules.")
     arguments = parser.parse_args()
     rows, leads = [], []

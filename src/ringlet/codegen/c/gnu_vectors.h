@@ -9,7 +9,12 @@
 #define vector_pick(V, M, test, yes, no) ((V)(((M)(test) & (M)(yes)) | (~(M)(test) & (M)(no))))
 #define vector_any(test) 1
 
-#define vector_math(V, name, vector)                                                             \
+#define vector_math(V, name, vector) MATH_##name(V, name, vector)
+#define MATH_ceil LANE_BY_LANE
+#define MATH_fabs LANE_BY_LANE
+#define MATH_floor LANE_BY_LANE
+#define MATH_rint LANE_BY_LANE
+#define LANE_BY_LANE(V, name, vector)                                                            \
     __extension__({                                                                              \
         V lanes = (vector);                                                                      \
         UNROLL(32)                                                                               \
@@ -17,41 +22,38 @@
         lanes;                                                                                   \
     })
 
-/* GCC makes scalar code of comparisons on a vector that is wider than a register, and prints a note wherever one is
- * a parameter. So functions take such a vector apart, or take it by its address. */
+/* GCC will not make vector code of square roots, since each may set errno. */
+#if defined(__SSE2__) && !defined(__clang__)
+#define MATH_sqrt(V, name, vector)                                        \
+    __extension__({                                                       \
+        union {                                                           \
+            V all;                                                        \
+            f32x4 parts[(sizeof(V) + 15) / 16];                           \
+        } roots = {vector};                                               \
+        if (sizeof roots.all[0] != sizeof(f32))                           \
+            roots.all = LANE_BY_LANE(V, sqrt, roots.all);                 \
+        else                                                              \
+            UNROLL(4)                                                     \
+            for (int at = 0; at < LANE_COUNT(roots.parts); at++)          \
+                roots.parts[at] = __builtin_ia32_sqrtps(roots.parts[at]); \
+        roots.all;                                                        \
+    })
+#else
+#define MATH_sqrt LANE_BY_LANE
+#endif
+
 #if defined(__AVX512F__)
 #define REGISTER_LANES 16
-#define CALL_16 CALL_WHOLE
-#define CALL_8 CALL_WHOLE
 #elif defined(__AVX2__)
 #define REGISTER_LANES 8
-#define CALL_16 CALL_IN_PARTS
-#define CALL_8 CALL_WHOLE
 #else
 #define REGISTER_LANES 4
-#define CALL_16 CALL_IN_PARTS
-#define CALL_8 CALL_IN_PARTS
 #endif
-#define CALL_4 CALL_WHOLE
-#define CALL_1 CALL_WHOLE
 
-#define CALL_WHOLE(name, lanes, ARGUMENTS, a, b) name##_f32x##lanes ARGUMENTS(a, b)
-#define CALL_IN_PARTS(name, lanes, ARGUMENTS, a, b)                                                        \
-    __extension__({                                                                                        \
-        union {                                                                                            \
-            f32x##lanes whole;                                                                             \
-            JOIN(f32x, REGISTER_LANES) parts[lanes / REGISTER_LANES];                                      \
-        } left = {a}, right __attribute__((unused)) = {b};                                                 \
-        for (int at = 0; at < lanes / REGISTER_LANES; at++)                                                \
-            left.parts[at] = JOIN(name##_f32x, REGISTER_LANES) ARGUMENTS(left.parts[at], right.parts[at]); \
-        left.whole;                                                                                        \
-    })
-#define ONE_ARGUMENT(a, b) (a)
-#define TWO_ARGUMENTS(a, b) (a, b)
-#define vector_call(name, lanes, x) CALL_##lanes(name, lanes, ONE_ARGUMENT, x, x)
-#define vector_call2(name, lanes, a, b) CALL_##lanes(name, lanes, TWO_ARGUMENTS, a, b)
+#define vector_call(name, lanes, x) name##_f32x##lanes(x)
+#define vector_call2(name, lanes, a, b) name##_f32x##lanes(a, b)
 
-/* `v` holds the two factors and the addend. */
+/* `v` holds the two factors and the addend. GCC prints a note wherever a wide vector is a parameter. */
 #define FUSE_LANES(V)                                                                                   \
     INLINE V fuse_##V(const V *v) {                                                                     \
         V sum = v[2];                                                                                   \

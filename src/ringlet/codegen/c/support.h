@@ -82,4 +82,9 @@ INLINE u32 low_bits_of_f64(f64 number) {
 #include "elementary.h"
 #endif
 
+/* Only exported source says what it was tiled for, since only that may be built for another processor. */
+#if defined(GNU_VECTORS) && defined(TILED_LANES) && TILED_LANES > REGISTER_LANES
+#include "narrow_vectors.h"
+#endif
+
 #endif

@@ -69,7 +69,8 @@ class ModelCode:
         body = made_private(joined(handwritten() | units, [*core, *units]))
         macros = "#define MODEL_ENTRY (ringlet_generated_module.entries)\n"
         macros += "#define MODEL_WEIGHTS ((const char *)&model_weights)\n"
-        return "\n".join([own_sources()["prelude.h"], _FLOAT16_CHECK if self.uses_float16 else "", body, macros])
+        needs = f"#define TILED_LANES {self.target.lanes}\n{_FLOAT16_CHECK if self.uses_float16 else ''}"
+        return "\n".join([own_sources()["prelude.h"], needs, body, macros])
 
 
 def model_code(entry: Entry, target: Target) -> ModelCode:
