@@ -8,7 +8,7 @@ After:
 
 from __future__ import annotations
 
-from collections import Counter
+import math
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ringlet.kernels.builder import constant
 from ringlet.kernels.expression import FLOAT32, Expression, Load, Place, Reduce, Tensor, cast, placed, rewrite
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable
-from ringlet.kernels.length import Length, slope
+from ringlet.kernels.length import Length, nominal, slope
 from ringlet.optimise.context import PassContext
 
 _FEWEST_WEIGHTS = 1024  # in one tensor
@@ -25,12 +25,12 @@ _MOST_USES = 2  # of each weight in a step; with more, widening it costs as much
 
 
 def _count_per_step(variable: Variable, hop: int) -> float:
-    return float(slope(variable.extent) * hop) if isinstance(variable.extent, Length) else variable.extent
+    return float(slope(variable.extent) * hop) if isinstance(variable.extent, Length) else nominal(variable.extent)
 
 
-def _uses(graph: Graph, context: PassContext) -> Counter[Tensor]:
+def _uses(graph: Graph, context: PassContext) -> dict[Tensor, float]:
     """How many results share one read of each weight. A recurrence reads its weights again in each iteration."""
-    uses: Counter[Tensor] = Counter()
+    uses: dict[Tensor, float] = {}
     for kernel in graph.kernels:
         shared = kernel.variables[kernel.output in graph.recurrences :]
         for node, _ in placed(kernel.body):
@@ -38,8 +38,8 @@ def _uses(graph: Graph, context: PassContext) -> Counter[Tensor]:
             for operand in node.children:
                 if isinstance(operand, Load) and operand.tensor in context.model_constants:
                     counts = [_count_per_step(own, context.hop or 1) for own in shared if own not in operand.variables]
-                    count = np.prod(counts) * context.members if is_product else np.inf
-                    uses[operand.tensor] = max(uses[operand.tensor], count)
+                    count = math.prod(counts) * context.members if is_product else math.inf
+                    uses[operand.tensor] = max(uses.get(operand.tensor, 0), count)
     return uses
 
 

@@ -91,6 +91,8 @@ class Subject:
             twin = Twin(self.file, self.question, self.engine or default_engine())
             if twin.matches:
                 notify(f"matched with {self.file.label} by position: {', '.join(twin.matches)}")
+            if twin.matches and len(model.output_names) > 1:
+                notify("if the twin has its outputs in another order, name this model's in that order with --output")
             return twin
         if self.engine is not None:
             raise RingletError("only an ONNX model has a choice of runtime to compare with; leave out --reference")
