@@ -5,6 +5,7 @@ Usage: python benchmarks/live.py [MODEL...]     (needs `pip install '.[benchmark
 
 import dataclasses
 import functools
+import itertools
 
 from workloads import WORKLOADS  # isort: skip (it makes `networks` importable, so it comes first)
 
@@ -20,9 +21,9 @@ def pushes(names, seconds):
     yield "Model", "`step`, µs", "`push`, µs", "Added, µs"
     for name in names:
         workload = WORKLOADS[name]
-        hop = workload.feeds(workload.hop)[workload.signal]
+        hops = itertools.cycle(np.split(workload.feeds(256 * workload.hop)[workload.signal], 256, workload.axis))
         with workload.running_stream() as stream:
-            ways = {"step": stream.step, "push": functools.partial(stream.push, {workload.signal: hop})}
+            ways = {"step": workload.stepper(stream), "push": lambda: stream.push({workload.signal: next(hops)})}
             step, push = microseconds(ways, seconds).values()
         yield name, f"{step:.1f}", f"{push:.1f}", f"{push - step:.1f}"
 

@@ -48,7 +48,7 @@ def narrow_weights():
         kinds = {kind: with_options(WORKLOADS[name], weights=kind) for kind in ("float32", "float16", "int8")}
         with contextlib.ExitStack() as stack:
             times = microseconds(
-                {kind: stack.enter_context(each.running_stream()).step for kind, each in kinds.items()}
+                {kind: each.stepper(stack.enter_context(each.running_stream())) for kind, each in kinds.items()}
             )
         exact = _results(kinds.pop("float32"))
         for kind, workload in kinds.items():

@@ -1,5 +1,6 @@
 """The models that the benchmarks time: some from their makers' wheels, and some generated with seeded weights."""
 
+import itertools
 import os
 import sys
 from collections.abc import Callable
@@ -94,6 +95,18 @@ class Workload:
         with self.running_stream() as stream:
             given = max(stream.outputs[name].shape[axis] for name, axis in self.output_axes.items())
         return stream_report(self.program)["receptive_field"] + self.hop - self.hop // given
+
+    def stepper(self, stream, steps=256):
+        """Feeds the next hop and steps. A repeated hop would let the processor learn which zeros are skipped."""
+        signal = self.feeds(steps * self.hop)[self.signal]
+        hops = itertools.cycle([hop.copy() for hop in np.split(signal, steps, self.axis)])
+        slot, step = stream.inputs[self.signal], stream.step
+
+        def fed_step():
+            slot[...] = next(hops)
+            step()
+
+        return fed_step
 
     def running_stream(self, scale=1):
         """Past its start-up, with the signal in every slot of its input."""

@@ -169,6 +169,12 @@ def evaluate_kernel(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length:
     return result.reshape(shape[: len(kernel.variables)])
 
 
+def tabulate(value: Expression, variables: tuple[Variable, ...]) -> np.ndarray:
+    """An expression over constants, with an axis for each variable."""
+    tensor = Tensor("table", value.dtype, tuple(variable.extent for variable in variables))
+    return evaluate_kernel(Kernel(tensor, variables, value, ""), {})
+
+
 def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) -> dict[str, np.ndarray]:
     """The outputs for a signal of some length. A recurrence is repeated until it settles, which is slow but plain."""
     values = {tensor: inputs[name] for name, tensor in graph.inputs.items()}

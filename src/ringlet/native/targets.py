@@ -20,6 +20,7 @@ class Target:
     registers: int
     has_fused_multiply_add: bool
     first_cache_bytes: int = 32 << 10  # for data
+    second_cache_bytes: int = 256 << 10  # the least that is usual
     byte_products: tuple[str, ...] = ()  # those of `kernels.functions.BYTE_PRODUCTS` that are fast, the fastest first
     extends: str | None = None  # the target that lacks only the first of them
     has_float16: bool = True
@@ -44,10 +45,22 @@ _X86, _ARM64, _ARM32 = (systems.LINUX.triples[family] for family in ("x86_64", "
 _AVX_PRODUCTS = ("small_quad_product", "pair_product")
 _PLAIN = (
     Target("x86-64", 1, _X86, "x86_64", 4, 16, False, byte_products=("pair_product",)),
-    Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True, byte_products=_AVX_PRODUCTS),
+    Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True, second_cache_bytes=512 << 10, byte_products=_AVX_PRODUCTS),
     # Without its preference, clang would split each vector.
-    Target("x86-64-avx512", 3, _X86, "x86_64_v4-prefer_256_bit", 16, 32, True, byte_products=_AVX_PRODUCTS),
-    Target("arm64", 4, _ARM64, "generic+reserve_x18", 4, 32, True),  # most systems keep that register
+    Target(
+        "x86-64-avx512",
+        3,
+        _X86,
+        "x86_64_v4-prefer_256_bit",
+        16,
+        32,
+        True,
+        second_cache_bytes=1 << 20,
+        byte_products=_AVX_PRODUCTS,
+    ),
+    Target(
+        "arm64", 4, _ARM64, "generic+reserve_x18", 4, 32, True, second_cache_bytes=512 << 10
+    ),  # most systems keep that register
     Target("arm32", 5, _ARM32, "generic+v7a+neon", 4, 16, False),
 )
 TARGETS = {target.name: target for target in _PLAIN}

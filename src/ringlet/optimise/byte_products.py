@@ -19,7 +19,7 @@ import numpy as np
 
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import constant, define
-from ringlet.kernels.evaluate import evaluate_kernel
+from ringlet.kernels.evaluate import tabulate
 from ringlet.kernels.expression import INT32, Apply, Expression, Load, Reduce, Tensor, cast, choose, reduction, word
 from ringlet.kernels.functions import BYTE_PRODUCTS
 from ringlet.kernels.graph import Graph, Kernel
@@ -44,9 +44,7 @@ class _Product:
     @cached_property
     def table(self) -> np.ndarray:
         """The weights with an axis for each column and each variable of the sum."""
-        variables = (*self.columns, *self.over)
-        tensor = Tensor("", self.weights.dtype, tuple(variable.extent for variable in variables))
-        return evaluate_kernel(Kernel(tensor, variables, self.weights, ""), {})
+        return tabulate(self.weights, (*self.columns, *self.over))
 
 
 def group_byte_products(graph: Graph, context: PassContext) -> Graph:

@@ -16,6 +16,7 @@ from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.halves import keep_halves
+from ringlet.optimise.long_filters import partition_long_filters
 from ringlet.optimise.matrices import use_structure
 from ringlet.optimise.reductions import split_reductions
 from ringlet.optimise.trim import trim
@@ -40,6 +41,7 @@ def _prepare_for_devices(graph: Graph, context: PassContext) -> Graph:
 PASSES: dict[str, Callable[[Graph, PassContext], Graph]] = {
     "simplify": lambda graph, _: simplify(graph),
     "winograd": transform_convolutions,
+    "filters": partition_long_filters,
     "structure": lambda graph, _: simplify(use_structure(graph)),
     "cse": lambda graph, _: eliminate_common_kernels(graph),
     "embed": embed,

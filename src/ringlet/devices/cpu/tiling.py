@@ -32,8 +32,7 @@ _LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads 
 _TILE_OVERHEAD = 6
 _MOST_ACCUMULATORS, _MOST_STACKED = 24, 4
 _SPARE_REGISTERS = 2  # that the C compiler takes in an unrolled loop, to load neighbours together
-_FIRST_CACHE_SHARE = 0.75  # that one operand can count on
-_SECOND_CACHE_BYTES_PER_LANE = 40 << 10  # processors with wider vectors have larger caches
+_FIRST_CACHE_SHARE, _SECOND_CACHE_SHARE = 0.75, 0.625  # that one operand can count on
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
@@ -192,7 +191,7 @@ class _Work:
         is_reused = any(tile.count(each) > 1 for each in self.nest.variables if each not in load.variables)
         if not is_reused or size * self.terms <= _FIRST_CACHE_SHARE * self.target.first_cache_bytes:
             return 0
-        is_near = size * self.terms <= _SECOND_CACHE_BYTES_PER_LANE * self.target.lanes
+        is_near = size * self.terms <= _SECOND_CACHE_SHARE * self.target.second_cache_bytes
         return size / (_SECOND_CACHE_RATE if is_near else _FAR_RATE)
 
     def tiles(self, along: Variable | None, free: list[Variable]) -> Iterator[Tile]:
