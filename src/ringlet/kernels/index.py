@@ -69,8 +69,10 @@ class Lookup:
 class Quantity(Lookup):
     """An index that the program computes, such as a count. It is trusted to lie inside its extent, and never fails."""
 
+    is_usually_zero: bool = False  # code is then tuned for that
+
     def with_value(self, value: Any) -> Index:
-        return _single(Quantity(value, self.extent, self.order))
+        return _single(replace(self, value=value))
 
 
 Atom: TypeAlias = Variable | Quotient | Remainder | Lookup
@@ -266,9 +268,9 @@ def _single(atom: Atom) -> Index:
     return Index(((atom, 1),), 0)
 
 
-def quantity(value: Any, greatest: int) -> Index:
+def quantity(value: Any, greatest: int, is_usually_zero: bool = False) -> Index:
     """The index that an integer expression gives, which is known to lie between 0 and `greatest`."""
-    return _single(Quantity(value, greatest + 1))
+    return _single(Quantity(value, greatest + 1, is_usually_zero=is_usually_zero))
 
 
 def atom_variables(atom: Atom) -> frozenset[Variable]:

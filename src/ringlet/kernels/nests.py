@@ -23,7 +23,7 @@ from ringlet.kernels.expression import (
     rewrite,
 )
 from ringlet.kernels.graph import Kernel
-from ringlet.kernels.index import Index, Quotient, Remainder, Variable
+from ringlet.kernels.index import Index, Quantity, Quotient, Remainder, Variable
 from ringlet.kernels.length import fixed
 
 _MOST_NESTS = 512  # for one kernel; what is not cut by then is decided at run time
@@ -82,10 +82,16 @@ class Nest:
         written_at_once = self.indices[len(self.indices) - self.call.rank :] if self.call else ()
         return frozenset(variable for index in written_at_once for variable in index.variables)
 
+    def usually_ends_early(self, variable: Variable) -> bool:
+        """False without a limit, and for one that takes away only what is usually 0."""
+        atoms = (atom for index in self.limits.get(variable, ()) for atom in index.atoms())
+        unknowns = [atom for atom in atoms if not isinstance(atom, Quotient | Remainder)]
+        return not all(isinstance(atom, Quantity) and atom.is_usually_zero for atom in unknowns)
+
     def usual_extent(self, variable: Variable) -> int:
         """What code is tuned for. A count is mostly well below its capacity."""
         extent = fixed(variable.extent)
-        return min(extent, max(_USUAL_COUNT, extent // 16)) if variable in self.limits else extent
+        return min(extent, max(_USUAL_COUNT, extent // 16)) if self.usually_ends_early(variable) else extent
 
     def usual_points(self, variables: Iterable[Variable]) -> int:
         return math.prod(map(self.usual_extent, variables))

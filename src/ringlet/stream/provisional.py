@@ -24,7 +24,7 @@ class Counts:
         self.numbers = {tensor: positions[count] for tensor, count in counts.items()}
         self.unsettled = Tensor("unsettled", INT64, (len(self.distinct) + 1,))
         self._settled = [
-            count.frames - quantity(self.unsettled[number + 1], count.frames)
+            count.frames - quantity(self.unsettled[number + 1], count.frames, is_usually_zero=True)
             for number, count in enumerate(self.distinct)
         ]
 

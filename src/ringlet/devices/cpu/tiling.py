@@ -86,7 +86,7 @@ class Tile:
         """Tiles in a nest. Where a count ends a loop, half of the last tile is wasted on average."""
         return math.prod(
             nest.usual_extent(variable) / self.width(variable) + 0.5
-            if variable in nest.limits
+            if nest.usually_ends_early(variable)
             else self.count(variable)
             for variable in nest.variables
         )
