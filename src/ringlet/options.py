@@ -194,7 +194,9 @@ def checked_options(target: str = "native", **given: Any) -> Options:
     if execution.group > _LARGEST_CPU_GROUP and not execution.accelerators:
         raise RingletError(f"`group` must be a number from 1 to {_LARGEST_CPU_GROUP} on the CPU, not {execution.group}")
     if values["eager"] and execution.accelerators:
-        raise RingletError("an `eager` stream runs on the CPU alone; leave out `eager` or `devices`")
+        raise RingletError(
+            "an `eager` stream runs on the CPU alone; pass eager=False (--no-eager), or leave out `devices`"
+        )
     values |= {"execution": execution, "eager": bool(values["eager"]), "weights": values["weights"] or WEIGHTS[0]}
     values["seed"] = values["seed"] or 0
     return Options(**values | {name: values[name] or {} for name in ("shapes", "constants")}, target=target)  # type: ignore[arg-type]

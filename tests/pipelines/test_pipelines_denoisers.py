@@ -178,3 +178,11 @@ def test_wrong_arguments(name, message):
 def test_the_list_of_names_has_their_licences(command):
     rows = {line.split()[0]: line for line in command("models").out.splitlines()}
     assert "non-commercial" in rows["wake-word"] and "MIT" in rows["silero-vad"] and "gtcrn.onnx" in rows["gtcrn"]
+
+
+def test_resampling_delays_a_denoiser_by_its_look_ahead_and_not_by_a_hop(tmp_path):
+    recurrent(tmp_path / "gtcrn.onnx", [1, 257, 1, 2], ("mix", "enh"))
+    stream = ringlet.compile(pipelines.gtcrn(tmp_path / "gtcrn.onnx", rate=48000)).stream()
+    given = np.cumsum([len(stream.push(block)["clean"]) for block in noise(200, 48)])
+    milliseconds_behind = np.arange(1, 201) - given / 48
+    assert milliseconds_behind.max() < 34  # a frame has 32

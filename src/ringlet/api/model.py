@@ -25,7 +25,7 @@ from ringlet.pretrained.named import Located
 
 Variables = Sequence[str] | Mapping[str, str]
 _NETWORK_OPTIONS = ("states", "constants", "shapes", "time", "hop", "window", "mode", "join", "function")
-_OWN_OPTIONS = ("inputs", "outputs", "shapes", "time", "hop")
+_OWN_OPTIONS = ("inputs", "outputs", "shapes", "time", "hop", "eager")
 
 
 class Model:

@@ -120,7 +120,7 @@ def compile(
     window: int | Mapping[str, int] | None = None,
     states: Mapping[str, str] | None = None,
     mode: str | None = None,
-    eager: bool = False,
+    eager: bool | None = None,
     max_length: int | None = None,
     capacity: int | None = None,
     seed: int = 0,

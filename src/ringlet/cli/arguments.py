@@ -84,7 +84,10 @@ class ModelOptions:
     state: Annotated[Texts, option("--state", "INPUT=OUTPUT", "An output that is fed back into an input.")] = None
     no_states: Annotated[bool, typer.Option("--no-states", help="Infer no states.")] = False
     mode: Annotated[str | None, one_of("--mode", ("per-call", "sequence"), "The kind of stream.")] = None
-    eager: Annotated[bool, typer.Option("--eager", help="Give results without waiting for a whole hop.")] = False
+    eager: Annotated[
+        bool | None,
+        typer.Option("--eager/--no-eager", help="Give results without waiting for a whole hop.", show_default=False),
+    ] = None
     stream: Annotated[
         bool | None,
         typer.Option("--stream/--no-stream", help="Stream, inferring the rest; or make one call.", show_default=False),
@@ -132,8 +135,8 @@ class ModelOptions:
             "mode": self.mode,
             "max_length": self.max_length,
             "capacity": self.capacity,
-            "eager": self.eager or None,
             "seed": self.seed,
+            "eager": self.eager,
             "weights": self.weights,
             "group": self.group,
             "threads": self.threads,

@@ -33,7 +33,9 @@ class Microphone:
     def model(self, outputs: Sequence[str]) -> Model:
         """A model that has "samples": one channel of float32 at the network's rate."""
         shape = [None, self._channels] if self._channels > 1 else [None]
-        model = Model(rate=self.rate, inputs=["audio"], outputs=outputs, shapes={"audio": shape}, time={"audio": 0})
+        ends = {"inputs": ["audio"], "outputs": outputs, "shapes": {"audio": shape}}
+        # Resampling looks a few samples ahead, for which an ordinary stream would wait a whole hop.
+        model = Model(rate=self.rate, **ends, time={"audio": 0}, eager=self.rate != self._network_rate)
         conversions = [signal.from_pcm(self._dtype)] if self._is_pcm else []
         conversions.append(signal.downmix(axis=1) if self._channels > 1 else signal.reshape([-1]))
         chain(model, "audio", conversions, "mono")
