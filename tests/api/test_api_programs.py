@@ -10,6 +10,7 @@ from networks import Network, assert_close, assert_same_bits, noise, reference
 
 import ringlet
 from ringlet import RingletError
+from ringlet.native import toolchain
 from ringlet.runtime.binary import Binary
 
 VERSION, SECTION_COUNT, CODE, REPORT, WEIGHTS = 8, 24, 32, 56, 80  # offsets in a file for one target
@@ -67,6 +68,21 @@ def test_a_loaded_program_streams_the_same_bits_and_shares_saved_states(saved):
     stream = loaded.stream()
     stream.restore(STATEFUL.program.stream().save())
     assert_same_bits(STATEFUL.whole(inputs, stream), STATEFUL.whole(inputs))
+
+
+def test_saving_a_per_call_stream_compiles_only_its_call_and_shares_the_weights(tmp_path, monkeypatch):
+    net = Network()
+    model = net.model(y=net.MatMul(net.input("x", [1, 256]), net.weights(256, 256)))
+    program, built, build = ringlet.compile(model, time={"x": 1}), [], toolchain.shared_library
+    monkeypatch.setattr(toolchain, "shared_library", lambda *given: built.extend(given[0].values()) or build(*given))
+    program.save(tmp_path / "reused")
+    assert any("RINGLET_PLAIN," in text for text in built)
+    assert not any("RINGLET_STREAMING," in text for text in built)
+    ringlet.bundle({"afresh": program}).save(tmp_path / "afresh")
+    assert (tmp_path / "reused").stat().st_size < (tmp_path / "afresh").stat().st_size + 100_000
+    loaded, inputs = ringlet.load(tmp_path / "reused"), {"x": noise(1, 256)}
+    assert_close(loaded.run(inputs), reference(model, inputs))
+    assert_close({"y": loaded.stream().push(inputs)["y"][0]}, reference(model, inputs))
 
 
 def test_a_loaded_whole_sequence_program_runs_any_length(tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -73,13 +73,11 @@ class CompiledFunction:
     def is_streamed(self) -> bool:
         return self._is_streamed or self._stream is not None
 
-    @property
-    def finished_file(self) -> Binary | None:
-        """The code that is there already, if it is all that a saved file holds. A per-call stream lacks its call."""
-        if self._stream is None:
-            return self._declared
-        is_sequence = self._stream.report["functions"][MAIN][Kind.STREAMING.name]["mode"] == "sequence"
-        return self._stream if is_sequence else None
+    def file_from_compiled(self) -> Sequence[bytes | memoryview] | None:
+        """The parts of its program file, which reuse the code that is there. None if there is no such code."""
+        if self._stream:
+            return self.job.stream_file(self._stream)
+        return [self._declared.contents()] if self._declared else None
 
     def prepare(self) -> None:
         """Compiles what the options ask for, so that a model which cannot be compiled is refused at once."""

@@ -25,6 +25,7 @@ from ringlet.runtime.types import Kind
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
     from ringlet.emit.entries import Entry
+    from ringlet.emit.file import Parts
 
 
 @functools.cache
@@ -86,11 +87,26 @@ class Job:
     def entries(self, function: str, is_streamed: bool) -> list[Entry]:
         """All that a saved program can hold: a stream, and a plain function if its shapes are settled."""
         if is_streamed:
-            from ringlet.compiler.streams import call_shapes
-
-            shapes = call_shapes(self.interface)
-            return [self.stream_entry(function), *([self.plain_entry(function, shapes, {})] if shapes else [])]
+            calls = self._call_entries(function)
+            return [self.stream_entry(function), *calls]
         return [self.plain_entry(function, self.interface.required_shapes(), {})]
+
+    def _call_entries(self, function: str) -> list[Entry]:
+        """One call of a per-call model, unless its shapes change from call to call."""
+        from ringlet.compiler.streams import call_shapes
+
+        shapes = call_shapes(self.interface)
+        return [self.plain_entry(function, shapes, {})] if shapes else []
+
+    def stream_file(self, stream: Binary) -> Parts:
+        """The file that `entries` would give, from the stream that has been compiled already."""
+        is_sequence = stream.report["functions"][MAIN][Kind.STREAMING.name]["mode"] == "sequence"
+        calls = [] if is_sequence else self._call_entries(MAIN)
+        if not calls:
+            return [stream.contents()]
+        from ringlet.emit.build import extend_program
+
+        return extend_program(stream.contents(), calls, self._targets)
 
     def check(self, is_streamed: bool) -> None:
         """Refuses now what `entries` would refuse later, as far as that is possible without generating code."""

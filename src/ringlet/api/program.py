@@ -93,8 +93,8 @@ class Program:
             files.write_bytes(Path(path), first.binary.contents())
             return
         compiled = {name: _native(function) for name, function in self._functions.items()}
-        if list(compiled) == [MAIN] and (binary := compiled[MAIN].finished_file):
-            files.write_bytes(Path(path), binary.contents())
+        if list(compiled) == [MAIN] and (parts := compiled[MAIN].file_from_compiled()):
+            files.write_bytes(Path(path), *parts)
         else:
             save_jobs(Path(path), {name: (each.job, each.is_streamed) for name, each in compiled.items()}, {})
 

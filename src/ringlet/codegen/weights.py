@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,7 +16,16 @@ class Weights:
     def __init__(self) -> None:
         self.parts: list[bytes | memoryview] = []
         self.size = 0
+        self.sizes: list[int] = []  # of each constant, without its padding
         self._offsets: dict[bytes, int] = {}
+
+    @classmethod
+    def stored(cls, data: memoryview, sizes: Sequence[int]) -> Weights:
+        """Those of a finished program, each at the offset that it has there."""
+        weights = cls()
+        for size in sizes:
+            weights.add(np.frombuffer(data, np.uint8, size, weights.size))
+        return weights
 
     def add(self, array: np.ndarray) -> int:
         """Stores an array, and gives its offset in bytes."""
@@ -24,5 +34,6 @@ class Weights:
         if digest not in self._offsets:
             self._offsets[digest] = self.size
             self.parts += [data, bytes(aligned(len(data)) - len(data))]
+            self.sizes.append(len(data))
             self.size += aligned(len(data))
         return self._offsets[digest]

@@ -10,7 +10,7 @@ from ringlet.codegen.weights import Weights
 from ringlet.devices import plugin
 from ringlet.devices.cpu import generate as cpu
 from ringlet.emit.entries import Entry
-from ringlet.emit.file import Parts, program_parts
+from ringlet.emit.file import Parts, ProgramFile, program_parts
 from ringlet.emit.module import module_source
 from ringlet.emit.procedures import GeneratedProcedure, generate_procedure
 from ringlet.emit.report import entry_report
@@ -79,8 +79,27 @@ def _least_demanding(target: Target, entries: Sequence[Entry]) -> Target:
 
 def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Mapping[str, Any]) -> Parts:
     """`notes` go into the report."""
-    weights, libraries = Weights(), {}
-    functions: dict[str, dict[str, Any]] = {entry.function: {} for entry in entries}
+    weights = Weights()
+    functions: dict[str, dict[str, Any]] = {}
+    libraries = _build_libraries(entries, targets, weights, functions)
+    names = [target.name for target in libraries]
+    report = {**notes, "targets": names, "functions": functions, "weight_sizes": weights.sizes}
+    return program_parts(libraries, weights.parts, report)
+
+
+def extend_program(contents: bytes, entries: Sequence[Entry], targets: Sequence[Target]) -> Parts:
+    """Adds entries to what `build_program` made. Its code stays as it is, and its weights are shared."""
+    file = ProgramFile(contents)
+    weights = Weights.stored(file.weights, file.report["weight_sizes"])
+    libraries = _build_libraries(entries, targets, weights, file.report["functions"])
+    return file.with_added(libraries, weights.parts, file.report | {"weight_sizes": weights.sizes})
+
+
+def _build_libraries(
+    entries: Sequence[Entry], targets: Sequence[Target], weights: Weights, functions: dict[str, dict[str, Any]]
+) -> dict[Target, bytes]:
+    """Adds the entries' constants to `weights`, and their reports to `functions`."""
+    libraries = {}
     targets = list(dict.fromkeys(_least_demanding(target, entries) for target in targets))
     for target in targets:
         generated = generate(entries, target, weights)
@@ -95,6 +114,5 @@ def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Ma
         sources["description.c"] += _PORTABILITY_MARK
         libraries[target] = toolchain.shared_library(sources, target, flags)
         for entry, procedures in generated:
-            functions[entry.function].setdefault(entry.kind.name, entry_report(entry, procedures))
-    report = {**notes, "targets": [target.name for target in targets], "functions": functions}
-    return program_parts(libraries, weights.parts, report)
+            functions.setdefault(entry.function, {}).setdefault(entry.kind.name, entry_report(entry, procedures))
+    return libraries

@@ -4,7 +4,8 @@
 
 #include "../module.h"
 
-/* One block from malloc, which points into the stored module. NULL if there is no memory. */
-ringlet_module *read_module(const ringlet_module *stored, uint32_t format_version);
+/* One block from malloc, which points into the stored modules. NULL if there is no memory.
+ * The entries of `added`, which may be NULL, follow those of `stored`. Format 1 has none. */
+ringlet_module *read_module(const ringlet_module *stored, const ringlet_module *added, uint32_t format_version);
 
 #endif

@@ -10,7 +10,7 @@
 #define FORMAT_VERSION 2
 
 static const char MAGIC[8] = {'\x89', 'R', 'I', 'N', 'G', 'L', 'E', 'T'};
-enum { SECTION_CODE = 1, SECTION_WEIGHTS, SECTION_REPORT };
+enum { SECTION_CODE = 1, SECTION_WEIGHTS, SECTION_REPORT, SECTION_ADDED_CODE };
 
 typedef struct {
     char magic[8];
@@ -52,6 +52,7 @@ void ringlet_close(ringlet_program *program) {
     free(program->slots);
     stop_devices(&program->devices);
     free(program->module);
+    system_unload_code(&program->added_code);
     system_unload_code(&program->code);
     system_unmap_constants(program->file, program->file_size);
     free(program);
@@ -75,18 +76,26 @@ static ringlet_status check_header(const char *bytes, size_t available, uint64_t
     return RINGLET_OK;
 }
 
-/* Notes where the weights and the report are. Gives the first code that this processor can run, or NULL. */
-static const section *read_sections(ringlet_program *program, const char *name, ringlet_error *error) {
+/* Among the sections of one kind of code. */
+typedef struct {
+    const section *runnable; /* the first that this processor can run */
+    uint32_t plainest;       /* the last one's target, or 0 if there is none */
+} code_choice;
+
+static void consider_code(code_choice *choice, const section *part) {
+    choice->plainest = part->target;
+    if (!choice->runnable && can_run(part->target)) choice->runnable = part;
+}
+
+/* Notes where the weights and the report are, and chooses the code. */
+static ringlet_status read_sections(ringlet_program *program, code_choice *code, code_choice *added_code,
+                                    const char *name, ringlet_error *error) {
     const file_header *header = (const file_header *)program->file;
     const section *sections = (const section *)(header + 1);
-    const section *code = NULL;
-    uint32_t plainest = 0;
     for (const section *part = sections; part < sections + header->section_count; part++) {
         bool is_inside = part->offset <= program->file_size && part->size <= program->file_size - part->offset;
-        if (!is_inside || part->offset % ALIGNMENT) {
-            fail(error, RINGLET_BAD_FILE, "%s is damaged: a section lies outside it; compile it again", name);
-            return NULL;
-        }
+        if (!is_inside || part->offset % ALIGNMENT)
+            return fail(error, RINGLET_BAD_FILE, "%s is damaged: a section lies outside it; compile it again", name);
         if (part->kind == SECTION_WEIGHTS) {
             program->weights = program->file + part->offset;
             program->weight_bytes = (size_t)part->size;
@@ -94,19 +103,26 @@ static const section *read_sections(ringlet_program *program, const char *name, 
             program->report = program->file + part->offset;
             program->report_size = (size_t)part->size;
         } else if (part->kind == SECTION_CODE) {
-            plainest = part->target;
-            if (!code && can_run(part->target)) code = part;
+            consider_code(code, part);
+        } else if (part->kind == SECTION_ADDED_CODE && header->version > 1) {
+            consider_code(added_code, part);
         }
     }
-    if (!plainest || !program->weights || !program->report) {
-        fail(error, RINGLET_BAD_FILE, "%s is damaged: a section is missing; compile it again", name);
-        return NULL;
-    }
-    if (!code)
+    if (!code->plainest || !program->weights || !program->report)
+        return fail(error, RINGLET_BAD_FILE, "%s is damaged: a section is missing; compile it again", name);
+    return RINGLET_OK;
+}
+
+static bool load_code(const ringlet_program *program, system_code *loaded, code_choice choice, const char *name,
+                      ringlet_error *error) {
+    if (!choice.runnable) {
         fail(error, RINGLET_BAD_FILE,
              "%s has code for %s, which this processor cannot run; compile it again with another --target", name,
-             target_name(plainest));
-    return code;
+             target_name(choice.plainest));
+        return false;
+    }
+    const char *bytes = program->file + choice.runnable->offset;
+    return system_load_code(loaded, bytes, (size_t)choice.runnable->size, "ringlet_generated_module", name, error);
 }
 
 static ringlet_status check_file(const ringlet_program *program, const char *name, ringlet_error *error) {
@@ -126,13 +142,13 @@ static bool lack_memory(const char *name, ringlet_error *error) {
 
 static bool load(ringlet_program *program, const char *name, ringlet_error *error) {
     if (check_file(program, name, error)) return false;
-    const section *code = read_sections(program, name, error);
-    if (!code) return false;
+    code_choice code = {0}, added_code = {0};
+    if (read_sections(program, &code, &added_code, name, error)) return false;
     system_seal_constants(program->file, program->file_size);
-    const char *bytes = program->file + code->offset;
-    if (!system_load_code(&program->code, bytes, (size_t)code->size, "ringlet_generated_module", name, error))
-        return false;
-    program->module = read_module(program->code.symbol, ((const file_header *)program->file)->version);
+    if (!load_code(program, &program->code, code, name, error)) return false;
+    if (added_code.plainest && !load_code(program, &program->added_code, added_code, name, error)) return false;
+    uint32_t version = ((const file_header *)program->file)->version;
+    program->module = read_module(program->code.symbol, program->added_code.symbol, version);
     if (!program->module) return lack_memory(name, error);
     program->placements = calloc((size_t)program->module->entry_count + 1, sizeof *program->placements);
     program->slots = calloc((size_t)program->module->entry_count + 1, sizeof *program->slots);

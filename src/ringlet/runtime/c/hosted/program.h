@@ -17,7 +17,7 @@ struct ringlet_program {
     _Atomic(uint8_t *) *placements; /* per entry: where its streams run each task, once that is settled */
     device_set devices;
     slot_store *slots; /* per entry */
-    system_code code;
+    system_code code, added_code;
     ringlet_module *module; /* a copy, in the present layout */
 };
 
