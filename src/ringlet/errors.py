@@ -19,6 +19,10 @@ class CallsPythonError(RingletError):
     """A stream or a file was asked for, and every plan calls Python."""
 
 
+class CannotStreamError(RingletError):
+    """What a graph does along time, or with the signal's length, is beyond a stream. Another lowering may not be."""
+
+
 class VaryingSizeError(RingletError):
     """Something needs a fixed size where there is one that is known only at run time."""
 

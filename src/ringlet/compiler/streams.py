@@ -20,7 +20,7 @@ from ringlet.compiler.optimising import optimisation_of
 from ringlet.compiler.settings import SUPPLIED, Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
 from ringlet.emit.entries import StreamEntry
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import CannotStreamError, RingletError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.count import Count
@@ -31,6 +31,7 @@ from ringlet.kernels.unknowns import capacities
 from ringlet.limits import MAXIMUM_PERIOD
 from ringlet.optimise.passes import simplify
 from ringlet.runtime.report import SettingsReport
+from ringlet.schedule.loops import UnorderedError
 from ringlet.stream.bands import is_square
 from ringlet.stream.caches import Growing
 from ringlet.stream.calls import fit_updates, repeat_per_call
@@ -53,7 +54,7 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
         else _rates(interface, settings)
     )
     if settings.mode == "per-call":
-        with suppress(RingletError):
+        with suppress(CannotStreamError, UnorderedError):
             entry = _entry(interface, settings, Signal(), hop, units, function, digest)
             if entry.plan.is_prompt:
                 return entry
@@ -65,7 +66,7 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
             return _entry(interface, settings, signal, hop, units, function, digest)
         except SomeLengthsError as narrowing:
             signal = Signal(signal.follows_short_signals, narrowing.accepted)
-        except RingletError as refusal:
+        except CannotStreamError as refusal:
             if isinstance(refusal, arrays.RateError) and len(units) > 1:
                 raise RingletError(
                     f"{refusal}. Give `hop` a number for each input, in the ratio of their rates"
@@ -89,7 +90,7 @@ def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
             up, down = mismatch.ratio.as_integer_ratio()
             more = ({name: unit * (up if name == faster else down) for name, unit in units.items()} for faster in units)
             guesses += [each for each in more if max(each.values()) <= MAXIMUM_PERIOD]
-        except RingletError:
+        except CannotStreamError:
             continue
     return guesses[0]
 
@@ -123,7 +124,7 @@ def _entry(
         try:
             optimisation = optimisation_of(graph, interface.options, hop, lambda graph: Step(plan_of(graph)).procedure)
             plan = plan_of(optimisation.result)
-        except RingletError:
+        except CannotStreamError:
             plan_of(graph)  # before fusion, a refusal names the very node at fault
             raise
     hops = {name: hop * unit for name, unit in units.items()}

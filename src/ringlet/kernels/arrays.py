@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import CannotStreamError, RingletError
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.count import Count
 from ringlet.kernels.expression import (
@@ -52,7 +52,7 @@ def replaced(items: Sequence[Item], axis: int, *new: Item) -> tuple[Item, ...]:
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
-class RateError(RingletError):
+class RateError(CannotStreamError):
     """Two streamed tensors meet, and one has `ratio` times the frames of the other."""
 
     ratio = Fraction(1)
@@ -61,7 +61,8 @@ class RateError(RingletError):
 def _mismatch(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RingletError:
     """The refusal of pairs of sizes that must be equal."""
     if not (rates := {slope(size) for pair in pairs for size in pair} - {0}):
-        return RingletError(problem)
+        uses_length = any(isinstance(size, Length) for pair in pairs for size in pair)
+        return CannotStreamError(problem) if uses_length else RingletError(problem)
     if len(rates) == 1:
         return unequal(f"{problem}; T is the signal's length", pairs)
     error = RateError(f"{problem}; T is the signal's length")
@@ -160,7 +161,7 @@ def _reshape_across_signals(builder: Builder, tensor: Tensor, shape: Sequence[Si
     old_count, new_count = math.prod(map(fixed, tensor.shape[:old])), math.prod(map(fixed, shape[:new]))
     fewer, more = sorted((old_count, new_count))
     if not fewer or more % fewer or more // fewer > _MOST_SIGNALS:
-        raise RingletError(
+        raise CannotStreamError(
             f"turning {list(tensor.shape)} into {list(shape)} lays whole signals end to end, which no stream can do; "
             "put the time axis first before reshaping"
         )

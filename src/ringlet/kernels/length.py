@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import CannotStreamError
 from ringlet.kernels import count
 from ringlet.kernels.count import Count
 from ringlet.limits import MAXIMUM_PERIOD
@@ -26,7 +26,7 @@ _LARGEST_OPERAND = 1 << 62
 _LONGEST_EARLY = 1 << 16
 
 
-class SomeLengthsError(RingletError):
+class SomeLengthsError(CannotStreamError):
     """Something works only for some lengths of the signal. A `Signal` that accepts just those gets past it."""
 
     def __init__(self, message: str, accepted: np.ndarray = _ALL) -> None:
@@ -84,7 +84,7 @@ class Length:
     def over(self, period: int) -> tuple[np.ndarray, int]:
         """The values and the gain over a multiple of the period."""
         if period > MAXIMUM_PERIOD:
-            raise RingletError(f"the strides along time multiply to {period}; the limit is {MAXIMUM_PERIOD}")
+            raise CannotStreamError(f"the strides along time multiply to {period}; the limit is {MAXIMUM_PERIOD}")
         repeats = period // self.period
         return (self.values + self.gain * np.arange(repeats)[:, None]).ravel(), self.gain * repeats
 
@@ -120,7 +120,7 @@ class Length:
 
     def __mul__(self, factor: Size) -> Size:
         if isinstance(factor, Length):
-            raise RingletError("it multiplies the signal's length by itself, as attention over all of time does")
+            raise CannotStreamError("it multiplies the signal's length by itself, as attention over all of time does")
         if not isinstance(factor, int | np.integer):
             return NotImplemented
         factor = _checked(factor)
@@ -130,7 +130,7 @@ class Length:
         if isinstance(divisor, Length):
             ratio = slope(self) / slope(divisor) if divisor.gain else Fraction(1, 2)
             if ratio.denominator != 1 or divisor * int(ratio) != self:
-                raise RingletError("it divides by the signal's length")
+                raise CannotStreamError("it divides by the signal's length")
             return int(ratio)
         values, gain = self.over(self.period * abs(divisor) // math.gcd(self.gain, divisor))
         late, count = Length(self.signal, values // divisor, gain // divisor), len(self.early)
@@ -140,7 +140,7 @@ class Length:
         return self - self // divisor * divisor
 
     def __rfloordiv__(self, other: int) -> Size:
-        raise RingletError("it divides by the signal's length")
+        raise CannotStreamError("it divides by the signal's length")
 
     __radd__, __rmul__, __rmod__ = __add__, __mul__, __rfloordiv__
 
@@ -198,7 +198,7 @@ def sum_text(terms: list[tuple[int, str]], constant: int) -> str:
 
 def _checked(number: int | np.integer) -> int:
     if abs(int(number)) > _LARGEST_OPERAND:
-        raise RingletError(f"it combines the signal's length with {number}, which is past the limit of 2**62")
+        raise CannotStreamError(f"it combines the signal's length with {number}, which is past the limit of 2**62")
     return int(number)
 
 
@@ -294,36 +294,36 @@ def is_less_assuming_long(left: Size, right: Size) -> bool:
     raise undecided(left - right, lambda difference: difference < 0)
 
 
-def undecided(size: Size, test: Callable[[np.ndarray], np.ndarray]) -> RingletError:
+def undecided(size: Size, test: Callable[[np.ndarray], np.ndarray]) -> CannotStreamError:
     """The refusal of a test whose answer comes and goes. It is steady for lengths that answer as whole hops do."""
     problem = "it takes a decision that depends on the exact length of the signal"
     return _only_where(problem, [size], lambda values: test(values) == test(values[:1]))
 
 
-def unsteady(problem: str, sizes: Iterable[Size]) -> RingletError:
+def unsteady(problem: str, sizes: Iterable[Size]) -> CannotStreamError:
     """The refusal of sizes that come and go. They hold steady for the lengths that give them what whole hops do."""
     return _only_where(problem, sizes, lambda values: values == values[0])
 
 
-def unequal(problem: str, pairs: Iterable[tuple[Size, Size]]) -> RingletError:
+def unequal(problem: str, pairs: Iterable[tuple[Size, Size]]) -> CannotStreamError:
     """The refusal of sizes that must be equal, and may be for some lengths, as around a U-Net's skip connection."""
     return _only_where(problem, [first - second for first, second in pairs], lambda values: values == 0)
 
 
-def _only_where(problem: str, sizes: Iterable[Size], test: Callable[[np.ndarray], np.ndarray]) -> RingletError:
+def _only_where(problem: str, sizes: Iterable[Size], test: Callable[[np.ndarray], np.ndarray]) -> CannotStreamError:
     """A `SomeLengthsError` if the values of all the sizes pass a test for some accepted lengths, but not for all."""
     sizes = list(sizes)
     lengths = [size for size in sizes if isinstance(size, Length)]
     constants = [size for size in sizes if not isinstance(size, Length)]
     if not lengths or any(length.gain for length in lengths) or not all(test(np.array([each])) for each in constants):
-        return RingletError(problem)
+        return CannotStreamError(problem)
     before = lengths[0].signal.accepted
     period = math.lcm(len(before), *(length.period for length in lengths))
     passed = [test(length.over(period)[0]) for length in lengths]
     before = np.tile(before, period // len(before))
     accepted = np.logical_and.reduce([before, *passed])
     is_narrower = accepted.any() and (accepted != before).any()
-    return SomeLengthsError(problem, accepted) if is_narrower else RingletError(problem)
+    return SomeLengthsError(problem, accepted) if is_narrower else CannotStreamError(problem)
 
 
 def larger_for_any_length(first: Size, second: Size) -> Size:
@@ -380,5 +380,5 @@ def fixed(size: Size) -> int:
     if isinstance(size, Count):
         size.refuse()
     if isinstance(size, Length):
-        raise RingletError("it needs a fixed size where there is one that depends on the signal's length")
+        raise CannotStreamError("it needs a fixed size where there is one that depends on the signal's length")
     return size

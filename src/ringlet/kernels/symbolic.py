@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import CannotStreamError
 from ringlet.kernels.count import Count
 from ringlet.kernels.length import (
     OPEN_END,
@@ -37,7 +37,7 @@ def _ratio(value: Any) -> Ratio:
         return value if isinstance(value, Ratio) else Ratio(value, 1)
     exact = Fraction(value if isinstance(value, float) else int(value)) if math.isfinite(value) else None
     if exact is None or exact.denominator > 1 << 16:
-        raise RingletError(f"it combines the signal's length with {value}, and the rounding of that is not predictable")
+        raise CannotStreamError(f"it combines the signal's length with {value}, and the rounding of that is not predictable")
     return Ratio(exact.numerator, exact.denominator)
 
 
@@ -116,7 +116,7 @@ def _compute(name: str, operands: list[Ratio]) -> Ratio:
         if isinstance(second, Symbolic):
             return Ratio(first // second, 1)
         return Ratio(first, second) if second > 0 else Ratio(-first, -second)
-    raise RingletError(f"it applies `{name}` to the signal's length, which a stream does not know until it ends")
+    raise CannotStreamError(f"it applies `{name}` to the signal's length, which a stream does not know until it ends")
 
 
 def function(name: str, arguments: int, dtype: np.dtype) -> Any:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
-from ringlet.errors import RingletError
+from ringlet.errors import CannotStreamError
 from ringlet.kernels.builder import define
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
 from ringlet.kernels.graph import Graph
@@ -31,7 +31,7 @@ def choose_hop(graph: Graph, hop: int | None, unit: int = 1) -> int:
     if hop is not None and hop % smallest:
         multiple = smallest * unit
         lower = max(hop // smallest, 1) * multiple
-        raise RingletError(
+        raise CannotStreamError(
             f"the model's strides need a hop that is a multiple of {multiple}, not {hop * unit}; "
             f"try {lower} or {lower + multiple}"
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from ringlet.errors import RingletError
+from ringlet.errors import CannotStreamError
 from ringlet.kernels.expression import Load, Position, Reduce, Tensor, conditions_in, placed, placed_loads
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import (
@@ -27,9 +27,9 @@ from ringlet.kernels.length import Length, SomeLengthsError, slope, unsteady
 _WAY_OUT = "Stream the model per call with `window`, or cut the graph before this node with `outputs`"
 
 
-def refusal(kernel: Kernel, reason: str) -> RingletError:
+def refusal(kernel: Kernel, reason: str) -> CannotStreamError:
     """The error for a kernel that cannot stream, with the ways around it."""
-    return RingletError(f"{kernel.origin} cannot stream: {reason}. {_WAY_OUT}")
+    return CannotStreamError(f"{kernel.origin} cannot stream: {reason}. {_WAY_OUT}")
 
 
 def rate(tensor: Tensor) -> Fraction:
@@ -149,7 +149,7 @@ def _check_uses_of_length(kernel: Kernel, time: Variable) -> None:
 def check_length_as_number(graph: Graph) -> None:
     for tensor, readers in graph.readers.items():
         if tensor.value is not None and tensor.value.dtype == object:
-            raise RingletError(
+            raise CannotStreamError(
                 f"{readers[0].origin}: it computes with the signal's total length, which a stream does not know until "
                 "it ends; stream the model per call with `window`, or cut the graph before this node with `outputs`"
             )
