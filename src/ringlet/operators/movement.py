@@ -176,6 +176,8 @@ def split(builder: Builder, data: Tensor, axis: int, counts: Sequence[Any]) -> l
     require(
         assume_equal(sum(counts), data.shape[axis]), f"the parts {list(counts)} do not add up to {data.shape[axis]}"
     )
+    has_negative = any(isinstance(count, int) and count < 0 for count in counts)
+    require(not has_negative, f"it cannot split {data.shape[axis]} into the parts {list(counts)}")
     starts = itertools.accumulate(counts, initial=0)
     return [arrays.take(builder, data, axis, start, count) for start, count in zip(starts, counts)]
 
