@@ -141,8 +141,8 @@ def _refuse_other_ranges(interface: Interface, time: Mapping[str, int], states: 
         for axis, size in enumerate(interface.options.shapes.get(name, ())):
             if isinstance(size, range) and axis != time.get(name):
                 raise interface.refusal(
-                    f"`shapes` gives axis {axis} of {name!r} a range, which in a stream only a control can have; give it "
-                    "one size, or leave it open and set `max_length` if it grows"
+                    f"`shapes` gives axis {axis} of {name!r} a range, which in a stream only a control can have; "
+                    "give it one size, or leave it open and set `max_length` if it grows"
                 )
 
 

@@ -66,16 +66,17 @@ def sizes_from_data(builder: Builder, tensor: Tensor) -> np.ndarray:
     """The elements of an integer tensor as sizes. Whatever is no arithmetic on other sizes becomes a new unknown."""
     sizes = np.empty([fixed(size) for size in tensor.shape], object)
     for at in np.ndindex(sizes.shape):
-        sizes[at] = _size(builder, Formulas(builder), tensor[at], functools.partial(_unknown_size, builder))
+        sizes[at] = _size(builder, Formulas(builder), tensor[at], may_add=True)
     return sizes
 
 
 def known_size(builder: Builder, value: Expression) -> Any:
     """The size that an integer equals, if it is arithmetic on sizes."""
-    return _size(builder, Formulas(builder), value, lambda _: None)
+    return _size(builder, Formulas(builder), value, may_add=False)
 
 
-def _size(builder: Builder, formulas: Formulas, value: Expression, otherwise: Callable[[Expression], Any]) -> Any:
+def _size(builder: Builder, formulas: Formulas, value: Expression, may_add: bool) -> Any:
+    """With `may_add`, one part of the value may become a new unknown."""
     value = formulas.definition(value)
     if isinstance(value, Literal):
         return value.value.item()
@@ -86,12 +87,15 @@ def _size(builder: Builder, formulas: Formulas, value: Expression, otherwise: Ca
     if isinstance(value, Load) and (kernel := builder.producer(value.tensor)) and _is_sum_of_ones(kernel.body):
         return math.prod(variable.extent for variable in kernel.body.over)
     if isinstance(value, Apply) and all(argument.dtype.kind in "ib" for argument in value.arguments):
-        sizes = [_size(builder, formulas, argument, otherwise) for argument in value.arguments]
+        sizes = [_size(builder, formulas, argument, may_add=False) for argument in value.arguments]
+        missing = [number for number, size in enumerate(sizes) if size is None]
+        if may_add and len(missing) == 1 and value.function in ("cast", "multiply", "add", "subtract"):
+            sizes[missing[0]] = _size(builder, Formulas(builder), value.arguments[missing[0]], may_add)
         with suppress(RingletError):  # of a function or a decision that counts cannot express
             if all(size is not None for size in sizes):
                 arguments = (np.array(size, object) for size in sizes)
                 return np.asarray(symbolic.function(value.function, len(sizes), value.dtype)(*arguments)).item()
-    return otherwise(value)
+    return _unknown_size(builder, value) if may_add or value in builder.unknowns else None
 
 
 def _is_sum_of_ones(value: Expression) -> TypeGuard[Reduce]:
