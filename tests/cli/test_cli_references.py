@@ -24,7 +24,9 @@ def test_a_cache_that_the_compiler_cuts_short_is_a_mismatch(ringlet, monkeypatch
     saved(net.model(y=net.ReduceSum(cache, [1]), present=cache), "decoder.onnx")
     line = "check decoder.onnx --time x=1 --state past=present --steps 8"
     assert "matches" in ringlet(f"{line} --shape past=1,3").out
-    monkeypatch.setattr(streams, "refuse_growth", lambda *_: None)
+    assert "matches" in ringlet(f"{line} --max-length 8").out
+    monkeypatch.setattr(streams, "growing_states", lambda *_: {})
+    monkeypatch.setattr(streams, "refuse_free_sizes", lambda *_: None)
     assert "first at [2, 0, 0]" in ringlet(line, status=1).out
 
 

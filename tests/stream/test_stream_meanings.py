@@ -25,17 +25,33 @@ def decoder(frames=1):
     return net.model(y=net.Slice(cache, [1], [END], [1]), **{"present.0.key": cache})
 
 
-@pytest.mark.parametrize("frames, mode", [(1, None), (3, None), ("T", None), ("T", "sequence")])
-def test_a_state_that_grows_is_refused(frames, mode):
-    with pytest.raises(ringlet.RingletError, match=r"'past_key_values.0.key' \[1, past, 4\] grows along axis 1"):
-        planned(decoder(frames), time={"x": 1}, mode=mode)
+def summing_decoder(frames=1):
+    net = Network()
+    cache = net.Concat(net.input("past_key_values.0.key", [1, "past", 4]), net.input("x", [1, frames, 4]), axis=1)
+    return net.model(y=net.ReduceSum(cache, [1]), **{"present.0.key": cache})
 
 
-def test_a_state_that_grows_is_refused_in_an_operation():
-    model = ringlet.Model()
-    model.add(decoder(), {"x": "x"}, {"y": "y"})
-    with pytest.raises(ringlet.RingletError, match="grows along axis 1"):
+@pytest.mark.parametrize("frames", [1, 3, "T"])
+def test_a_state_that_grows_needs_a_bound(frames):
+    with pytest.raises(ringlet.RingletError, match=r"'past_key_values.0.key' \[1, past, 4\] grows.*`max_length`"):
+        planned(summing_decoder(frames), time={"x": 1})
+
+
+def test_an_output_that_grows_with_a_state_is_refused():
+    with pytest.raises(ringlet.RingletError, match="the size of 'y' changes"):
+        planned(decoder(), time={"x": 1}, max_length=8)
+
+
+def test_a_state_that_grows_in_an_operation():
+    model, x = ringlet.Model(), noise(1, 5, 4)
+    model.add(summing_decoder(), {"x": "x"}, {"y": "y"})
+    with pytest.raises(ringlet.RingletError, match="grows.*`max_length`"):
         planned(model, time={"x": 1})
+    model = ringlet.Model()
+    model.add(summing_decoder(), {"x": "x"}, {"y": "y"}, max_length=5)
+    program = ringlet.compile(model, time={"x": 1})
+    assert program.max_length == 5
+    assert_close({"y": program.stream().push(x)["y"].reshape(x.shape)}, {"y": x.cumsum(1)})
 
 
 def test_a_growing_state_whose_size_is_given_keeps_its_tail():

@@ -252,7 +252,7 @@ def lower_calls(
 def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:
     for name in graph.counts:
         raise interface.refusal(
-            f"the size of {name!r} depends on data, so it cannot be streamed; use `run`, or other `outputs`"
+            f"the size of {name!r} changes from call to call or depends on data, so it cannot be streamed; use `run`, or other `outputs`"
         )
     # Holding a state still as if it were a control would give wrong results without a word.
     if interface.options.states is not None or len(settings.results) < 2:

@@ -133,7 +133,10 @@ def repeat_per_call(
         readers[cache.present] = _cache_reader(cache, cache_rings[name], calls_ahead=1)
     if growing.number:
         readers[growing.number] = position
-        assume_short(count, growing.most_calls)
+        if not (assume_short(count, growing.most_calls) or count <= growing.most_calls):
+            raise RingletError(
+                f"its states have room for {growing.most_calls} calls, and the signal needs {count}; raise `max_length`"
+            )
     controls = [
         replace(define(name, tensor.shape, lambda *at: given[name][at], name), output=tensor)
         for name, tensor in call.inputs.items()
