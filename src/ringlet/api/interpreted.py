@@ -21,7 +21,7 @@ from ringlet.plan.planner import with_single_producers
 from ringlet.runtime.binary import Binary, Signature
 from ringlet.runtime.tensors import check_names, require_names
 
-_NO_STREAM: dict[str, Any] = dict.fromkeys(("time", "hop", "window", "states", "mode"))
+_NO_STREAM: dict[str, Any] = dict.fromkeys(("time", "hop", "window", "states", "mode", "max_length"))
 
 
 def function_for(job: Job) -> CompiledFunction | InterpretedFunction:

@@ -24,7 +24,7 @@ from ringlet.pretrained.fetching import Notify
 from ringlet.pretrained.named import Located
 
 Variables = Sequence[str] | Mapping[str, str]
-_NETWORK_OPTIONS = ("states", "constants", "shapes", "time", "hop", "window", "mode", "join", "function")
+_NETWORK_OPTIONS = ("states", "constants", "shapes", "time", "hop", "window", "mode", "max_length", "join", "function")
 _OWN_OPTIONS = ("inputs", "outputs", "shapes", "time", "hop", "eager")
 
 

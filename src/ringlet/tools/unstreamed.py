@@ -11,7 +11,7 @@ from ringlet.tools.model import Source
 from ringlet.tools.reference.calls import Convention, drive
 from ringlet.tools.reference.expectation import Arrays, Expectation, ReferenceFailedError, Trial
 
-_STREAMING_OPTIONS = ("time", "hop", "window", "mode", "eager", "group")
+_STREAMING_OPTIONS = ("time", "hop", "window", "mode", "max_length", "eager", "group")
 
 
 class Unstreamed:
