@@ -62,7 +62,7 @@ def measure(name, threads, seconds):
     assert_close(program.run(feeds), reference(model, feeds), TOLERANCE)
     steps, left_out = peer_steps(_CALLING_PEERS, workload, feeds)
     times = microseconds({"Ringlet": lambda: program.run(feeds), **steps}, seconds, _REST_SECONDS * (threads > 1))
-    report = program._only().specialised(feeds).binary.report["functions"]["main"]["PLAIN"]
+    report = program.implementation.specialised(feeds).binary.report["functions"]["main"]["PLAIN"]
     return {"Threads": threads}, comparison(times, left_out, report, threads)
 
 

@@ -85,7 +85,7 @@ class Workload:
 
     @property
     def output_axes(self):
-        arguments = self.program._only().streaming()[1].arguments
+        arguments = self.program.implementation.streaming()[1].arguments
         return {each.name: each.time_axis for each in arguments if each.role.name == "OUTPUT"}
 
     def peer_frames(self):

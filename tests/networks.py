@@ -121,9 +121,9 @@ def assert_same_bits(got, expected):
 
 def plain_report(program, inputs):
     """What `ringlet explain` shows of a call with these inputs."""
-    return program._only().specialised(inputs).idle[0].report
+    return program.implementation.specialised(inputs).idle[0].report
 
 
 def stream_report(program):
     """What `ringlet explain` shows of a program's stream."""
-    return program._only().streaming()[0].report["functions"]["main"]["STREAMING"]
+    return program.implementation.streaming()[0].report["functions"]["main"]["STREAMING"]

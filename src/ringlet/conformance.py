@@ -132,7 +132,9 @@ def check(device: str, name: str) -> int:
         _exercise(case, model, program, seed=1)
         with ThreadPoolExecutor(2) as threads:  # contexts are made in one thread and used in another
             list(threads.map(lambda seed: _exercise(case, model, program, seed), range(2, 5)))
-        report = next(iter(program._only().binary.report["functions"]["main"].values()))  # type: ignore[attr-defined]
+        function = program.implementation
+        binary, signature = function.streaming() if function.is_streamed else function.plain({})
+        report = binary.report["functions"][signature.function][signature.kind.name]
         taken = sum(device in task["places"] for task in report["tasks"])
     return taken
 

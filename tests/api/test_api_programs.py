@@ -10,7 +10,7 @@ from networks import Network, assert_close, assert_same_bits, noise, reference
 
 import ringlet
 from ringlet import RingletError
-from ringlet.native import toolchain
+from ringlet.native import targets, toolchain
 from ringlet.runtime.binary import Binary
 
 VERSION, SECTION_COUNT, CODE, REPORT, WEIGHTS = 8, 24, 32, 56, 80  # offsets in a file for one target
@@ -22,6 +22,36 @@ def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("programs") / "stateful é.ringlet"
     STATEFUL.program.save(path)
     return path
+
+
+def described(side):
+    return {name: (each.dtype, each.shape, each.time_axis) for name, each in side.items()}
+
+
+def test_a_stream_describes_itself_when_compiled_loaded_or_for_another_processor(saved):
+    other = "arm32" if targets.native().name == "arm64" else "arm64"
+    for program in (STATEFUL.program, ringlet.load(saved), STATEFUL.compile(target=other)):
+        assert described(program.inputs) == {"x": (np.float32, (1, 1, 2), 2), "gain": (np.float32, (1,), None)}
+        assert described(program.outputs) == {"y": (np.float32, (1, 1, 3, 2), 0)}
+        assert described(program.states) == {
+            name: (np.float32, value.shape, None) for name, value in STATEFUL.states.items()
+        }
+        assert program.hop == 2
+        assert "hop: 2\n  input 'x': float32[1, 1, 2], time on axis 2\n" in repr(program)
+
+
+def test_a_call_describes_what_is_known_of_it():
+    net = Network()
+    model = net.model(y=net.ArgMax(net.input("x", ["rows", 3]), axis=1))
+    for rows in (None, range(1, 9)):
+        program = ringlet.compile(model, shapes=rows and {"x": [rows, 3]})
+        assert described(program.inputs) == {"x": (np.float32, (rows, 3), None)}
+        assert described(program.outputs) == {"y": (np.int64, (rows and range(9), 1), None)}
+        assert (program.states, program.hop) == ({}, None)
+    in_python = ringlet.Model()
+    in_python.add(lambda x: x > 0, ["x"], ["y"])
+    assert described(ringlet.compile(in_python).outputs) == {"y": (None, None, None)}
+    assert repr(ringlet.bundle({"a": program, "b": program})) == "<ringlet.Program with the functions 'a', 'b'>"
 
 
 def test_run_is_one_call_with_explicit_states(saved):

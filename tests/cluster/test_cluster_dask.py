@@ -26,7 +26,6 @@ from ringlet.cluster import grouping, session, worker_cache
 from ringlet.cluster.messages import Machine
 from ringlet.cluster.subprograms import CompiledSubprogram
 from ringlet.native import targets, toolchain
-from ringlet.tools import internals
 
 # ruff: noqa: F811
 
@@ -177,9 +176,9 @@ def test_a_program_is_compiled_once_per_kind_and_sent_once_per_worker(client, co
 @slow
 def test_a_worker_of_another_family_gets_its_own_code(tmp_path):
     other = "arm64" if targets.native().name != "arm64" else "x86-64"
-    subprogram = CompiledSubprogram(internals.job_of(ringlet.compile(model_of((DOUBLE, "x", "y")), time={"x": 0})))
+    subprogram = CompiledSubprogram(ringlet.compile(model_of((DOUBLE, "x", "y")), time={"x": 0}).implementation.job)
     (tmp_path / "sent").write_bytes(subprogram.stream_executable(Machine(other, ())).contents)
-    assert internals.loaded_binary(ringlet.load(tmp_path / "sent")).report["targets"][0] == other
+    assert ringlet.load(tmp_path / "sent").implementation.binary.report["targets"][0] == other
 
 
 @slow

@@ -6,8 +6,8 @@ import pytest
 from networks import Network, assert_close, assert_same_bits, noise, reference, streamed
 
 import ringlet
+from ringlet.api.program import unbuilt
 from ringlet.kernels.index import Quotient, Remainder
-from ringlet.tools import internals
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
@@ -73,7 +73,7 @@ def test_shuffles_of_shuffles_keep_their_indices_small():
         value = net.Reshape(net.Transpose(blocks, perm=[1, 0, 2] if number % 3 else [2, 1, 0]), [210])
     model = net.model(y=value)
     assert_same_bits(ringlet.compile(model).run(inputs), reference(model, inputs))
-    (entry,) = internals.job_of(internals.unbuilt(model)).entries("main", False)
+    (entry,) = unbuilt(model).implementation.job.entries("main", False)
     indices = [index for kernel in entry.graph.kernels for load in kernel.body.loads for index in load.indices]
     assert max(sum(isinstance(atom, Quotient | Remainder) for atom in index.atoms()) for index in indices) < 100
 
@@ -83,7 +83,7 @@ def test_a_long_reflection_costs_each_step_only_its_own_frames():
     padded = net.Pad(net.input("x", [1, 1, "T"]), [0, 0, 4000, 0, 0, 4000], mode="reflect")
     model = net.model(y=net.Conv(padded, net.weights(1, 1, 5)))
     assert_close(ringlet.compile(model, time={"x": 2}).run(inputs), reference(model, inputs))
-    entry = internals.job_of(internals.unbuilt(model, time={"x": 2})).stream_entry("main")
+    entry = unbuilt(model, time={"x": 2}).implementation.job.stream_entry("main")
     assert not [nest.origin for nest in entry.procedures["single"].nests if nest.variables and not nest.guards]
 
 

@@ -9,6 +9,7 @@ from networks import Network, assert_close, assert_same_bits, noise, reference
 from test_devices_plugins import require
 
 import ringlet
+from ringlet.api.program import unbuilt
 from ringlet.codegen.weights import Weights
 from ringlet.devices.grid.access import SECTOR_BYTES, WARP, sectors, unflattened
 from ringlet.devices.grid.parts import Elements
@@ -19,7 +20,6 @@ from ringlet.emit import build
 from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import point_count
 from ringlet.native import targets
-from ringlet.tools import internals
 
 MULTIPROCESSORS = 100
 WHOLE_SECTORS = WARP * 4 // SECTOR_BYTES  # that a warp of float32 loads needs at best
@@ -27,7 +27,7 @@ WHOLE_SECTORS = WARP * 4 // SECTOR_BYTES  # that a warp of float32 loads needs a
 
 def kernels_of(model, **options):
     """Each kernel of the last procedure, as its parts, and the placements."""
-    job = internals.job_of(internals.unbuilt(model, devices=["opencl"], **options))
+    job = unbuilt(model, devices=["opencl"], **options).implementation.job
     (entry, *_) = job.entries("main", job.options.asks_for_stream)
     with mock.patch.object(OpenCL, "generate", autospec=True, side_effect=OpenCL.generate) as generate:
         build.generate([entry], targets.native(), Weights())

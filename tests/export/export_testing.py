@@ -15,9 +15,9 @@ import onnx
 from c.c_hosts import new_path
 from networks import assert_close
 
+from ringlet.api.program import unbuilt
 from ringlet.native import targets, toolchain
 from ringlet.runtime.types import Role
-from ringlet.tools import internals
 from ringlet.tools.exporting import export_model
 from ringlet.tools.opening import Request
 
@@ -47,7 +47,7 @@ def export(model, target="native", name="model", folder=None, large_pushes=None,
     onnx.save(model, path := new_path().with_suffix(".onnx"))
     folder = folder or new_path()
     written = export_model(Request(str(path), options | {"target": target}, rate), folder, name, large_pushes, print)
-    job = internals.job_of(internals.unbuilt(model, **options))
+    job = unbuilt(model, **options).implementation.job
     return Exported(
         folder, target, tuple(job.entries("main", written.streams)[0].arguments), written.streams, written.export
     )

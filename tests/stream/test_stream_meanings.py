@@ -8,15 +8,15 @@ import pytest
 from networks import Network, assert_close, noise, reference_per_call, stream_report, streamed
 
 import ringlet
+from ringlet.api.program import unbuilt
 from ringlet.cli.main import main
-from ringlet.tools import internals
 
 END = 2**63 - 1
 
 
 def planned(model, **options):
     """The stream's entry, without generating its code."""
-    return internals.job_of(internals.unbuilt(model, **options)).stream_entry("main")
+    return unbuilt(model, **options).implementation.job.stream_entry("main")
 
 
 def decoder(frames=1):

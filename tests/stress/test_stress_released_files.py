@@ -79,5 +79,5 @@ def keys_in(value, path=()):
 def test_the_report_is_only_added_to(folder):
     old = ringlet.load(folder / "program.ringlet")["stateful"]
     assert keys_in(stream_report(STATEFUL.program)) >= keys_in(
-        old._only().streaming()[0].report["functions"]["stateful"]["STREAMING"]
+        old.implementation.streaming()[0].report["functions"]["stateful"]["STREAMING"]
     )

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from ringlet.api import descriptions
+from ringlet.api.descriptions import Descriptions
 from ringlet.api.job import MAIN, Job
+from ringlet.api.origins import ModelOrigin
+from ringlet.api.ranges import Shapes
 from ringlet.api.specialisations import Specialisations
 from ringlet.errors import RingletError
 from ringlet.native import targets
@@ -20,10 +25,40 @@ from ringlet.runtime.types import Kind, Role
 Arrays = dict[str, np.ndarray]
 
 
-class Function(Protocol):
+class Function(ABC):
+    """What stands behind a `Program`. Ringlet's tools work on this, and it may change in any release."""
+
+    job: Job | None = None  # the model and its options, which a program file does not have
+    python_operation: str | None = None  # the name of the first planned operation that calls Python
+
+    @abstractmethod
     def run(self, inputs: Mapping[str, Any]) -> Arrays: ...
 
-    def streaming(self) -> tuple[Binary, Signature]: ...
+    @property
+    @abstractmethod
+    def is_streamed(self) -> bool: ...
+
+    @abstractmethod
+    def streaming(self) -> tuple[Binary, Signature]:
+        """The code of its stream."""
+
+    @abstractmethod
+    def plain(self, shapes: Shapes) -> tuple[Binary, Signature]:
+        """The code of one call. A program file has its own shapes."""
+
+    @abstractmethod
+    def describe(self) -> Descriptions:
+        """Its stream if it is streamed, and otherwise its call."""
+
+    @property
+    def weights(self) -> str:
+        """The option of that name."""
+        assert self.job is not None
+        return self.job.options.weights
+
+    def without_python(self) -> Function:
+        """The same on a plan that is all native, if it has one."""
+        return self
 
 
 def _run_as_stream(binary: Binary, signature: Signature, inputs: Mapping[str, Any]) -> Arrays:
@@ -37,17 +72,39 @@ def _run_as_stream(binary: Binary, signature: Signature, inputs: Mapping[str, An
     }
 
 
-class LoadedFunction:
+class LoadedFunction(Function):
     def __init__(self, binary: Binary, name: str) -> None:
         self.binary, self._name = binary, name
         signature = binary.find(name, Kind.PLAIN)
-        self.plain = signature and PlainFunction(binary, signature)
+        self._call = PlainFunction(binary, signature) if signature else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LoadedFunction, (self.binary, self._name)
 
     def run(self, inputs: Mapping[str, Any]) -> Arrays:
-        return self.plain(inputs) if self.plain else _run_as_stream(*self.streaming(), inputs)
+        return self._call(inputs) if self._call else _run_as_stream(*self.streaming(), inputs)
+
+    @property
+    def run_signature(self) -> Signature:
+        """That of the code which `run` uses."""
+        return self._call.signature if self._call else self.streaming()[1]
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.binary.find(self._name, Kind.STREAMING) is not None
+
+    def plain(self, shapes: Shapes) -> tuple[Binary, Signature]:
+        if self._call is None:
+            raise RingletError("the program takes signals of any length, and so runs only as a stream")
+        return self.binary, self._call.signature
+
+    def describe(self) -> Descriptions:
+        signature = self.streaming()[1] if self.is_streamed else self.run_signature
+        return descriptions.of_arguments(signature.arguments)
+
+    @property
+    def weights(self) -> str:
+        return str(self.binary.report["functions"][self._name][self.run_signature.kind.name]["weights"])
 
     def streaming(self) -> tuple[Binary, Signature]:
         if (signature := self.binary.find(self._name, Kind.STREAMING)) is None:
@@ -55,8 +112,10 @@ class LoadedFunction:
         return self.binary, signature
 
 
-class CompiledFunction:
+class CompiledFunction(Function):
     """Compiles its stream and its calls when they are first needed."""
+
+    job: Job
 
     def __init__(self, job: Job, is_streamed: bool = False) -> None:
         """`is_streamed` makes it a stream even if its options do not ask for one."""
@@ -79,9 +138,27 @@ class CompiledFunction:
             return self.job.stream_file(self._stream)
         return [self._declared.contents()] if self._declared else None
 
+    @property
+    def _runs_here(self) -> bool:
+        return any(map(targets.runs_here, targets.named(self.job.options.target)))
+
+    def describe(self) -> Descriptions:
+        if self._runs_here:
+            binary = self.streaming()[0] if self.is_streamed else self._declared or self.job.declared_binary()
+            if binary:
+                return descriptions.of_arguments(binary.signatures[0].arguments)
+        elif self.is_streamed or self.job.interface.fixed_shapes is not None:
+            return descriptions.of_arguments(self.job.entries(MAIN, self.is_streamed)[0].arguments)
+        return descriptions.of_interface(self.job.interface, is_network=not isinstance(self.job.origin, ModelOrigin))
+
+    def plain(self, shapes: Shapes) -> tuple[Binary, Signature]:
+        is_declared = self.job.interface.fixed_shapes == shapes
+        binary = (is_declared and self.job.declared_binary()) or self.job.plain_binary(shapes, {})
+        return binary, binary.signatures[0]
+
     def prepare(self) -> None:
         """Compiles what the options ask for, so that a model which cannot be compiled is refused at once."""
-        if not any(map(targets.runs_here, targets.named(self.job.options.target))):
+        if not self._runs_here:
             self.job.check(self.is_streamed)
         elif self.is_streamed:
             self.streaming()

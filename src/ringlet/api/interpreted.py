@@ -11,9 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ringlet.api.functions import Arrays, CompiledFunction
+from ringlet.api import descriptions
+from ringlet.api.descriptions import Descriptions
+from ringlet.api.functions import Arrays, CompiledFunction, Function
 from ringlet.api.job import Job
 from ringlet.api.origins import ModelOrigin
+from ringlet.api.ranges import Shapes
 from ringlet.errors import CallsPythonError, NoPlanError, blaming
 from ringlet.model.code import CALLS_PYTHON, calls_python, code_for, numbers
 from ringlet.model.operation import Operation
@@ -32,7 +35,7 @@ def function_for(job: Job) -> CompiledFunction | InterpretedFunction:
     if not any(calls_python(each, job.options.execution.accelerators) for each in operations):
         return CompiledFunction(job)
     interpreted = InterpretedFunction(job)
-    return (job.options.asks_for_stream and interpreted.without_python) or interpreted
+    return interpreted.without_python() if job.options.asks_for_stream else interpreted
 
 
 def planned_operations(job: Job) -> list[Operation]:
@@ -59,12 +62,14 @@ class _Stage:
     run: Callable[[Arrays], Arrays]
 
 
-class InterpretedFunction:
+class InterpretedFunction(Function):
+    job: Job
+
     def __init__(self, job: Job) -> None:
         self.job, self._accelerators = job, job.options.execution.accelerators
         operations = planned_operations(job)
         in_python = [each for each in operations if calls_python(each, self._accelerators)]
-        self.first_in_python = in_python[0]
+        self.python_operation = in_python[0].name
         stages = [*map(self._python_stage, in_python), *self._native_stages(operations)]
         producers = {name: stage for stage in stages for name in stage.outputs}
         self._waits_for = {stage: [producers[name] for name in stage.inputs if name in producers] for stage in stages}
@@ -131,7 +136,7 @@ class InterpretedFunction:
             executor.shutdown(cancel_futures=True)
 
     @cached_property
-    def without_python(self) -> CompiledFunction | None:
+    def _native(self) -> CompiledFunction | None:
         """The cheapest plan that can be streamed and saved, if there is one."""
         assert isinstance(self.job.origin, ModelOrigin)
         job = Job(ModelOrigin(self.job.origin.operations, allows_python=False), self.job.options)
@@ -141,10 +146,23 @@ class InterpretedFunction:
             return None
         return CompiledFunction(job)
 
+    def without_python(self) -> CompiledFunction | InterpretedFunction:
+        return self._native or self
+
     def native(self) -> CompiledFunction:
-        if self.without_python is None:
-            raise CallsPythonError(f"operation {self.first_in_python.name!r} {CALLS_PYTHON}")
-        return self.without_python
+        if self._native is None:
+            raise CallsPythonError(f"operation {self.python_operation!r} {CALLS_PYTHON}")
+        return self._native
+
+    @property
+    def is_streamed(self) -> bool:
+        return False
+
+    def plain(self, shapes: Shapes) -> tuple[Binary, Signature]:
+        return self.native().plain(shapes)
+
+    def describe(self) -> Descriptions:
+        return descriptions.of_interface(self.job.interface, is_network=False)
 
     def streaming(self) -> tuple[Binary, Signature]:
         return self.native().streaming()

@@ -5,22 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ringlet import files
+from ringlet.api.descriptions import Description
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
 from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import MAIN, Job
-from ringlet.api.model import locate_model, origins_of
+from ringlet.api.model import locate_model, origin_of, origins_of
 from ringlet.api.saving import save_jobs
 from ringlet.api.torch_modules import exported, is_torch_module
 from ringlet.errors import RingletError
-from ringlet.options import checked_options
+from ringlet.options import Options, checked_options
 from ringlet.runtime.binary import Binary
 from ringlet.runtime.group import push_together, step_together
 from ringlet.runtime.stream import Stream
+
+if TYPE_CHECKING:
+    from ringlet.compiler.interface import Interface
 
 
 class Program:
@@ -39,7 +43,33 @@ class Program:
             raise RingletError(f"there is no function {name!r}; the program has {', '.join(map(repr, self.functions))}")
         return Program({name: self._functions[name]})
 
-    def _only(self) -> Function:
+    def __repr__(self) -> str:
+        if len(self._functions) > 1:
+            return f"<ringlet.Program with the functions {', '.join(map(repr, self.functions))}>"
+        return "\n  ".join(["<ringlet.Program", *self.implementation.describe().lines()]) + ">"
+
+    @property
+    def inputs(self) -> dict[str, Description]:
+        """By name, each with its `dtype`, `shape` and `time_axis`. Those of a stream include its controls."""
+        return self.implementation.describe().inputs
+
+    @property
+    def outputs(self) -> dict[str, Description]:
+        return self.implementation.describe().outputs
+
+    @property
+    def states(self) -> dict[str, Description]:
+        """Those that a stream feeds back, and can be started from."""
+        return self.implementation.describe().states
+
+    @property
+    def hop(self) -> int | None:
+        """The frames of the first streamed input in one step. None for a program that is not streamed."""
+        return self.implementation.describe().hop
+
+    @property
+    def implementation(self) -> Function:
+        """That of its default or only function, for Ringlet's tools. It may change in any release."""
         if self._default is not None:
             return self._functions[self._default]
         if len(self._functions) > 1:
@@ -48,39 +78,39 @@ class Program:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """One call of the original model. States are ordinary inputs and outputs."""
-        return self._only().run(inputs)
+        return self.implementation.run(inputs)
 
     def stream(self, initial_states: Mapping[str, Any] | None = None) -> Stream:
         """A new stream. States that are not given start as zeros, as do windows, named by their inputs."""
-        return Stream(*self._only().streaming(), initial_states)
+        return Stream(*self.implementation.streaming(), initial_states)
 
     def step(self, streams: Iterable[Stream]) -> None:
         """What `step` on each of these streams does, with the weights read once for as many as `group` says."""
-        step_together(*self._only().streaming(), streams)
+        step_together(*self.implementation.streaming(), streams)
 
     def push(self, streams: Iterable[Stream], chunks: Iterable[Any]) -> list[dict[str, np.ndarray]]:
         """What `push` of one chunk to each of these streams gives. Those that are ready step together."""
-        return push_together(*self._only().streaming(), streams, chunks)
+        return push_together(*self.implementation.streaming(), streams, chunks)
 
     @property
     def latency(self) -> int:
         """How many input frames the outputs lag in steady state, beyond waiting for a full hop."""
-        return self._only().streaming()[1].latency
+        return self.implementation.streaming()[1].latency
 
     @property
     def startup_latency(self) -> int:
         """The same for the first output. Padding that is made of the signal's own frames makes it larger."""
-        return self._only().streaming()[1].startup_latency
+        return self.implementation.streaming()[1].startup_latency
 
     @property
     def min_length(self) -> int:
         """The shortest signal that a stream can be flushed after."""
-        return self._only().streaming()[1].min_length
+        return self.implementation.streaming()[1].min_length
 
     @property
     def max_length(self) -> int | None:
         """The most frames of the first streamed input between a reset and a flush. None if there is no end."""
-        return self._only().streaming()[1].max_length
+        return self.implementation.streaming()[1].max_length
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file that `ringlet.load` and the C runtime open. An earlier file stays whole if this fails."""
@@ -139,14 +169,34 @@ def compile(
     located = locate_model(model)
     options = checked_options(target, **located.options_with({**ends, **streaming, **bounds, **running}))
     source = exported(model, example, options) if example is not None or is_torch_module(model) else located.source
-    origins = origins_of(source, function)
-    functions = {name: function_for(Job(origin, options)) for name, origin in origins.items()}
-    default, first = next(iter(functions.items()))  # the others are compiled when they are used or saved
+    program = _program_of(source, function, options)
+    first = program.implementation  # the others are compiled when they are used or saved
     if isinstance(first, CompiledFunction):
         first.prepare()
     elif options.asks_for_stream:
-        first.native()  # refuses
-    return Program(functions, default)
+        _native(first)  # refuses
+    return program
+
+
+def unbuilt(model: Any, function: str | None = None, **options: Any) -> Program:
+    """Like `compile`, for a file or a `ringlet.Model` with just these options. No code is made until it is needed."""
+    return _program_of(model, function, checked_options(**options))
+
+
+def _program_of(model: Any, function: str | None, options: Options) -> Program:
+    origins = origins_of(model, function)
+    return Program({name: function_for(Job(origin, options)) for name, origin in origins.items()}, next(iter(origins)))
+
+
+def interface_of(model: Any, options: Mapping[str, Any]) -> Interface:
+    """A model as `compile` would see it with these options."""
+    return Job(origin_of(model, options.get("function")), checked_options(**options)).interface
+
+
+def without_python(program: Program) -> Program:
+    """The same program on a plan that is all native, if it has one."""
+    function = program.implementation.without_python()
+    return program if function is program.implementation else Program({MAIN: function})
 
 
 def load(path: str | os.PathLike[str]) -> Program:
@@ -161,7 +211,7 @@ def bundle(programs: Mapping[str, Program]) -> Program:
     """One program with a named function for each of these. In its file, equal weights are stored once."""
     if any(len(program.functions) > 1 for program in programs.values()):
         raise RingletError("a program has several functions; bundle each by itself, as in program[NAME]")
-    functions = {name: program._only() for name, program in programs.items()}
+    functions = {name: program.implementation for name, program in programs.items()}
     functions |= {name: each.native() for name, each in functions.items() if isinstance(each, InterpretedFunction)}
     compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]
     if not functions or len(compiled) < len(functions) or len({each.job.options.target for each in compiled}) > 1:

@@ -19,7 +19,6 @@ from ringlet.model.code import PythonCode, code_for, numbers
 from ringlet.model.operation import Operation
 from ringlet.options import CPU, Execution
 from ringlet.runtime.types import Role
-from ringlet.tools import internals
 
 Needs = dict[Need, str]  # each with who has it
 
@@ -32,7 +31,7 @@ class Division:
         self.stages: list[tuple[Stage, Needs]] = []
         self.constants: dict[str, np.ndarray] = {}  # those that are not compiled in
         self._numbers: dict[Hashable, int] = {}
-        function, job = internals.function_of(program), internals.job_of(program)
+        function, job = program.implementation, program.implementation.job
         if job is None:
             assert isinstance(function, LoadedFunction)
             self._add_loaded(function, program.functions[0], streams)
@@ -55,7 +54,7 @@ class Division:
         return {need: who for _, needs in reversed(self.stages) for need, who in needs.items()}
 
     def _add_loaded(self, function: LoadedFunction, name: str, streams: bool) -> None:
-        signature = function.plain.signature if function.plain and not streams else function.streaming()[1]
+        signature = function.streaming()[1] if streams else function.run_signature
         devices = function.binary.report["functions"][name][signature.kind.name]["devices"]
         self.accelerators = tuple(each for each in devices if each != CPU)
         read, made = signature.with_role(Role.INPUT, Role.CONTROL), signature.with_role(Role.OUTPUT)

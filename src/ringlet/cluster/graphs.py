@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ringlet.api.functions import LoadedFunction
 from ringlet.api.program import Program
 from ringlet.cluster.division import Division
 from ringlet.cluster.session import Session, Submission
@@ -15,7 +16,6 @@ from ringlet.cluster.tasks import stage_task
 from ringlet.model.code import numbers
 from ringlet.runtime.tensors import as_array, check_names, require_names
 from ringlet.runtime.types import Role
-from ringlet.tools import internals
 
 
 def run_graph(program: Program, inputs: Mapping[str, Any], client: Any) -> dict[str, np.ndarray]:
@@ -53,9 +53,9 @@ def _submit(
 
 def _checked(program: Program, inputs: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], list[str]]:
     """The inputs as the program would take them here, and the names of its outputs."""
-    if (job := internals.job_of(program)) is None:
-        function: Any = internals.function_of(program)
-        signature = function.plain.signature if function.plain else function.streaming()[1]
+    if (job := program.implementation.job) is None:
+        assert isinstance(program.implementation, LoadedFunction)
+        signature = program.implementation.run_signature
         arguments = signature.with_role(Role.INPUT, Role.CONTROL)
         check_names(inputs, list(arguments), "input")
         require_names(inputs, list(arguments))
@@ -64,7 +64,7 @@ def _checked(program: Program, inputs: Mapping[str, Any]) -> tuple[dict[str, np.
     interface = job.interface
     check_names(inputs, interface.offered, "input")
     require_names(inputs, interface.inputs)
-    if internals.python_operation(program):
+    if program.implementation.python_operation:
         return {name: numbers(name, inputs[name]) for name in interface.inputs}, interface.outputs
     arrays = {name: as_array(name, inputs[name], interface.source.declaration(name).dtype) for name in interface.inputs}
     for name, array in arrays.items():

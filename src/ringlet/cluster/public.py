@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.api.functions import CompiledFunction
-from ringlet.api.program import Program
+from ringlet.api.functions import LoadedFunction
+from ringlet.api.program import Program, without_python
 from ringlet.cluster.batch import Batch
 from ringlet.cluster.cutting import joined, refusal_to_cut
 from ringlet.cluster.spreading import Spread, workers_for
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions
 from ringlet.runtime.tensors import check_names, require_names
-from ringlet.runtime.types import Kind, Role
-from ringlet.tools import internals
+from ringlet.runtime.types import Role
 from ringlet.tools.assignments import assignments_for, with_destinations
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request
@@ -45,7 +44,7 @@ def stream(
     With no client the pieces go to this machine's cores. A recurrent model is refused.
     """
     model = _opened(program)
-    model = replace(model, program=internals.without_python(program), streams=True)
+    model = replace(model, program=without_python(program), streams=True)
     if refusal := refusal_to_cut(model):
         raise RingletError(f"{refusal}; use `program.stream`, or spread separate recordings with `run_files`")
     names = list(model.signature.with_role(Role.INPUT, Role.CONTROL))
@@ -100,9 +99,6 @@ def run_files(
 def _opened(program: Program) -> OpenModel:
     if not isinstance(program, Program):
         raise RingletError(f"pass what `ringlet.compile` or `ringlet.load` gave, not {type(program).__name__}")
-    function, rate = internals.function_of(program), None
-    streams = isinstance(function, CompiledFunction) and function.is_streamed
-    if internals.job_of(program) is None:
-        binary = internals.loaded_binary(program)
-        streams, rate = binary.find(program.functions[0], Kind.STREAMING) is not None, binary.report.get("rate")
-    return OpenModel("the model", Path(), Path(), program, {}, streams, rate, None)
+    function = program.implementation
+    rate = function.binary.report.get("rate") if isinstance(function, LoadedFunction) else None
+    return OpenModel("the model", Path(), Path(), program, {}, function.is_streamed, rate, None)

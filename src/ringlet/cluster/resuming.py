@@ -14,7 +14,6 @@ from pathlib import Path
 from ringlet import cache, files
 from ringlet.compiler.source import NetworkSource
 from ringlet.formats import ReadOptions
-from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 from ringlet.version import VERSION
 
@@ -23,7 +22,7 @@ def job_digest(model: OpenModel, reading: ReadOptions) -> str | None:
     """None for a model that calls Python, since nothing tells whether a function still does what it did."""
     if model.calls_python:
         return None
-    if (job := internals.job_of(model.program)) is None:
+    if (job := model.job) is None:
         made_from = [cache.key(model.code[0].contents()), model.signature.function]
     else:
         made_from = [job.origin.digest, job.options.digest]

@@ -21,6 +21,7 @@ from ringlet.errors import DecisiveInputsError, RingletError, blaming
 from ringlet.model.code import PythonCode
 from ringlet.pretrained.catalogue import NAMED
 from ringlet.runtime.binary import Binary
+from ringlet.runtime.types import Role
 from ringlet.tools.model import OpenModel
 
 
@@ -62,7 +63,7 @@ def _run_stage(cache: WorkerCache, stage: Stage, values: Mapping[str, np.ndarray
             return {name: returned[name] for name in stage.outputs.values()}
         if executable is None:
             executable = _specialised(cache, stage.subprogram, arrays)
-            arrays = {own: arrays[own] for own in executable.plain.inputs}
+            arrays = {own: arrays[own] for own in executable.run_signature.with_role(Role.INPUT)}
         results = executable.run(arrays)
     return {name: results[own] for own, name in stage.outputs.items()}
 

@@ -10,7 +10,6 @@ from typing import Any, Protocol, Self
 
 from ringlet.errors import RingletError
 from ringlet.native import systems
-from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 
 IS_STOPPED = contextvars.ContextVar[Callable[[], bool]]("is_stopped")  # whether the running task is no longer wanted
@@ -46,7 +45,7 @@ def check_stopped(*_: object) -> None:
 
 def copies_that_fit(model: OpenModel) -> int:
     """How many runs of a model fill this machine's cores."""
-    job = internals.job_of(model.program)
+    job = model.job
     return max(1, systems.core_count() // (job.options.execution.threads if job else model.report["threads"]))
 
 

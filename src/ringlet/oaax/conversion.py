@@ -15,13 +15,13 @@ from typing import Any
 
 from ringlet import files
 from ringlet.api.job import MAIN
+from ringlet.api.program import interface_of
 from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.oaax import archives, manifest
 from ringlet.pretrained.catalogue import is_name
 from ringlet.pretrained.fetching import HUB_SCHEME, fetch_from_hub
-from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, is_program_file, save_model
@@ -96,7 +96,7 @@ def _compile(request: Request, scratch: Path, note: Notify) -> tuple[str, bytes,
 
 def _with_batch_of_one(request: Request, note: Notify) -> Request:
     """A host can pass no options, and most models are exported with an open batch axis."""
-    interface = internals.interface_for(Path(request.model), request.options)
+    interface = interface_of(Path(request.model), request.options)
     shapes = dict(request.options.get("shapes", {}))
     for name in () if interface.options.asks_for_stream else interface.inputs:
         shape = interface.ranged_shape(name) or interface.ranked_shape(name)
@@ -107,7 +107,7 @@ def _with_batch_of_one(request: Request, note: Notify) -> Request:
 
 
 def _manifest(name: str, model: OpenModel, target: str) -> dict:
-    job = internals.job_of(model.program)
+    job = model.job
     assert job is not None
     interface, extra = job.interface, dict[str, Any](target=target, streaming=model.streams)
     if model.streams:

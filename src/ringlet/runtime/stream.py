@@ -186,3 +186,8 @@ class _Views(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def context_of(stream: Stream) -> Context:
+    """For profiling."""
+    return stream._open_context()

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ringlet.api.program import interface_of
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.runtime.report import accepts_length
-from ringlet.tools import internals, signals
+from ringlet.tools import signals
 from ringlet.tools.assumptions import assumptions, contradictions
 from ringlet.tools.bisecting import blame
 from ringlet.tools.chance import draws_anywhere, random_node, unrepeatable
@@ -68,7 +69,7 @@ class Checker:
         self._reference = subject.reference(given, notify)
         self._given = self._reference.inputs if isinstance(self._reference, Recorded) else given
         self._is_own_file = isinstance(self._reference, OnnxReference)
-        self._weights = internals.weights_of(self._model.program)
+        self._weights = self._model.program.implementation.weights
         self._tolerance = _NARROW_TOLERANCES.get(self._weights) if tolerance is None else tolerance
         states = [name for name in given if name in self._model.states]
         if states and not isinstance(self._reference, OnnxReference | Recorded):
@@ -109,7 +110,7 @@ class Checker:
         file, question = self._subject.file, self._subject.question
         if file is None or not self._is_own_file or not draws_anywhere(file.proto):
             return None
-        interface = internals.interface_for(self._subject.against.source, self._subject.options())
+        interface = interface_of(self._subject.against.source, self._subject.options())
         return random_node(interface, output, question.states)
 
     def _notify_of_gaps(self, comparisons: Sequence[Comparison]) -> None:
@@ -245,7 +246,7 @@ class Checker:
         self._notify(f"output {failure.output!r} differs; looking for the first node that does")
         if subject.is_loaded and not self._differs(model.output_names, trial):
             return None, f"{model.label} was not compiled from this model with these constants, or is out of date"
-        interface = internals.interface_for(subject.against.source, subject.options())
+        interface = interface_of(subject.against.source, subject.options())
         return blame(model, interface, failure, trial, self._differs)
 
     def _differs(self, tensors: Sequence[str], trial: Trial) -> bool | None:

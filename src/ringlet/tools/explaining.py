@@ -12,6 +12,7 @@ import numpy as np
 from ringlet import files
 from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
+from ringlet.api.program import unbuilt
 from ringlet.codegen.weights import Weights
 from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.compiler.streamable_parts import streamable_parts
@@ -22,7 +23,6 @@ from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.native import targets
 from ringlet.runtime.binary import Signature
-from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, locate
@@ -31,7 +31,7 @@ from ringlet.tools.stages import stage_text
 
 def explain(model: OpenModel) -> dict[str, Any]:
     """The report of the program's entry, with its arguments, its latencies and its plan. With Python, the plan."""
-    job = internals.job_of(model.program)
+    job = model.job
     if job and model.calls_python:
         return {"model": model.label, "mode": "python", "plan": _plan(job, {})}
     chosen = [] if job is None else targets.named(job.options.target)
@@ -71,7 +71,7 @@ def explain(model: OpenModel) -> dict[str, Any]:
 def advice_on_cutting(request: Request, notify: Notify) -> list[str]:
     """For an ONNX model that was refused as a stream, the options with which its start and its end would be one."""
     location = locate(request.model, notify, request.rate)
-    job = internals.job_of(internals.unbuilt(location.source, **location.located.options_with(request.options)))
+    job = unbuilt(location.source, **location.located.options_with(request.options)).implementation.job
     if job is None or not isinstance(job.interface.source, OnnxSource):
         return []
     parts = streamable_parts(job.interface)
@@ -105,7 +105,7 @@ def _entry(model: OpenModel, job: Job) -> Entry:
 
 def text_after(model: OpenModel, stage: str) -> str:
     """The model's kernels after one of the compiler's stages."""
-    if (job := internals.job_of(model.program)) is None:
+    if (job := model.job) is None:
         raise RingletError(f"{model.label} holds machine code and no kernels; give the model's own file")
     model.require_native("be shown as kernels")
     return stage_text(_entry(model, job), stage)
@@ -117,7 +117,7 @@ def _generated(model: OpenModel, job: Job) -> Generated:
 
 def write_c(model: OpenModel, folder: Path) -> list[str]:
     """Writes all that the C compiler is given for the first target, and returns the files' names."""
-    if (job := internals.job_of(model.program)) is None:
+    if (job := model.job) is None:
         raise RingletError(f"{model.label} holds machine code and no C; give the model that it was compiled from")
     model.require_native("be written as C")
     sources = c_sources(_generated(model, job))

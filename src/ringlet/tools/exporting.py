@@ -18,7 +18,6 @@ from ringlet.emit.export.web import web_export
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.native import targets
-from ringlet.tools import internals
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.opening import Request, open_model, stream_if_open
 
@@ -43,7 +42,7 @@ def export_model(
     target = targets.for_export(options.pop("target", "native"))
     request = replace(request, options=options)
     model = open_model(request, notify, is_for_saving=True)
-    if (job := internals.job_of(model.program)) is None:
+    if (job := model.job) is None:
         raise RingletError(f"{model.label} is compiled already; give the model's own file")
     model.require_native("be exported")
     if job.interface.fixed_shapes is None:

@@ -9,7 +9,6 @@ from ringlet import files
 from ringlet.compiler.source import NetworkSource
 from ringlet.errors import RingletError
 from ringlet.plan.drawing import draw
-from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 
 _FORMATS = {".svg": "svg", ".dot": "dot", ".mmd": "mermaid"}
@@ -19,7 +18,7 @@ def write_graph(model: OpenModel, path: Path) -> None:
     """The weights of a network are left out."""
     if path.suffix.lower() not in _FORMATS:
         raise RingletError(f"cannot tell how to draw {path}; end its name with {', '.join(_FORMATS)}")
-    if (job := internals.job_of(model.program)) is None:
+    if (job := model.job) is None:
         raise RingletError(f"{model.label} holds machine code and no graph; give the model that it was compiled from")
     interface = job.interface
     source, given = interface.source, [*interface.inputs, *job.options.constants]

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ringlet.api.job import Job
 from ringlet.api.model import Model
 from ringlet.api.program import Program
 from ringlet.errors import RingletError
@@ -16,7 +17,6 @@ from ringlet.model.code import NATIVE_REMEDY
 from ringlet.pretrained.named import Display, NamedModel
 from ringlet.runtime.binary import Binary, Signature
 from ringlet.runtime.types import Role
-from ringlet.tools import internals
 
 Source = Path | Model
 Advance = Callable[[int, int | None], None]  # is told how much is done, and of how much if that is known
@@ -35,11 +35,16 @@ class OpenModel:
     from_files: Mapping[str, Input] = field(default_factory=dict)  # inputs whose form only their files say
 
     @property
+    def job(self) -> Job | None:
+        """None for a program file."""
+        return self.program.implementation.job
+
+    @property
     def calls_python(self) -> bool:
-        return internals.python_operation(self.program) is not None
+        return self.program.implementation.python_operation is not None
 
     def require_native(self, purpose: str) -> None:
-        if operation := internals.python_operation(self.program):
+        if operation := self.program.implementation.python_operation:
             raise RingletError(
                 f"operation {operation!r} calls Python, so {self.label} can run but cannot {purpose}; {NATIVE_REMEDY}"
             )
@@ -48,8 +53,8 @@ class OpenModel:
     def code(self) -> tuple[Binary, Signature]:
         """The stream, or one call with the shapes of `call_shapes`."""
         if self.streams:
-            return internals.function_of(self.program).streaming()
-        return internals.plain_code(self.program, self.call_shapes() if internals.job_of(self.program) else {})
+            return self.program.implementation.streaming()
+        return self.program.implementation.plain(self.call_shapes() if self.job else {})
 
     @property
     def signature(self) -> Signature:
@@ -81,7 +86,7 @@ class OpenModel:
     @cached_property
     def inputs(self) -> dict[str, Input]:
         """Signals, controls and states."""
-        if self.streams or not (job := internals.job_of(self.program)):
+        if self.streams or not (job := self.job):
             arguments = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)
             return {
                 name: Input(name, each.dtype, _with_open_sizes(each.allowed_shape), each.time_axis)
@@ -97,7 +102,7 @@ class OpenModel:
 
     def ranges(self, name: str) -> dict[int, range]:
         """The sizes that an input may have, along the axes for which it is compiled with a range."""
-        if self.streams or not (job := internals.job_of(self.program)):
+        if self.streams or not (job := self.job):
             _, argument = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)[name]
             shape: Sequence[object] = argument.allowed_shape
         else:
@@ -122,10 +127,10 @@ class OpenModel:
 
     @cached_property
     def output_names(self) -> list[str]:
-        if not self.streams and (job := internals.job_of(self.program)):
+        if not self.streams and (job := self.job):
             return job.interface.outputs
         names = list(self.signature.with_role(Role.OUTPUT))
-        chosen = [] if internals.job_of(self.program) else self.options.get("outputs", [])
+        chosen = [] if self.job else self.options.get("outputs", [])
         if unknown := [name for name in chosen if name not in names]:
             raise RingletError(f"{self.label} has no output {unknown[0]!r}; choose from {', '.join(map(repr, names))}")
         return list(chosen) or names

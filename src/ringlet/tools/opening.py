@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 import ringlet
+from ringlet.api.functions import LoadedFunction
 from ringlet.api.model import Model, locate_model
 from ringlet.api.origins import is_core_ml
+from ringlet.api.program import unbuilt, without_python
 from ringlet.api.saving import save_jobs
 from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
@@ -20,7 +22,6 @@ from ringlet.options import checked_options
 from ringlet.pretrained.catalogue import NAMED, files_in
 from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
-from ringlet.tools import internals
 from ringlet.tools.model import OpenModel, Source
 from ringlet.tools.scripts import load_model, split_script
 
@@ -69,16 +70,16 @@ def open_model(request: Request, notify: Notify, is_for_saving: bool = False) ->
     if request.function is not None:
         options = {**options, "function": request.function}
     try:
-        program = (internals.unbuilt if is_for_saving else ringlet.compile)(location.source, **options)
+        program = (unbuilt if is_for_saving else ringlet.compile)(location.source, **options)
     except CallsPythonError:
         if request.stream:
             raise
         notify(f"{request.model} calls Python, so it is called once on the whole input")
-        program = internals.unbuilt(location.source, **options)
+        program = unbuilt(location.source, **options)
     if is_for_saving or request.stream:
-        program = internals.without_python(program)
-    job = internals.job_of(program)
-    is_asked = job is not None and job.options.asks_for_stream and not internals.python_operation(program)
+        program = without_python(program)
+    job = program.implementation.job
+    is_asked = job is not None and job.options.asks_for_stream and not program.implementation.python_operation
     if is_asked and request.stream is False and checked_options(**options).asks_for_stream:
         raise RingletError(f"{request.model} has streaming options, which --no-stream contradicts; leave out either")
     if len(program.functions) > 1 and not is_for_saving:
@@ -99,8 +100,10 @@ def _load(request: Request, path: Path) -> OpenModel:
         raise RingletError(f"{path} has several functions; pick one with --function: {listed}")
     name = program.functions[0] if request.function is None else request.function
     program = program[name]
-    binary = internals.loaded_binary(program)
-    streams = binary.find(name, Kind.STREAMING) is not None if request.stream is None else request.stream
+    function = program.implementation
+    assert isinstance(function, LoadedFunction)
+    binary = function.binary
+    streams = function.is_streamed if request.stream is None else request.stream
     if not streams and binary.find(name, Kind.PLAIN) is None:
         raise RingletError(f"{path} holds only a stream; leave out --no-stream")
     notes = binary.report
@@ -110,12 +113,12 @@ def _load(request: Request, path: Path) -> OpenModel:
 
 
 def may_infer_stream(model: OpenModel, request: Request) -> bool:
-    return not model.streams and request.stream is None and internals.job_of(model.program) is not None
+    return not model.streams and request.stream is None and model.job is not None
 
 
 def as_stream(model: OpenModel, notify: Notify) -> OpenModel:
     """Streams a model whose options did not ask for it, and says what was inferred."""
-    streamed = replace(model, program=internals.without_python(model.program), streams=True)
+    streamed = replace(model, program=without_python(model.program), streams=True)
     settings = streamed.report["settings"]
     flags = [f"--time {name}={axis}" for name, axis in settings["time"].items()]
     flags += [f"--hop {streamed.hop}", *(f"--window {size}" for size in list(settings["window"].values())[:1])]
@@ -136,7 +139,7 @@ def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenMo
 
 def stream_if_stateful(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
     """A model that declares states of its own is meant to be called again and again."""
-    job = internals.job_of(model.program)
+    job = model.job
     return (
         as_stream(model, notify) if job and may_infer_stream(model, request) and job.interface.source.states else model
     )
@@ -150,7 +153,7 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     model = open_model(
         request if is_core_ml(request.model) else replace(request, function=None), notify, is_for_saving=True
     )
-    if (job := internals.job_of(model.program)) is None:
+    if (job := model.job) is None:
         raise RingletError(f"{model.label} is compiled already; give its model")
     model.require_native("be saved")
     read = [path for path in (model.path, *map(Path, files_in(request.model))) if path.exists()]
@@ -165,7 +168,7 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     default, *others = model.program.functions
     functions = {request.function or default: (job, model.streams)}
     for name in others:
-        if own := internals.job_of(model.program[name]):
+        if own := model.program[name].implementation.job:
             functions[name] = own, own.options.asks_for_stream if request.stream is None else request.stream
     save_jobs(destination, functions, notes)
     return model

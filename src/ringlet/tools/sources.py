@@ -14,7 +14,6 @@ from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions, Recording, is_audio, open_recording, parse_input
 from ringlet.formats.descriptions import Input, Notify
 from ringlet.formats.npy import mapped_array
-from ringlet.tools import internals
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, as_stream, may_infer_stream
 
@@ -23,7 +22,7 @@ Sources = dict[str, str]  # a file, or "-", by input
 
 def with_forms_of_files(model: OpenModel, arguments: Sequence[str]) -> OpenModel:
     """An .npy file gives its number of axes to an input that has no shape, and its type to one that has none."""
-    if model.streams or not (job := internals.job_of(model.program)) or not isinstance(job.origin, ModelOrigin):
+    if model.streams or not (job := model.job) or not isinstance(job.origin, ModelOrigin):
         return model
     interface, found = job.interface, {}
     parsed = [parse_input(argument, interface.inputs) for argument in arguments]

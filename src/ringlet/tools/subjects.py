@@ -14,7 +14,6 @@ import ringlet
 from ringlet.api.origins import CORE_ML_SUFFIXES
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
-from ringlet.tools import internals
 from ringlet.tools.model import OpenModel, Source
 from ringlet.tools.reference.calls import Convention, State
 from ringlet.tools.reference.engines import default_engine
@@ -47,7 +46,7 @@ class Subject:
 
     @property
     def is_loaded(self) -> bool:
-        return internals.job_of(self.model.program) is None
+        return self.model.job is None
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -123,7 +122,7 @@ class Subject:
         # The states of a computational model belong to its networks, and are not among its variables.
         inputs = [name for name in model.inputs if name in question.inputs or name in question.states]
         options = {**model.options, "inputs": inputs, "outputs": model.output_names}
-        options |= {"weights": internals.weights_of(model.program), "constants": question.constants}
+        options |= {"weights": model.program.implementation.weights, "constants": question.constants}
         if self.is_loaded:
             options["shapes"] = {name: self._open_shape(name) for name in inputs} | dict(question.shapes)
         if model.streams:

@@ -15,7 +15,8 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.runtime.binary import Context, PlainFunction
-from ringlet.tools import internals, signals
+from ringlet.runtime.stream import context_of
+from ringlet.tools import signals
 from ringlet.tools.floors import Rates, measure_rates
 from ringlet.tools.model import Advance, OpenModel, report_of
 from ringlet.tools.signals import Arrays
@@ -138,7 +139,7 @@ def _stream(model: OpenModel, given: Arrays, count: int = 1) -> Iterator[_Subjec
         for _ in range((model.signature.startup_latency + (model.report["receptive_field"] or 0)) // model.hop + 8):
             feed()
             run()
-        yield _Subject(feed, run, internals.context_of(streams[0]), model.report["tasks"])
+        yield _Subject(feed, run, context_of(streams[0]), model.report["tasks"])
 
 
 @contextmanager
@@ -148,7 +149,7 @@ def _call(model: OpenModel, given: Arrays) -> Iterator[_Subject]:
         name: tuple(model.ranges(name).get(axis, size) for axis, size in enumerate(arrays[name].shape))
         for name in model.inputs
     }
-    function = PlainFunction(*internals.plain_code(model.program, shapes))
+    function = PlainFunction(*model.program.implementation.plain(shapes))
     results = function(arrays)  # the context points into these, and into `arrays`, for as long as it is timed
     context = function.idle[0]
     yield _Subject(

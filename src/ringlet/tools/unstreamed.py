@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ringlet.api.program import unbuilt
 from ringlet.errors import RingletError
-from ringlet.tools import internals
 from ringlet.tools.model import Source
 from ringlet.tools.reference.calls import Convention, drive
 from ringlet.tools.reference.expectation import Arrays, Expectation, ReferenceFailedError, Trial
@@ -19,7 +19,7 @@ class Unstreamed:
 
     def __init__(self, source: Source, options: Mapping[str, Any], convention: Convention) -> None:
         plain = {name: value for name, value in options.items() if name not in _STREAMING_OPTIONS}
-        self._program, self._convention = internals.unbuilt(source, **plain), convention
+        self._program, self._convention = unbuilt(source, **plain), convention
 
     def expect(self, trial: Trial) -> Expectation:
         return Expectation(drive(self._call, self._convention, trial))
