@@ -25,13 +25,13 @@ class Lowered:
     pinned: frozenset[Tensor] = frozenset()  # besides the rings
     warnings: tuple[str, ...] = ()
     sizes: tuple[InputSize, ...] = ()  # of a per-call model's controls, which are given at their capacity
-    supplied: dict[str, str] = field(
-        default_factory=dict
-    )  # the inputs that the stream makes itself, and what they hold
+    checks: tuple[tuple[Tensor, str], ...] = ()  # of those sizes
+    # The inputs that the stream makes itself, and what they hold.
+    supplied: dict[str, str] = field(default_factory=dict)
 
     def finish(self, builder: Builder, inputs: Mapping[str, Tensor]) -> Graph:
         graph = builder.finish(inputs, self.outputs, self.pinned.union(ring.tensor for ring in self.rings))
-        return replace(graph, sizes=(*graph.sizes, *self.sizes))
+        return replace(graph, sizes=(*graph.sizes, *self.sizes), checks=(*graph.checks, *self.checks))
 
 
 class Source(Protocol):

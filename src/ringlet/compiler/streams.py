@@ -246,7 +246,7 @@ def lower_calls(
             builder, call, given, settings.time, settings.hops or {}, fixed_states, shares_frames, growing
         )
     states = {name: call.inputs[name] for name in settings.states}
-    return Lowered(calls.outputs, states, calls.rings, calls.pinned, warnings, call.sizes)
+    return Lowered(calls.outputs, states, calls.rings, calls.pinned, warnings, call.sizes, call.checks)
 
 
 def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:

@@ -36,13 +36,13 @@ _STATE_REVISION = 1  # raise it when a remembered tensor can hold something else
 class Extent:
     """An axis of an argument whose size varies."""
 
-    count: Tensor
+    count: Tensor | None  # None for a state that grows
     least: int = 0
     name: str = ""  # of an input's size
+    growth: int = 0  # the entries that each step adds to a state
 
 
-def extents_of(graph: Graph, name: str, role: Role) -> dict[int, Extent]:
-    """By axis."""
+def _counted_axes(graph: Graph, name: str, role: Role) -> dict[int, Extent]:
     if role is Role.OUTPUT:
         return {axis: Extent(count) for axis, count in graph.counts.get(name, {}).items()}
     return {
@@ -53,12 +53,13 @@ def extents_of(graph: Graph, name: str, role: Role) -> dict[int, Extent]:
     }
 
 
-def _argument(graph: Graph, name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
+def _argument(entry: Entry, name: str, role: Role, tensor: Tensor, frames: int = 0) -> Argument:
     if "\0" in name:
         raise RingletError(f"the name {name!r} has a zero byte in it; rename that tensor")
     shape = tensor.shape if tensor.time_axis is None else replaced(tensor.shape, tensor.time_axis, frames)
-    least_sizes = {axis: extent.least for axis, extent in extents_of(graph, name, role).items()}
-    varying_axis = next(iter(least_sizes)) if len(least_sizes) == 1 and not graph.sizes else None
+    least_sizes = {axis: extent.least for axis, extent in entry.extents(name, role).items()}
+    is_only_from_data = role is Role.OUTPUT and len(least_sizes) == 1 and not entry.graph.sizes
+    varying_axis = next(iter(least_sizes)) if is_only_from_data else None
     return Argument(name, role, tensor.dtype, tuple(map(fixed, shape)), tensor.time_axis, varying_axis, least_sizes)
 
 
@@ -73,10 +74,14 @@ class PlainEntry:
     def graph(self) -> Graph:
         return self.optimisation.result
 
+    def extents(self, name: str, role: Role) -> dict[int, Extent]:
+        """Of an argument, by axis."""
+        return _counted_axes(self.graph, name, role)
+
     @cached_property
     def arguments(self) -> list[Argument]:
         sides = ((Role.INPUT, self.graph.inputs), (Role.OUTPUT, self.graph.outputs))
-        return [_argument(self.graph, name, role, tensor) for role, side in sides for name, tensor in side.items()]
+        return [_argument(self, name, role, tensor) for role, side in sides for name, tensor in side.items()]
 
     @cached_property
     def procedures(self) -> dict[str, Procedure]:
@@ -103,6 +108,16 @@ class StreamEntry:
     def graph(self) -> Graph:
         return self.plan.graph
 
+    def extents(self, name: str, role: Role) -> dict[int, Extent]:
+        """Of an argument, by axis."""
+        if role is not Role.STATE:
+            return _counted_axes(self.graph, name, role)
+        return {
+            ring.growing_axis: Extent(None, growth=self.plan.timings[ring.tensor].frames)
+            for ring in self.rings
+            if ring.state is self.states[name] and ring.growing_axis is not None
+        }
+
     @cached_property
     def rings(self) -> list[StateRing]:
         """Those of the states that a caller can read and write, which are the ones that run without delay."""
@@ -125,7 +140,7 @@ class StreamEntry:
     def arguments(self) -> list[Argument]:
         timings = self.plan.timings
         return [
-            _argument(self.graph, name, role, each, timings[each].frames if each in timings else 0)
+            _argument(self, name, role, each, timings[each].frames if each in timings else 0)
             for name, role, each in self.tensors
         ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ringlet.codegen.c_text import c_array, c_fields, c_string
-from ringlet.emit.entries import Entry, StreamEntry, extents_of
+from ringlet.emit.entries import Entry, StreamEntry
 from ringlet.emit.procedures import GeneratedProcedure
 
 
@@ -18,12 +18,13 @@ def extent_fields(entry: Entry, codes: Mapping[str, GeneratedProcedure]) -> dict
             argument=position,
             axis=axis,
             least=extent.least,
-            offset=single[extent.count].offset,
-            batch_offset=batch[extent.count].offset,
+            offset=single[extent.count].offset if extent.count else 0,
+            batch_offset=batch[extent.count].offset if extent.count else 0,
             name=c_string(extent.name),
+            growth=extent.growth,
         )
         for position, argument in enumerate(entry.arguments)
-        for axis, extent in extents_of(entry.graph, argument.name, argument.role).items()
+        for axis, extent in entry.extents(argument.name, argument.role).items()
     ]
     conditions = [
         c_fields(offset=single[condition].offset, message=c_string(message))

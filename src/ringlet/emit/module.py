@@ -176,6 +176,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
             strides=c_array("int64_t", ring.strides),
         )
         for ring in entry.rings
+        if ring.growing_axis is None
     ]
     counts = entry.steps[0].counts
     return {

@@ -28,6 +28,8 @@ def state_view(
     state: Tensor, rings: Sequence[StateRing], step: Step, placements: Mapping[Tensor, Placement]
 ) -> View | None:
     """None if the rings do not move on together, or their elements are not evenly spaced along each axis."""
+    if (axis := rings[0].growing_axis) is not None:
+        return _growing_view(rings[0], axis, step, placements)
     item = state.dtype.itemsize
     places = np.empty(state.elements, np.int64)  # of each element in the memory, at the start of the cycle
     motions = set()
@@ -46,6 +48,16 @@ def state_view(
     if len(motions) > 1 or not np.array_equal(places, _grid(places.shape, strides, origin)):
         return None
     return View(strides, origin * item, *motions.pop())
+
+
+def _growing_view(ring: StateRing, axis: int, step: Step, placements: Mapping[Tensor, Placement]) -> View:
+    """Of the state's capacity, whose real entries are the last."""
+    own = step.tensors[ring.tensor]
+    storage = step.procedure.storage[own]
+    frame_stride, *others = placements[own].strides
+    frame_bytes = frame_stride * own.dtype.itemsize
+    offset = placements[own].offset + (storage.history - ring.history) * frame_bytes
+    return View([*others[:axis], frame_stride, *others[axis:]], offset, storage.cycle, storage.frames * frame_bytes)
 
 
 def _grid(shape: Sequence[int], strides: Sequence[int], offset: int) -> np.ndarray:

@@ -31,6 +31,7 @@ class StateRing:
     history: int
     offset: int  # with the strides: where the dense state holds the history, in elements
     strides: tuple[int, ...]
+    growing_axis: int | None = None  # of a state that grows; this is then its only piece
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ def _cache_ring(cache: Cache, count: Size) -> StateRing:
     capacity = fixed(state.shape[axis])
     tensor = Tensor(state.name, state.dtype, (count * cache.frames + capacity, *arrays.replaced(state.shape, axis)))
     strides = [math.prod(map(fixed, state.shape[each + 1 :])) for each in range(state.rank)]
-    return StateRing(state, tensor, capacity, 0, (strides[axis], *arrays.replaced(strides, axis)))
+    return StateRing(state, tensor, capacity, 0, (strides[axis], *arrays.replaced(strides, axis)), axis)
 
 
 def _cache_reader(cache: Cache, ring: StateRing, calls_ahead: int) -> Reader:

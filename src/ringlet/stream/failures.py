@@ -10,9 +10,15 @@ from ringlet.kernels.graph import Graph, Kernel
 
 
 def without_checks(graph: Graph) -> Graph:
-    failures = [_failure(condition, message) for condition, message in graph.checks]
+    kept = tuple(check for check in graph.checks if _follows_from_sizes(graph, check[0]))
+    failures = [_failure(*check) for check in graph.checks if check not in kept]
     pinned = graph.pinned.union(kernel.output for kernel in failures)
-    return replace(graph, kernels=(*graph.kernels, *failures), pinned=pinned, checks=())
+    return replace(graph, kernels=(*graph.kernels, *failures), pinned=pinned, checks=kept)
+
+
+def _follows_from_sizes(graph: Graph, condition: Tensor) -> bool:
+    sources = {each for each in graph.upstream([condition]) if each not in graph.producers and each.value is None}
+    return sources <= {size.tensor for size in graph.sizes}
 
 
 def _failure(condition: Tensor, message: str) -> Kernel:

@@ -55,7 +55,7 @@ class StreamPlan:
         self.analysis = analysis
         self.graph = analysis.graph
         self.timings = analysis.timings
-        self.growing = growing_tensors(self.graph)
+        self.growing = growing_tensors(self.graph) | {ring.tensor for ring in rings if ring.growing_axis is not None}
         self.timings |= {tensor: self._with_room_for_all(self.timings[tensor]) for tensor in self.growing}
         self.controls = [tensor for tensor in graph.inputs.values() if tensor.time_axis is None]
         self.controls += [size.tensor for size in graph.sizes]

@@ -53,7 +53,7 @@ class Step:
         self._controlled = graph.downstream(plan.controls)
         self.tensors: dict[Tensor, Tensor] = {}  # for each of the graph's, the part that a step sees
         storage: dict[Tensor, Storage] = {}
-        results = set(graph.outputs.values())
+        results = {*graph.outputs.values(), *(condition for condition, _ in graph.checks)}
         for tensor in (*graph.inputs.values(), *(size.tensor for size in graph.sizes), *graph.producers):
             home = Home.PERSISTENT if tensor in graph.producers else Home.INPUT
             axis = tensor.time_axis

@@ -104,6 +104,7 @@ typedef struct ringlet_extent {
     int64_t least;
     int64_t offset, batch_offset; /* of its int64 count in each procedure's memory; axes that share a size share it */
     const char *name;             /* of an input's size, for messages */
+    int64_t growth;               /* the entries that each step adds to a state, which has no count; otherwise 0 */
 } ringlet_extent;
 
 /* A call fails with the message unless it leaves the bool at this offset true. */

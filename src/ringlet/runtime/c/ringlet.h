@@ -100,7 +100,7 @@ typedef struct ringlet_signature {
 } ringlet_signature;
 
 /* The name may also be that of a per-call stream's input. The value is then the frames that precede the signal, of any
- * number, with which its window starts. */
+ * number, with which its window starts. A state that grows may start with the entries of any number of steps. */
 typedef struct ringlet_initial_state {
     const char *name;
     ringlet_tensor value;
@@ -215,7 +215,8 @@ ringlet_status ringlet_push_group(ringlet_group *group, ringlet_context *const *
                                   ringlet_tensor *const *const *arguments, size_t count, ringlet_error *error);
 void ringlet_destroy_group(ringlet_group *group);
 
-/* Copy one of the model's states from or to a dense array of the caller's. */
+/* Copy one of the model's states from or to a dense array of the caller's. For a state that grows, that has the present
+ * shape, which ringlet_locate_state gives. */
 ringlet_status ringlet_get_state(ringlet_context *context, const char *name, const ringlet_tensor *value,
                                  ringlet_error *error);
 ringlet_status ringlet_set_state(ringlet_context *context, const char *name, const ringlet_tensor *value,

@@ -1,6 +1,5 @@
 #include "entries.h"
 
-#include "checks.h"
 #include "errors.h"
 #include "tensors.h"
 
@@ -35,16 +34,6 @@ size_t remembered_bytes(const ringlet_entry *entry, int64_t steps) {
     return total;
 }
 
-size_t state_offset(const ringlet_entry *entry, int32_t argument) {
-    size_t offset = 0;
-    EACH_ARGUMENT (entry, index, RINGLET_STATE) {
-        if (index >= argument) break;
-        ringlet_tensor state = ringlet_dense(&entry->signature.arguments[index], NULL, 0);
-        offset += ringlet_dense_bytes(&state);
-    }
-    return offset;
-}
-
 static bool is_same_text(const char *first, const char *second) {
     size_t at = 0;
     while (first[at] && first[at] == second[at]) at++;
@@ -75,10 +64,4 @@ int32_t state_named(const ringlet_entry *entry, const char *name, ringlet_error 
     }
     fail(error, RINGLET_BAD_ARGUMENT, "the stream has no state '%s'; its signature lists them", name ? name : "");
     return -1;
-}
-
-int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error) {
-    int32_t index = state_named(entry, name, error);
-    if (index < 0 || check_tensor(&entry->signature.arguments[index], value, error)) return -1;
-    return index;
 }

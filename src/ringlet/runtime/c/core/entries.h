@@ -66,11 +66,7 @@ static inline bool grows(const ringlet_entry *entry, int64_t remembered) {
 ringlet_tensor reached_part(const ringlet_entry *entry, int64_t remembered, ringlet_tensor history, int64_t steps);
 /* Of all remembered tensors after so many steps, packed. */
 size_t remembered_bytes(const ringlet_entry *entry, int64_t steps);
-/* Where a state lies when all are packed one after another. For the number of arguments, that is their whole size. */
-size_t state_offset(const ringlet_entry *entry, int32_t argument);
 /* The position of the state that has this name, or whose update has. Otherwise -1, with an error. */
 int32_t state_named(const ringlet_entry *entry, const char *name, ringlet_error *error);
-/* The position of the state that can take this value, or -1 with an error. */
-int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error);
 
 #endif

@@ -3,6 +3,7 @@
 #include "copies.h"
 #include "entries.h"
 #include "extents.h"
+#include "growing.h"
 #include "states.h"
 #include "steps.h"
 #include "stream.h"
@@ -98,6 +99,7 @@ static ringlet_status copy_initial_state(ringlet_context *context, const ringlet
                                          ringlet_error *error) {
     int32_t index = find_state(context->entry, state->name, &state->value, error);
     if (index < 0) return RINGLET_BAD_ARGUMENT;
+    if (has_extents(context->entry, index)) return RINGLET_OK; /* the warm image keeps a state that grows */
     context->pointers[index] = context->initial_states + state_offset(context->entry, index);
     ringlet_tensor dense = state->value;
     make_dense(&dense, context->pointers[index]);
@@ -110,6 +112,26 @@ static void take_warm_image(ringlet_context *context) {
     context->has_warm_image = true;
 }
 
+/* The steps that precede the signal: those that fill the windows, or that bring the entries of growing states. */
+static ringlet_status count_lead_in(const ringlet_context *context, const ringlet_initial_state *states,
+                                    size_t state_count, int64_t *steps, ringlet_error *error) {
+    const ringlet_entry *entry = context->entry;
+    int64_t window_steps = steps_to_fill_windows(entry, states, state_count);
+    *steps = window_steps;
+    if (!entry->max_length) return RINGLET_OK;
+    ringlet_status status = steps_to_grow(entry, states, state_count, steps, error);
+    if (status) return status;
+    if (window_steps > *steps)
+        return fail(error, RINGLET_BAD_ARGUMENT,
+                    "this stream counts its steps, so its window can start with no more hops than its growing states "
+                    "have seen; push the frames that precede the signal instead");
+    if (*steps && (entry->signature.latency || entry->rehearsal_count || !is_per_call(entry)))
+        return fail(error, RINGLET_BAD_ARGUMENT,
+                    "only in a per-call stream without latency can a growing state start with entries; push the "
+                    "frames that precede the signal, and drop their results");
+    return check_max_length(context, *steps * frames_per_step(entry, first_input(entry)), error);
+}
+
 ringlet_status start_stream(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
                             ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
@@ -120,15 +142,13 @@ ringlet_status start_stream(ringlet_context *context, const ringlet_initial_stat
         if (status) return status;
     }
     rewind_stream(context); /* trial runs leave junk behind */
-    int64_t lead_in_steps = steps_to_fill_windows(entry, states, state_count);
-    if (lead_in_steps && entry->max_length) {
-        ringlet_status status =
-            check_max_length(context, lead_in_steps * frames_per_step(entry, first_input(entry)), error);
-        if (status) return status;
-    }
+    int64_t lead_in_steps;
+    ringlet_status status = count_lead_in(context, states, state_count, &lead_in_steps, error);
+    if (status) return status;
     if (lead_in_steps) {
-        ringlet_status status = fill_windows(context, states, state_count, error);
+        status = fill_windows(context, states, state_count, lead_in_steps, error);
         if (status) return status;
+        write_initial_entries(context, states, state_count);
         take_warm_image(context);
     } else if (warms_up_early(entry)) {
         warm_up(context);

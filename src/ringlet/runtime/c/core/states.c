@@ -4,6 +4,7 @@
 #include "copies.h"
 #include "entries.h"
 #include "extents.h"
+#include "growing.h"
 
 static ringlet_tensor remembered_in(const ringlet_context *context, const ringlet_procedure *procedure,
                                     const ringlet_call *call, int64_t index) {
@@ -62,6 +63,24 @@ void move_from_batch(ringlet_context *context) {
     move_remembered(context, &context->entry->single, &context->single, &context->entry->batch, &context->batch);
 }
 
+static size_t packed_bytes(const ringlet_entry *entry, int32_t state) {
+    ringlet_tensor dense = ringlet_dense(&entry->signature.arguments[state], NULL, 0);
+    return has_extents(entry, state) ? 0 : ringlet_dense_bytes(&dense);
+}
+
+size_t state_offset(const ringlet_entry *entry, int32_t argument) {
+    size_t offset = 0;
+    EACH_ARGUMENT (entry, index, RINGLET_STATE) {
+        if (index < argument) offset += packed_bytes(entry, index);
+    }
+    return offset;
+}
+
+int32_t find_state(const ringlet_entry *entry, const char *name, const ringlet_tensor *value, ringlet_error *error) {
+    int32_t index = state_named(entry, name, error);
+    return index < 0 || check_sized(entry, index, value, error) ? -1 : index;
+}
+
 static void transfer_piece(ringlet_context *context, const ringlet_piece *piece, char *dense, bool is_writing) {
     const ringlet_buffer *buffer = &context->entry->single.remembered[piece->remembered];
     ringlet_tensor history = buffer_tensor(buffer, &context->single, context->single.phase);
@@ -97,8 +116,7 @@ static void transfer_set_aside(ringlet_context *context, bool is_writing) {
     if (!dense) return;
     EACH_ARGUMENT (context->entry, index, RINGLET_STATE) {
         transfer_state(context, index, dense, is_writing);
-        ringlet_tensor state = ringlet_dense(&context->entry->signature.arguments[index], NULL, 0);
-        dense += ringlet_dense_bytes(&state);
+        dense += packed_bytes(context->entry, index);
     }
 }
 
@@ -118,6 +136,8 @@ static ringlet_status access_state(ringlet_context *context, const char *name, c
         return leave(context, fail(error, RINGLET_BAD_ORDER,
                                    "this stream has not started; give '%s' as an initial state", name));
     if (!bring_home(context)) return leave(context, report_fault(context, RINGLET_FAULT_DEVICE, error));
+    if (has_extents(context->entry, index))
+        return leave(context, transfer_growing(context, index, value, is_writing, error));
     transfer_state(context, index, value->data, is_writing);
     return leave(context, RINGLET_OK);
 }

@@ -2,6 +2,7 @@
 
 #include "entries.h"
 #include "extents.h"
+#include "growing.h"
 #include "steps.h"
 
 ringlet_status check_open(const ringlet_context *context, ringlet_error *error) {
@@ -74,6 +75,8 @@ static void locate(ringlet_context *context, ringlet_tensor *const *arguments) {
             *arguments[index] = shown_output(context, index);
         else if (context->entry->single.arguments[index].rank < 0)
             *arguments[index] = ringlet_dense(argument, NULL, 0);
+        else if (argument->role == RINGLET_STATE)
+            *arguments[index] = present_state(context, index);
         else
             *arguments[index] = own_tensor(context, index, context->single.phase);
         if (argument->role != RINGLET_CONTROL) continue;
@@ -98,7 +101,7 @@ static ringlet_status locate_state(ringlet_context *context, const char *name, r
         return fail(error, RINGLET_BAD_ARGUMENT,
                     "'%s' is split into rings that no one view can show; copy it with ringlet_get_state", name);
     if (!bring_home(context)) return report_fault(context, RINGLET_FAULT_DEVICE, error);
-    *value = own_tensor(context, index, context->single.phase);
+    *value = present_state(context, index);
     return RINGLET_OK;
 }
 

@@ -47,10 +47,14 @@ static void feed_window(ringlet_context *context, int32_t input, const ringlet_t
 }
 
 ringlet_status fill_windows(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
-                            ringlet_error *error) {
+                            int64_t end_step, ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
     if (!context->now.is_warm) warm_up(context); /* before a hop is written to a ring */
-    for (int64_t hops_left = steps_to_fill_windows(entry, states, state_count); hops_left > 0; hops_left--) {
+    /* Of the steps on zeros, only those that a window can reach back to are taken. */
+    int64_t reach = greatest(entry->warm_up_steps, entry->settled_step);
+    int64_t steps = least(steps_to_fill_windows(entry, states, state_count) + reach, end_step);
+    context->now.step = end_step - steps;
+    for (int64_t hops_left = steps; hops_left > 0; hops_left--) {
         EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
             ringlet_tensor hop = own_tensor(context, index, context->single.phase);
             clear_tensor(&hop);

@@ -12,8 +12,8 @@ ringlet_status check_window(const ringlet_entry *entry, const ringlet_initial_st
 
 /* These two pass over the states that are no windows. */
 int64_t steps_to_fill_windows(const ringlet_entry *entry, const ringlet_initial_state *states, size_t state_count);
-/* The stream is at its start. */
+/* Takes a stream from its start to a step, which is no less than `steps_to_fill_windows`. Zeros precede the frames. */
 ringlet_status fill_windows(ringlet_context *context, const ringlet_initial_state *states, size_t state_count,
-                            ringlet_error *error);
+                            int64_t end_step, ringlet_error *error);
 
 #endif
