@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from api.growing_cases import DECODER_OPTIONS, WIDTH, decoded, decoder
+from api.varying_cases import DECODER_OPTIONS, WIDTH, decoded, decoder
 from networks import Network, assert_close, assert_same_bits, noise, reference, streamed
 
 import ringlet
@@ -135,5 +135,5 @@ def test_controls_whose_sizes_the_model_cannot_combine(options):
 
 
 def test_only_the_time_axis_of_a_streamed_input_can_vary():
-    with pytest.raises(RingletError, match=r"only its time axis can vary, and it is \[\?, 1\.\.4\]"):
+    with pytest.raises(RingletError, match="axis 1 of 'x' a range, which in a stream only a control can have"):
         ringlet.compile(lookup_model(), time={"x": 0}, shapes={"x": [None, range(1, 5)]})

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from api.growing_cases import WIDTH, causal_attention
 from api.stream_cases import resealed
+from api.varying_cases import WIDTH, causal_attention
 from networks import assert_close, assert_same_bits, noise, reference, streamed
 
 import ringlet

@@ -1,39 +1,15 @@
 """Sizes that vary from call to call: ranges that are given, and those that `run` picks."""
 
-import functools
 import pickle
 
 import numpy as np
 import pytest
+from api.varying_cases import encoder, encoder_file, encoder_inputs, ranged_encoder
 from networks import Network, assert_close, assert_same_bits, noise, reference
 
 import ringlet
 from ringlet import RingletError
 from ringlet.api.job import Job
-
-
-@functools.cache
-def encoder():
-    """Attention from `ids` to a memory of another length, with a mask as long as the ids."""
-    net = Network()
-    ids, mask = net.input("ids", ["batch", "tokens"], np.int64), net.input("mask", ["batch", "tokens"])
-    memory = net.input("memory", ["frames", 8])
-    queries = net.Mul(net.Gather(net.weights(30, 8), ids), net.Unsqueeze(mask, [2]))
-    weights = net.Softmax(net.MatMul(queries, net.Transpose(memory)))
-    return net.model(weights=weights, total=net.ReduceSum(net.MatMul(weights, memory), [1], keepdims=0))
-
-
-RANGES = {"ids": [range(1, 4), range(41)], "memory": [range(1, 20), 8]}
-
-
-@functools.cache
-def ranged_encoder():
-    return ringlet.compile(encoder(), shapes=RANGES)
-
-
-def feeds(batch, tokens, frames):
-    ids = np.random.default_rng(tokens).integers(0, 30, (batch, tokens))
-    return {"ids": ids, "mask": noise(batch, tokens), "memory": noise(frames, 8, seed=frames)}
 
 
 @pytest.fixture
@@ -48,25 +24,24 @@ def check(program, model, inputs):
     assert_close(program.run(inputs), reference(model, inputs))
 
 
-def test_one_saved_program_serves_every_size_in_its_ranges(tmp_path, compiled_shapes):
-    ranged_encoder().save(tmp_path / "encoder")
-    loaded = ringlet.load(tmp_path / "encoder")
+def test_one_saved_program_serves_every_size_in_its_ranges(compiled_shapes):
+    loaded = ringlet.load(encoder_file())
     random = np.random.default_rng(0)
     for sizes in [(3, 40, 19), (1, 1, 1), (3, 40, 1), *random.integers(1, (4, 41, 20), (12, 3))]:
-        check(loaded, encoder(), feeds(*sizes))
-        assert_same_bits(ranged_encoder().run(feeds(*sizes)), loaded.run(feeds(*sizes)))
+        check(loaded, encoder(), encoder_inputs(*sizes))
+        assert_same_bits(ranged_encoder().run(encoder_inputs(*sizes)), loaded.run(encoder_inputs(*sizes)))
     assert not compiled_shapes
 
 
 def test_a_size_of_zero():
-    results = ranged_encoder().run(feeds(2, 0, 5))
+    results = ranged_encoder().run(encoder_inputs(2, 0, 5))
     assert_same_bits(results, {"weights": np.zeros((2, 0, 5), np.float32), "total": np.zeros((2, 8), np.float32)})
 
 
 def test_results_are_the_callers_own():
-    first = ranged_encoder().run(feeds(3, 40, 19))
+    first = ranged_encoder().run(encoder_inputs(3, 40, 19))
     kept = {name: array.copy() for name, array in first.items()}
-    second = ranged_encoder().run(feeds(2, 7, 3))
+    second = ranged_encoder().run(encoder_inputs(2, 7, 3))
     assert_same_bits(first, kept)
     assert second["weights"].flags.c_contiguous and second["weights"].base is None
 
@@ -74,30 +49,29 @@ def test_results_are_the_callers_own():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (feeds(1, 41, 2), r"'ids' must have the shape \[1\.\.3, 0\.\.40\], not \[1, 41\]"),
+        (encoder_inputs(1, 41, 2), r"'ids' must have the shape \[1\.\.3, 0\.\.40\], not \[1, 41\]"),
         ({"memory": noise(0, 8)}, r"'memory' must have the shape \[1\.\.19, 8\], not \[0, 8\]"),
         ({"memory": noise(8)}, r"'memory' must have the shape \[1\.\.19, 8\], not \[8\]"),
         ({"mask": noise(2, 6)}, r"axis 1 of 'ids' and axis 1 of 'mask' are both 'tokens'.* not 5 and 6"),
     ],
 )
-def test_sizes_that_do_not_fit(tmp_path, changes, message):
-    ranged_encoder().save(tmp_path / "encoder")
-    for program in ranged_encoder(), ringlet.load(tmp_path / "encoder"):
+def test_sizes_that_do_not_fit(changes, message):
+    for program in ranged_encoder(), ringlet.load(encoder_file()):
         with pytest.raises(RingletError, match=message):
-            program.run(feeds(2, 5, 3) | changes)
-        check(program, encoder(), feeds(2, 5, 3))
+            program.run(encoder_inputs(2, 5, 3) | changes)
+        check(program, encoder(), encoder_inputs(2, 5, 3))
 
 
 def test_what_a_failed_call_left_behind_does_not_fail_a_shorter_one():
-    bad = feeds(3, 40, 4)
+    bad = encoder_inputs(3, 40, 4)
     bad["ids"][:, 3:], bad["mask"][...], bad["memory"][...] = 1000, np.nan, np.nan
     with pytest.raises(RingletError, match="index is out of range"):
         ranged_encoder().run(bad)
-    check(ranged_encoder(), encoder(), feeds(2, 3, 1))
+    check(ranged_encoder(), encoder(), encoder_inputs(2, 3, 1))
 
 
 def test_a_program_with_ranges_can_be_pickled():
-    check(pickle.loads(pickle.dumps(ranged_encoder())), encoder(), feeds(2, 9, 4))
+    check(pickle.loads(pickle.dumps(ranged_encoder())), encoder(), encoder_inputs(2, 9, 4))
 
 
 @pytest.mark.parametrize("sizes", [range(1, 9, 2), range(5, 5), range(-1, 4), range(1, 1 << 40)])
@@ -109,11 +83,11 @@ def test_ranges_that_are_none(sizes):
 def test_run_picks_ranges_for_the_axes_that_have_differed(compiled_shapes):
     program = ringlet.compile(encoder())
     for tokens in (5, 9, 5, 1, 512, 77):
-        check(program, encoder(), feeds(1, tokens, 3))
+        check(program, encoder(), encoder_inputs(1, tokens, 3))
     assert [shapes["mask"] for shapes in compiled_shapes] == [(1, 5), (1, range(1, 513))]
     assert compiled_shapes[1]["memory"] == (3, 8)
     for tokens in (513, 2000, 6):
-        check(program, encoder(), feeds(1, tokens, 3))
+        check(program, encoder(), encoder_inputs(1, tokens, 3))
     assert [shapes["mask"] for shapes in compiled_shapes[2:]] == [(1, range(1, 4097))]
 
 

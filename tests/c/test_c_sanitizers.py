@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from api.stream_cases import CASES, STATEFUL, mutations, resealed
-from c.c_hosts import HERE, WARNINGS, Script, bundle_file, check_streaming, new_path, program_file, run
+from api.varying_cases import DECODER_OPTIONS, decoder, encoder_file
+from c.c_hosts import HERE, WARNINGS, Script, bundle_file, check_streaming, new_path, program_file, run, saved
 
+import ringlet
 from ringlet import RingletError
 from ringlet.runtime import library
 
@@ -85,3 +87,11 @@ def test_saved_states_with_a_right_checksum(case):
         usable += 1
     assert usable
     assert statuses(script) == {0, BAD_ARGUMENT}
+
+
+def test_random_sizes():
+    run(sanitized("sizes.c"), encoder_file())
+
+
+def test_growing_states_at_random_positions():
+    run(sanitized("growing.c"), saved(ringlet.compile(decoder(), **DECODER_OPTIONS)))

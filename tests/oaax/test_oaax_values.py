@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from api.stream_cases import REFLECTED, STATEFUL, TWO_RATES
+from api.varying_cases import encoder, encoder_file, encoder_inputs
 from c.c_hosts import bundle_file, program_file, saved
 from networks import Network, assert_close, noise, reference
 from oaax.oaax_hosts import END, every_generation, message, places, relay, scaling_file, scaling_model
@@ -90,6 +91,16 @@ def test_an_output_whose_size_depends_on_data(generation):
     requests = [{"x": np.float32(noise(3, 5) > level)} for level in (0, 9, -9, 0.5)]
     for request, reply in zip(requests, relay(program, generation, requests)):
         assert_close(reply, reference(model, request), 0)
+
+
+@every_generation
+def test_sizes_that_vary_from_request_to_request(generation):
+    requests = [encoder_inputs(*sizes) for sizes in [(2, 7, 3), (3, 40, 19), (1, 1, 1), (1, 0, 2)]]
+    wrong = [encoder_inputs(1, 41, 3), requests[0] | {"mask": noise(2, 6)}]
+    too_long, disagreeing, *replies = relay(encoder_file(), generation, [*wrong, *requests])
+    assert "[1..3, 0..40], not [1, 41]" in too_long and "are both 'tokens'" in disagreeing
+    for request, reply in zip(requests, replies, strict=True):
+        assert_close(reply, reference(encoder(), request))
 
 
 @pytest.mark.parametrize("generation", ["sync", "v1", "v2"])

@@ -1,4 +1,7 @@
-"""Turns a graph's checks into kernels that fail the step, since in a stream each step has its own."""
+"""Turns a graph's checks into kernels that fail the step, since in a stream each step has its own.
+
+A check of the controls' sizes is the same for all steps of a push. It stays, and so fails with its own message.
+"""
 
 from __future__ import annotations
 

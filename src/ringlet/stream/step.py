@@ -53,7 +53,7 @@ class Step:
         self._controlled = graph.downstream(plan.controls)
         self.tensors: dict[Tensor, Tensor] = {}  # for each of the graph's, the part that a step sees
         storage: dict[Tensor, Storage] = {}
-        results = {*graph.outputs.values(), *(condition for condition, _ in graph.checks)}
+        self._results = {*graph.outputs.values(), *(condition for condition, _ in graph.checks)}
         for tensor in (*graph.inputs.values(), *(size.tensor for size in graph.sizes), *graph.producers):
             home = Home.PERSISTENT if tensor in graph.producers else Home.INPUT
             axis = tensor.time_axis
@@ -66,7 +66,7 @@ class Step:
                 shape = replaced(tensor.shape, axis, stored.history + stored.frames)
                 self.tensors[tensor] = Tensor(tensor.name, tensor.dtype, shape)
             if home is Home.INPUT or self._outlives_step(tensor):
-                storage[self.tensors[tensor]] = replace(stored, is_result=tensor in results)
+                storage[self.tensors[tensor]] = replace(stored, is_result=tensor in self._results)
         # What outlives a step needs a count of its own. So does what may fail, which must leave junk alone.
         failing = {kernel.output for kernel in graph.kernels if settling and can_fail(kernel.body)}
         counted = [tensor for tensor in plan.timings if tensor in failing or self._outlives_step(tensor)]
@@ -110,7 +110,7 @@ class Step:
 
     def _outlives_step(self, tensor: Tensor) -> bool:
         is_ring = tensor in self.plan.timings and self.plan.timings[tensor].history > 0
-        return is_ring or tensor in self.plan.graph.outputs.values() or tensor in self.plan.analysis.held
+        return is_ring or tensor in self._results or tensor in self.plan.analysis.held
 
     def _with_counts(self, procedure: Procedure, counts: Counts) -> Procedure:
         real_frames = {

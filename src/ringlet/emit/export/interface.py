@@ -237,6 +237,7 @@ class Interface:
         given = [port for port in self._ports if port.argument.role in (Role.INPUT, Role.CONTROL)]
         outputs = [port for port in self._ports if port.is_output]
         moving = [*given, *(port for port in outputs if port.is_streamed)]
+        fixed_states = [port for port in self._ports if port.argument.role is Role.STATE and not port.shape]
         about_nulls = "A NULL output is dropped."
         if not all(port.is_streamed for port in given):
             about_nulls += " A NULL control keeps its value, but each must be given once after a reset."
@@ -269,7 +270,7 @@ class Interface:
                 "from here. Gives 0.",
                 "exported_advance(stream, data, shapes, frames, true)",
             ),
-            *(each for port in self._ports if port.argument.role is Role.STATE for each in self._state_functions(port)),
+            *(each for port in fixed_states for each in self._state_functions(port)),
             self._function(
                 "save",
                 ["void *bytes", "size_t *size"],

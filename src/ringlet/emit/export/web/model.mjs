@@ -281,6 +281,7 @@ class Stream {
 
     #copyState(port, value) {
         const engine = this.#open();
+        if (port.varyingAxes.length) throw new RingletError(`${port.label} grows, so copy it with save and restore`);
         return engine.withScratch((take) => {
             const address = take(port.size * port.Array.BYTES_PER_ELEMENT);
             const view = engine.view(port.Array, address, port.size);

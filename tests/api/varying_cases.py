@@ -1,11 +1,43 @@
-"""Models whose streams remember all of their past."""
+"""Models whose sizes vary from call to call, or whose streams remember all of their past."""
 
 import functools
 
 import numpy as np
-from networks import Network, session
+from c.c_hosts import saved
+from networks import Network, noise, session
+
+import ringlet
 
 WIDTH = 8
+
+
+@functools.cache
+def encoder():
+    """Attention from `ids` to a memory of another length, with a mask as long as the ids."""
+    net = Network()
+    ids, mask = net.input("ids", ["batch", "tokens"], np.int64), net.input("mask", ["batch", "tokens"])
+    memory = net.input("memory", ["frames", 8])
+    queries = net.Mul(net.Gather(net.weights(30, 8), ids), net.Unsqueeze(mask, [2]))
+    weights = net.Softmax(net.MatMul(queries, net.Transpose(memory)))
+    return net.model(weights=weights, total=net.ReduceSum(net.MatMul(weights, memory), [1], keepdims=0))
+
+
+RANGES = {"ids": [range(1, 4), range(41)], "memory": [range(1, 20), 8]}
+
+
+@functools.cache
+def ranged_encoder():
+    return ringlet.compile(encoder(), shapes=RANGES)
+
+
+def encoder_inputs(batch, tokens, frames):
+    ids = np.random.default_rng(tokens).integers(0, 30, (batch, tokens))
+    return {"ids": ids, "mask": noise(batch, tokens), "memory": noise(frames, 8, seed=frames)}
+
+
+@functools.cache
+def encoder_file():
+    return saved(ranged_encoder())
 
 
 @functools.cache
@@ -31,7 +63,7 @@ def decoder(window=1):
     With a `window`, a convolution over so many frames comes first. `total` is a state of fixed size.
     """
     net = Network(4)
-    x, positions = net.input("x", [1, window, WIDTH]), net.input("position_ids", [1, "new"], np.int64)
+    x = net.input("x", [1, window, WIDTH])
     past_keys, past_values = (net.input(name, [1, "past", WIDTH]) for name in ("keys", "values"))
     memory, total = net.input("memory", [1, "rows", WIDTH]), net.input("total", [1, 1, WIDTH])
 
@@ -40,6 +72,7 @@ def decoder(window=1):
 
     frames = net.Tanh(net.Conv(net.Transpose(x, perm=[0, 2, 1]), net.weights(WIDTH, WIDTH, 1), net.weights(WIDTH)))
     mixed = net.Transpose(net.Conv(frames, net.weights(WIDTH, WIDTH, window)), perm=[0, 2, 1])
+    positions = net.Shape(past_keys, start=1, end=2) if window > 1 else net.input("position_ids", [1, "new"], np.int64)
     hidden = net.Add(mixed, net.Gather(net.weights(64, WIDTH), positions))
     keys, values = (
         net.Concat(past, net.MatMul(hidden, net.weights(WIDTH, WIDTH)), axis=1) for past in (past_keys, past_values)
@@ -61,8 +94,8 @@ def decoded(signal, memories, states=None, window=1, before=None):
     lead = np.concatenate([np.zeros((1, window, WIDTH), np.float32), empty if before is None else before], 1)
     padded = np.concatenate([lead[:, lead.shape[1] - window + 1 :], signal], 1)
     for step, memory in enumerate(memories):
-        positions = np.array([[states["keys"].shape[1]]])
-        outputs = run({"x": padded[:, step : step + window], "position_ids": positions, "memory": memory, **states})
+        positions = {} if window > 1 else {"position_ids": np.array([[states["keys"].shape[1]]])}
+        outputs = run({"x": padded[:, step : step + window], "memory": memory, **positions, **states})
         states = {name: outputs[update] for name, update in DECODER_STATES.items()}
         results.append(outputs["y"])
     return {"y": np.stack(results)}, states
