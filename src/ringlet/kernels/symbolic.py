@@ -37,7 +37,9 @@ def _ratio(value: Any) -> Ratio:
         return value if isinstance(value, Ratio) else Ratio(value, 1)
     exact = Fraction(value if isinstance(value, float) else int(value)) if math.isfinite(value) else None
     if exact is None or exact.denominator > 1 << 16:
-        raise CannotStreamError(f"it combines the signal's length with {value}, and the rounding of that is not predictable")
+        raise CannotStreamError(
+            f"it combines the signal's length with {value}, and the rounding of that is not predictable"
+        )
     return Ratio(exact.numerator, exact.denominator)
 
 
