@@ -25,7 +25,7 @@ from ringlet.kernels.expression import (
 from ringlet.kernels.functions import BYTE_PRODUCTS, COMPARISONS, FUNCTIONS, REDUCTIONS
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Quotient, Remainder, Variable, decide, within
-from ringlet.kernels.length import Length, Signal, size_at
+from ringlet.kernels.length import OPEN_END, Length, Signal, size_at
 
 _MOST_POINTS = 1 << 18  # tried where bounds cannot be proven; a larger range is sampled at both its ends
 _LENGTHS_TRIED = (0, 1, 2, 3, 5, 16, 61)  # beyond the shortest signal
@@ -129,7 +129,8 @@ def _fails_somewhere(bound: Index, path: _Path) -> bool:
         return False
     variables = list(frozenset().union(*(index.variables for index in indices)))
     signal = _signal_in(indices, variables)
-    for length in [signal.minimum + extra for extra in _LENGTHS_TRIED] if signal else [0]:
+    lengths = [min(signal.minimum + extra, signal.maximum or OPEN_END) for extra in _LENGTHS_TRIED] if signal else [0]
+    for length in lengths:
         grids = _grids(variables, length)
         fails = bound.values(grids, length) < 0
         for conditions, all_hold in path:

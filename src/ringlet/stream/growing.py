@@ -46,7 +46,7 @@ def with_bounded_tables(graph: Graph) -> Graph:
     """A table that is looked up by the number of the frame bounds the signal's length, and can then never fail."""
 
     def bounded(atom: Lookup) -> Index:
-        index = index_of(atom.value)
+        index = None if isinstance(atom, Quantity) else index_of(atom.value)
         if index is not None and isinstance(atom.extent, int) and not index.uses_length:
             low, high = index.bounds()
             if isinstance(high, Length) and is_nonnegative(low) and assume_short(high, fixed(atom.extent) - 1):
