@@ -267,6 +267,8 @@ class AtCapacity:
         return tuple(self._index(index, place) for index in load.indices)
 
     def _load(self, load: Load, place: Place) -> Expression:
+        if 0 in load.tensor.shape:
+            return literal(0, load.dtype)  # it can stand only where a count is 0
         tensor = self.tensor(load.tensor)
         indices = self._indices(load, place)
         bounds = []

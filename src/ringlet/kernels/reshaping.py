@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.count import Count
-from ringlet.kernels.expression import Expression, Tensor, apply, lookup, position
+from ringlet.kernels.expression import Expression, Tensor, apply, literal, lookup, position
 from ringlet.kernels.index import Index, as_index, flatten, unflatten
 from ringlet.kernels.length import Length, Size, Symbolic, assume_equal, nominal, size_at
 
@@ -60,6 +60,8 @@ def _source_indices(at: Sequence[Index], new: Sequence[Size], old: Sequence[Size
 
 
 def reshape_irregular(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
+    if 0 in tensor.shape and 0 in shape:
+        return builder.compute(shape, lambda *_: literal(0, tensor.dtype))
     runs = list(_runs(tensor.shape, shape))
 
     def element(*at: Index) -> Expression:

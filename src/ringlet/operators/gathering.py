@@ -9,7 +9,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, cast, lookup, position
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Size, assume_nonnegative, fixed
+from ringlet.kernels.length import assume_equal, Size, assume_nonnegative, fixed
 from ringlet.operators.checks import require, require_least_rank, require_rank
 from ringlet.operators.scalars import where_equal, where_less
 
@@ -41,7 +41,8 @@ def coordinate_readers(
 def gather_slices(builder: Builder, data: Tensor, indices: Tensor, batch_axes: int = 0) -> Tensor:
     """The last axis of the indices holds the first coordinates of a slice, after the axes that both tensors share."""
     require(0 <= batch_axes < indices.rank, f"its indices cannot have {batch_axes} batch axes")
-    require(data.shape[:batch_axes] == indices.shape[:batch_axes], "its data and indices differ along the batch axes")
+    shared = zip(data.shape[:batch_axes], indices.shape[:batch_axes])
+    require(all(assume_equal(*sizes) for sizes in shared), "its data and indices differ along the batch axes")
     readers = coordinate_readers(builder, indices, data.shape[batch_axes:])
     listed = indices.rank - 1
 

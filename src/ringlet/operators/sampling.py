@@ -11,7 +11,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, literal, lookup, position, reduce_over
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import assume_equal, fixed
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
 from ringlet.operators.convolution import add_bias, check_operands
 from ringlet.operators.scalars import clamp, sign, where_equal, where_less
@@ -85,7 +85,7 @@ def grid_sample(
     require(data.dtype.kind == "f", "its image must be of a floating-point type; cast it first")
     require_least_rank(data, 3, "image")
     require_rank(grid, data.rank, "grid")
-    require(grid.shape[0] == data.shape[0] and grid.shape[-1] == data.rank - 2, "its grid does not fit its image")
+    require(assume_equal(grid.shape[0], data.shape[0]) and grid.shape[-1] == data.rank - 2, "its grid does not fit its image")
     all_taps = []
     for axis, size in enumerate(map(fixed, data.shape[2:])):
         low, high = (0, size - 1) if aligns_corners else (-0.5, size - 0.5)
