@@ -10,7 +10,7 @@ from networks import Network, noise, reference, reference_per_call
 from test_cli_support import ACCUMULATOR, accumulator_model, dense_model, filter_model, ringlet, saved  # noqa: F401
 
 from ringlet import Stream
-from ringlet.compiler import streams
+from ringlet.compiler import lowering
 
 # ruff: noqa: F811
 
@@ -25,8 +25,8 @@ def test_a_cache_that_the_compiler_cuts_short_is_a_mismatch(ringlet, monkeypatch
     line = "check decoder.onnx --time x=1 --state past=present --steps 8"
     assert "matches" in ringlet(f"{line} --shape past=1,3").out
     assert "matches" in ringlet(f"{line} --max-length 8").out
-    monkeypatch.setattr(streams, "growing_states", lambda *_: {})
-    monkeypatch.setattr(streams, "refuse_free_sizes", lambda *_: None)
+    monkeypatch.setattr(lowering, "growing_states", lambda *_: {})
+    monkeypatch.setattr(lowering, "refuse_free_sizes", lambda *_: None)
     assert "first at [2, 0, 0]" in ringlet(line, status=1).out
 
 

@@ -93,7 +93,7 @@ class Job:
 
     def _call_entries(self, function: str) -> list[Entry]:
         """One call of a per-call model, unless its shapes change from call to call."""
-        from ringlet.compiler.streams import call_shapes
+        from ringlet.compiler.lowering import call_shapes
 
         shapes = call_shapes(self.interface)
         return [self.plain_entry(function, shapes, {})] if shapes else []

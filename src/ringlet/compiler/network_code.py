@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ringlet import cache
 from ringlet.compiler.interface import Interface, shape_text
+from ringlet.compiler.lowering import lower_calls, zero_states
 from ringlet.compiler.settings import settle
 from ringlet.compiler.source import Lowered, NetworkSource
-from ringlet.compiler.streams import lower_calls, zero_states
 from ringlet.errors import NoPlanError, RingletError
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
