@@ -7,8 +7,8 @@ from networks import Network, assert_close, assert_same_bits, noise, reference, 
 
 import ringlet
 from ringlet import RingletError
+from ringlet.api.program import unbuilt
 from ringlet.schedule.tasks import tasks_of
-from ringlet.tools import internals
 
 WIDTH, SIZE = 8, 256
 STATES = {"past_key": "present_key", "past_value": "present_value"}
@@ -16,7 +16,7 @@ slow = pytest.mark.slow
 
 
 def entry_of(model, **options):
-    return internals.job_of(internals.unbuilt(model, **options)).stream_entry("main")
+    return unbuilt(model, **options).implementation.job.stream_entry("main")
 
 
 def attended(net, queries, keys, values, hidden):
@@ -61,7 +61,8 @@ def test_a_table_of_positions_bounds_the_stream(positions):
 
 
 @pytest.mark.parametrize(
-    ("positions", "hop"), [("position_ids", 1), pytest.param("slice", 4, marks=slow), pytest.param("range", 5, marks=slow)]
+    ("positions", "hop"),
+    [("position_ids", 1), pytest.param("slice", 4, marks=slow), pytest.param("range", 5, marks=slow)],
 )
 def test_a_growing_cache_gives_what_one_call_does(positions, hop):
     model, signal = growing_decoder(positions), noise(1, 40, WIDTH)
@@ -174,4 +175,6 @@ def test_a_mask_that_hides_everything_is_not_shortened():
     initial["position"] = np.array([-2])
     expected, _ = called(model, noise(1, 4, WIDTH), initial, 1)
     assert np.isnan(expected["y"][0]).all()
-    assert_close(ringlet.compile(model, time={"x": 1}, states=STATIC_STATES).stream(initial).push(noise(1, 4, WIDTH)), expected)
+    assert_close(
+        ringlet.compile(model, time={"x": 1}, states=STATIC_STATES).stream(initial).push(noise(1, 4, WIDTH)), expected
+    )

@@ -9,8 +9,8 @@ from onnx.backend.test.loader import load_model_tests
 from onnx_operators.test_operators_conformance import DISPUTED, arrays, in_scope
 
 import ringlet
+from ringlet.api.program import unbuilt
 from ringlet.kernels.evaluate import evaluate
-from ringlet.tools import internals
 
 SPARE = 3
 LARGEST_INPUT = 2000
@@ -26,18 +26,23 @@ def verdict(case, inputs, expected, ranged):
     constants = {name: array for name, array in zip(names, inputs) if name != names[0] and is_setting(array)}
     given = {name: array for name, array in zip(names, inputs) if name not in constants}
     shapes = {
-        name: [range(1, size + SPARE + 1) if size and ranged(number, axis) else size for axis, size in enumerate(each.shape)]
+        name: [
+            range(1, size + SPARE + 1) if size and ranged(number, axis) else size
+            for axis, size in enumerate(each.shape)
+        ]
         for number, (name, each) in enumerate(given.items())
     }
     try:
-        job = internals.job_of(internals.unbuilt(case.model, shapes=shapes, constants=constants))
+        job = unbuilt(case.model, shapes=shapes, constants=constants).implementation.job
         results = evaluate(job.plain_entry("main", job.interface.required_shapes(), {}).graph, given)
     except ringlet.RingletError:
         return "refused"
 
     def agrees(got, wanted):
         slack = case.atol + 2 * float(np.finfo(wanted.dtype).eps) if wanted.dtype.kind == "f" else 0
-        is_close = got.shape == wanted.shape and np.allclose(got, wanted, case.rtol * bool(slack), slack, equal_nan=True)
+        is_close = got.shape == wanted.shape and np.allclose(
+            got, wanted, case.rtol * bool(slack), slack, equal_nan=True
+        )
         return is_close
 
     return "passed" if all(map(agrees, results.values(), expected)) else "wrong"
