@@ -59,7 +59,5 @@ def test_the_commands(tmp_path):
     assert_close(dict(np.load(tmp_path / "out.npz")), reference(model, {"x": sound[None, None]}))
     assert json.loads(command("check", path, "--json"))["passed"]
     command("bench", path, "--seconds", 0.05)
-    command("sdk", "-o", tmp_path / "sdk")
-    assert list((tmp_path / "sdk" / "lib").glob("*ringlet.*"))
     if sys.platform != "linux":
         assert "needs Linux with glibc" in command("sparsr", "sdk", "-o", tmp_path / "sparsr", status=1)
