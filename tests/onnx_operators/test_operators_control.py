@@ -46,7 +46,7 @@ def summing_loop(net, count, outputs=2):
     return net.Loop(count, "start", np.zeros(2, np.float32), body=graph, outputs=outputs)
 
 
-@pytest.mark.parametrize("count", [3, 5000])
+@pytest.mark.parametrize("count", [3, 5000, ""])
 def test_data_ends_a_loop(count, tmp_path):
     net = Network()
     inputs = given(net, x=np.abs(noise(8, 2)) + 1, limit=np.float32(12), start=True)
@@ -56,15 +56,6 @@ def test_data_ends_a_loop(count, tmp_path):
     assert_close(program.run(early), reference(model_of(net, results), early))
     total, rows = program.run(inputs | {"start": np.array(False)}).values()
     assert (total.tolist(), rows.shape) == ([0, 0], (0, 2))
-
-
-def test_a_loop_on_data_needs_a_bound():
-    net = Network()
-    given(net, x=noise(8, 2), limit=np.float32(12))
-    net.initializers.append(net.tensor(True))
-    net.initializers[-1].name = "start"
-    with pytest.raises(ringlet.RingletError, match=r"Loop node.*no trip count.*constant trip count"):
-        ringlet.compile(model_of(net, summing_loop(net, "")))
 
 
 def test_loops_that_grow_sort_or_fill_a_sequence():

@@ -8,12 +8,13 @@ from dataclasses import replace
 from ringlet.devices import plugin
 from ringlet.kernels.expression import literal
 from ringlet.kernels.graph import Graph
-from ringlet.kernels.procedure import Procedure
+from ringlet.kernels.loop_routine import with_loop_bodies
+from ringlet.kernels.procedure import Procedure, plain_procedure
 from ringlet.kernels.seeds import UINT64, seeded
 from ringlet.native import targets
 from ringlet.optimise.context import PassContext
 from ringlet.optimise.passes import Optimisation
-from ringlet.options import Options
+from ringlet.options import Execution, Options
 from ringlet.schedule.tasks import tasks_of
 
 
@@ -22,6 +23,8 @@ def optimisation_of(
 ) -> Optimisation:
     """`procedure_of` turns an optimised graph into what devices are offered: a call, or a step."""
     graph = seeded(graph, literal(options.seed, UINT64))
+    on_one_thread = replace(options, execution=Execution())
+    graph = with_loop_bodies(graph, lambda body: optimisation_of(body, on_one_thread, None, plain_procedure).result)
     context = PassContext(
         target=targets.named(options.target)[0],
         hop=hop,

@@ -16,6 +16,7 @@ from ringlet.emit.procedures import GeneratedProcedure, generate_procedure
 from ringlet.emit.report import entry_report
 from ringlet.emit.routines import link_flags
 from ringlet.kernels.expression import Tensor, is_byte_product
+from ringlet.kernels.loop_routine import with_inner_nests
 from ringlet.kernels.procedure import Home, Procedure
 from ringlet.native import toolchain
 from ringlet.native.targets import TARGETS, Target
@@ -72,7 +73,9 @@ def c_sources(generated: Generated) -> dict[str, str]:
 def _least_demanding(target: Target, entries: Sequence[Entry]) -> Target:
     """A program asks for the instruction for byte products only if it uses it."""
     nests = (nest for entry in entries for procedure in entry.procedures.values() for nest in procedure.nests)
-    if target.extends is None or any(is_byte_product(node) for nest in nests for node in nest.body.walk()):
+    if target.extends is None or any(
+        is_byte_product(node) for nest in with_inner_nests(nests) for node in nest.body.walk()
+    ):
         return target
     return TARGETS[target.extends]
 

@@ -13,6 +13,7 @@ from ringlet.devices.cpu.generate import CpuWriter
 from ringlet.devices.cpu.layout import Tiling, choose_tiling
 from ringlet.devices.cpu.threads import share_out
 from ringlet.devices.placing import has_cpu_code, places_for, takes_whole
+from ringlet.emit.loop_code import with_loop_code
 from ringlet.errors import blaming
 from ringlet.kernels.expression import Tensor, can_fail
 from ringlet.kernels.graph import multiply_adds
@@ -53,6 +54,12 @@ def generate_procedure(
     borrowed: Mapping[Tensor, Placement],
 ) -> GeneratedProcedure:
     """`borrowed` are the tensors that lie in the memory of a group's members."""
+
+    def generate_body(body: Procedure, own_name: str) -> tuple[str, int]:
+        generated = generate_procedure(body, own_name, Execution(), target, weights, {})
+        return generated.sources[f"{own_name}.c"], generated.memory.memory_bytes
+
+    procedure, loop_texts = with_loop_code(procedure, name, generate_body)
     tasks = tasks_of(procedure)
     accelerators = list(map(plugin.find, execution.accelerators))
     places = [places_for(task, accelerators, execution) for task in tasks]
@@ -80,7 +87,7 @@ def generate_procedure(
         for number, task in enumerate(tasks)
         if has_cpu_code(task) and needs_fallback
     }
-    text = cpu.source()
+    text = loop_texts + cpu.source()
     runs_on_cpu = len(functions) == len(tasks)
     if runs_on_cpu:
         calls = [f"{function}(call, 0, 1);" for function in functions.values()]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ringlet.emit.entries import Entry, StreamEntry
 from ringlet.emit.procedures import GeneratedProcedure
 from ringlet.errors import RingletError
+from ringlet.kernels.loop_routine import loop_in
 from ringlet.kernels.printer import Printer
 from ringlet.runtime.report import CutsReport, EntryReport, TensorReport
 from ringlet.stream.cuts import find_cuts
@@ -20,6 +21,7 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
         "threads": execution.threads if single.has_graph else 1,
         "devices": list(execution.devices),
         "weights": entry.options.weights,
+        "has_loops": any(loop_in(nest.body) for nest in entry.procedures["single"].nests),
         "tasks": list(single.tasks),
         "multiply_adds": sum(task["multiply_adds"] for task in single.tasks),
         "weight_bytes": sum(task["weight_bytes"] for task in single.tasks),

@@ -9,6 +9,7 @@ from ringlet import cache
 from ringlet.emit.entries import Entry
 from ringlet.errors import RingletError, blaming
 from ringlet.kernels.expression import Routine
+from ringlet.kernels.loop_routine import with_inner_nests
 from ringlet.native import toolchain
 from ringlet.native.targets import Target
 
@@ -16,7 +17,7 @@ _OBJECT_FLAGS = ("-c", "-O2", "-g0", "-fPIC", "-fvisibility=hidden")
 
 
 def link_flags(entries: Sequence[Entry], target: Target) -> list[str]:
-    nests = [nest for entry in entries for nest in entry.procedures["single"].nests]
+    nests = [nest for entry in entries for nest in with_inner_nests(entry.procedures["single"].nests)]
     origins = {nest.call.routine: nest.origin for nest in nests if nest.call and nest.call.routine.prototype}
     flags: list[str] = []
     for routine, origin in origins.items():

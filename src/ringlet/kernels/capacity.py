@@ -145,6 +145,9 @@ class AtCapacity:
                 self._define_elements(self._tensors[tensor], tensor.value)
         return self._tensors[tensor]
 
+    def original(self, converted: Tensor) -> Tensor:
+        return next((tensor for tensor, own in self._tensors.items() if own is converted), converted)
+
     def _define_elements(self, output: Tensor, values: np.ndarray) -> None:
         """A constant whose elements are counts, as the result of Shape is."""
         variables = tuple(map(Variable, output.shape))

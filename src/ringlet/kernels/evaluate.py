@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal,
 from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, convert, neutral_value
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.index import Index, Lookup, Quantity, Quotient, Variable
-from ringlet.kernels.length import Size, size_at
+from ringlet.kernels.length import Size, fixed, size_at
+from ringlet.kernels.loop_routine import LoopBody, loop_in
 from ringlet.kernels.native_calls import run_routine
 from ringlet.kernels.seeds import SEED
 
@@ -150,8 +152,31 @@ def _evaluate_calls(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length:
                 _array(load.tensor, values)[tuple(index.values(point, length) for index in load.indices)]
                 for load in call.loads
             ]
-            run_routine(call, operands, result[(*batch, ...)])
+            if loop := loop_in(call):
+                _run_loop(loop, operands, result[(*batch, ...)])
+            else:
+                run_routine(call, operands, result[(*batch, ...)])
     return result
+
+
+def _run_loop(loop: LoopBody, operands: Sequence[np.ndarray], packed: np.ndarray) -> None:
+    trips = operands[0].item()
+    shapes = [tuple(map(fixed, tensor.shape)) for tensor in loop.graph.inputs.values()]
+    given = list(map(np.reshape, operands[1:], shapes))
+    states, outside = given[: loop.state_count], given[loop.state_count :]
+    graph = replace(loop.graph, counts={})
+    rows: list[list[np.ndarray]] = []
+    goes_on: Any = True
+    while goes_on and len(rows) < trips:
+        inputs = dict(zip(graph.inputs, [*states, *outside, np.array(len(rows), np.int64)]))
+        goes_on, fits, *results = evaluate(graph, inputs).values()
+        if not fits or len(rows) == loop.most_iterations:
+            raise RingletError("a loop has gone past its capacity")
+        states = results[: loop.state_count]
+        rows.append(results[loop.state_count :])
+    parts = [np.int64(len(rows)), *states, *map(np.stack, zip(*rows))]
+    for offset, part in zip([0, *loop.offsets], parts):
+        packed[offset : offset + part.nbytes] = np.frombuffer(part.tobytes(), np.uint8)
 
 
 def _array(tensor: Tensor, values: Mapping[Tensor, np.ndarray]) -> np.ndarray:

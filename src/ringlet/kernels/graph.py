@@ -113,7 +113,7 @@ class Graph:
     @cached_property
     def protected(self) -> frozenset[Tensor]:
         """The results that no pass may remove or reshape."""
-        calls = [kernel for kernel in self.kernels if isinstance(kernel.body, Call)]
+        calls = [kernel for kernel in self.kernels if any(isinstance(leaf, Call) for leaf in leaves(kernel.body))]
         return self.pinned.union(self.outputs.values(), *((kernel.output, *kernel.inputs) for kernel in calls))
 
     def sources(self, kernel: Kernel) -> list[Kernel]:

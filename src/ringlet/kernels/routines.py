@@ -37,14 +37,14 @@ def call(
     staged = [(tensor if tensor.value is not None else _copy(builder, tensor), rank) for tensor, rank in operands]
     inputs = [f"{{{number}}}" for number in range(len(operands))]
     if len(results) == 1:
-        return [_kernel(builder, routine, [*inputs, "{result}", *map(str, numbers)], batch, staged, *results[0])]
+        return [call_kernel(builder, routine, [*inputs, "{result}", *map(str, numbers)], batch, staged, *results[0])]
     # A kernel has one result, so several are written side by side and then copied out.
     sizes = [math.prod(map(fixed, shape)) * dtype.itemsize for dtype, shape in results]
     offsets = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)]).tolist()
     places = [f"(void *)((char *){{result}} + {offset})" for offset in offsets[:-1]]
-    packed = _kernel(builder, routine, [*inputs, *places, *map(str, numbers)], batch, staged, _BYTE, [offsets[-1]])
+    packed = call_kernel(builder, routine, [*inputs, *places, *map(str, numbers)], batch, staged, _BYTE, [offsets[-1]])
     return [
-        _kernel(
+        call_kernel(
             builder,
             Routine("memcpy"),
             ["{result}", f"(const char *){{0}} + {offset}", str(size)],
@@ -61,7 +61,7 @@ def _copy(builder: Builder, tensor: Tensor) -> Tensor:
     return builder.compute(tensor.shape, lambda *at: tensor[at])
 
 
-def _kernel(
+def call_kernel(
     builder: Builder,
     routine: Routine,
     arguments: Sequence[str],
@@ -70,6 +70,8 @@ def _kernel(
     dtype: np.dtype,
     shape: Sequence[Size],
 ) -> Tensor:
+    """One call, on operands that nothing else reads."""
+
     def element(*at: Index) -> Call:
         over, loads = [], []
         for tensor, rank in operands:

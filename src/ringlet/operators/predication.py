@@ -19,6 +19,7 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.functions import DIVISIONS
 from ringlet.kernels.index import Index, Lookup
+from ringlet.kernels.loop_routine import loop_in
 
 
 def predicate(builder: Builder, first: int, active: Expression) -> None:
@@ -40,5 +41,8 @@ def predicate(builder: Builder, first: int, active: Expression) -> None:
         return node
 
     for tensor, kernel in list(itertools.islice(builder.kernels.items(), first, None)):
-        if can_fail(kernel.body):
+        if loop_in(kernel.body):  # its first operand is its trip count
+            trips = builder.kernels[kernel.inputs[0]]
+            builder.kernels[trips.output] = trips.with_body(apply("where", active, trips.body, 0))
+        elif can_fail(kernel.body):
             builder.kernels[tensor] = kernel.with_body(rewrite(kernel.body, replace=predicated, kind=Expression))

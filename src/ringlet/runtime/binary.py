@@ -102,7 +102,7 @@ class Context:
         options = ffi.new("ringlet_options *", (ffi.sizeof("ringlet_options"), initial, len(names)))
         self.report = binary.report["functions"][signature.function][signature.kind.name]
         options.hops_ahead = lib.RINGLET_ANY_HOPS_AHEAD
-        if self.report["threads"] > 1 or self.report["devices"] != ["cpu"]:
+        if self.report["threads"] > 1 or self.report["devices"] != ["cpu"] or self.report.get("has_loops"):
             options.should_stop = library.signal_check()
         if (traced := TRACED.get()) is not None:
             options.trace_events = _TRACE_EVENTS

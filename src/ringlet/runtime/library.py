@@ -7,6 +7,7 @@ import functools
 import io
 import re
 import runpy
+import threading
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -89,7 +90,7 @@ def signal_check() -> Any:
 
 
 def error_of(status: int, message: bytes) -> BaseException:
-    if status == load()[1].RINGLET_STOPPED and _interruptions:
+    if _interruptions and threading.current_thread() is threading.main_thread():  # even if junk then failed the run
         return _interruptions.pop()
     kind = BadSizeError if status == load()[1].RINGLET_BAD_SIZE else RingletError
     return kind(message.decode(errors="replace"))

@@ -71,6 +71,7 @@ class EntryReport(TypedDict):
 
     threads: int
     devices: list[str]
+    has_loops: bool  # that data ends
     weights: str
     tasks: list[TaskReport]
     multiply_adds: int

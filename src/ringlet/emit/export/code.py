@@ -14,6 +14,7 @@ from ringlet.emit.build import Generated, generate
 from ringlet.emit.entries import Entry
 from ringlet.emit.module import module_source
 from ringlet.errors import RingletError
+from ringlet.kernels.loop_routine import with_inner_nests
 from ringlet.native import toolchain
 from ringlet.native.amalgamation import joined, made_private
 from ringlet.native.targets import Target
@@ -81,7 +82,7 @@ def model_code(entry: Entry, target: Target) -> ModelCode:
             "an export runs one stream at a time on the calling thread; leave out --threads, --device and --group, "
             "or use `ringlet compile`"
         )
-    for nest in entry.procedures["single"].nests:
+    for nest in with_inner_nests(entry.procedures["single"].nests):
         if nest.call and nest.call.routine.prototype:
             raise RingletError(
                 f"{nest.origin} is a function in C, which an export cannot hold; write it in the notation, "

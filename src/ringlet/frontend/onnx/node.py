@@ -96,7 +96,7 @@ class Node:
         tensor = self[position]
         if tensor.value is not None:
             return tensor.value
-        if self.kind in _SIZED_BY_DATA and _gives_sizes(self.builder, tensor):
+        if self.kind in _SIZED_BY_DATA and gives_sizes(self.builder, tensor):
             return sizes_from_data(self.builder, tensor)
         raise NeedsConstantError(f"its input {position} must be known while compiling", tensor)
 
@@ -148,7 +148,7 @@ def results_of(lowering: Lowering, node: Node) -> list[Value]:
     return [results] if isinstance(results, Tensor) else list(results)
 
 
-def _gives_sizes(builder: Builder, tensor: Tensor) -> bool:
+def gives_sizes(builder: Builder, tensor: Tensor) -> bool:
     """Whether to take a tensor's elements as counts. If a few given numbers decide them, `run` compiles for those."""
     if tensor.dtype.kind != "i" or tensor.elements > 2 * MAXIMUM_RANK or builder.is_loop_body or builder.capacity == 0:
         return False

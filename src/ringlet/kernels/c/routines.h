@@ -3,6 +3,10 @@
 #include "selection.h"
 #include "trees.h"
 
+INLINE void copy_rows(void *result, const void *rows, i64 count, i64 capacity, i64 row_bytes) {
+    if (count > 0 && count <= capacity) memcpy(result, rows, (size_t)(count * row_bytes));
+}
+
 /* Copies the data, and joins each update, a slice of `width` elements, with the slice that its target numbers. */
 #define SCATTER(name, T, joined)                                                                     \
     INLINE void scatter_##name##_##T(const T *data, const T *updates, const i64 *targets, T *result, \

@@ -6,7 +6,10 @@
 
 #define RINGLET_UNKNOWN_LENGTH ((int64_t)1 << 46)
 
+/* Those below RINGLET_FAULT_DEVICE lie in the data. */
 enum {
+    RINGLET_FAULT_ENDLESS = -2,
+    RINGLET_FAULT_LOOP_SIZE = -1,
     RINGLET_FAULT_INDEX = 1,
     RINGLET_FAULT_DIVISION = 2,
     RINGLET_FAULT_ROUTINE,
@@ -25,6 +28,8 @@ typedef struct ringlet_call {
     int32_t fault;
     struct ringlet_call *const *members; /* of a group: one for each of its places, the real streams first */
     int64_t member_count;
+    int(RINGLET_CODE *must_stop)(void *watcher); /* asked now and then by a loop that data ends; may be NULL */
+    void *watcher;
 } ringlet_call;
 
 /* Lies at `offset + phase % cycle * advance` in the context's memory. */

@@ -121,7 +121,8 @@ typedef struct ringlet_options {
     int32_t cpu_only; /* leaves the program's accelerators alone */
     int32_t policy;
     int32_t trace_events; /* for Ringlet's own tools */
-    /* Asked about every 50 ms during a run on threads or devices, on the calling thread. Not 0 ends the run. */
+    /* Asked about every 50 ms, on the calling thread, during a run on threads or devices and during a loop that data
+     * ends. Not 0 ends the run. */
     int (*should_stop)(void *stop_argument);
     void *stop_argument;
     /* How far one input of a stream may run ahead of the others; 0 means 1. With RINGLET_ANY_HOPS_AHEAD, a call that

@@ -1,23 +1,26 @@
-"""Loop. It becomes a scan where its shapes stay the same, and is unrolled where they do not.
+"""Loop. One that counts becomes a scan where its shapes stay the same, and is unrolled where they do not.
 
-Iterations after data has ended the loop are computed anyway, unable to fail, and then left unused.
+One that data ends is repeated only until then. If it cannot be, as where it takes a whole signal, it is lowered like
+one that counts: the iterations after its end are computed anyway, unable to fail, and then left unused.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import onnx
 
 from ringlet.errors import RingletError
-from ringlet.frontend.onnx.node import Node, Stacked, Value, operator, undecided
+from ringlet.frontend.onnx.node import Node, Stacked, Value, gives_sizes, operator, undecided
 from ringlet.frontend.onnx.operators.branching import as_condition, select
 from ringlet.frontend.onnx.operators.counting import Body, Counter, Counting, find_counting
+from ringlet.frontend.onnx.operators.repeating import repeated
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.builder import Builder, NeedsConstantError, constant
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import INT64, Tensor, apply, cast, literal, position, reduce_over
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Variable, as_index
@@ -26,7 +29,7 @@ from ringlet.kernels.scan import scan
 from ringlet.kernels.unknowns import first_entries
 from ringlet.limits import MAXIMUM_ITERATIONS, MAXIMUM_UNROLLED
 from ringlet.operators import arithmetic, movement
-from ringlet.operators.checks import normal_axis, require
+from ringlet.operators.checks import normal_axis, only_element, require
 from ringlet.operators.predication import predicate
 
 _ALWAYS_UNROLLED, _CONSTANTS_UNROLLED = 4, 64  # iterations
@@ -213,30 +216,46 @@ def _is_worth_unrolling(node: Node, body: Body, counting: Counting, count: int, 
     return count <= _ALWAYS_UNROLLED or (bool(states) and are_integers and count <= _CONSTANTS_UNROLLED)
 
 
-@operator("Loop")
-def loop(node: Node) -> list[Value]:
-    builder, graph = node.builder, node.attribute("body")
+def _or_else(node: Node, first: Callable[[], list[Value]], second: Callable[[], list[Value]]) -> list[Value]:
+    """If both ways are refused, the second reason is given, unless constants would do away with the first."""
+    stamp = node.builder.origin, node.builder.name
+    try:
+        return first()
+    except RingletError as refusal:
+        node.builder.origin, node.builder.name = stamp
+        try:
+            return second()
+        except RingletError:
+            if isinstance(refusal, NeedsConstantError) and node.builder.producer(refusal.tensor):
+                raise refusal from None
+            raise
+
+
+def _with_trips_from_data(node: Node, body: Body) -> list[Value]:
+    """Where that fails, or would bound its results, `run` may compile for each trip count instead."""
+    builder, trips = node.builder, only_element(node[0], "trip count")
+    try:
+        return repeated(node, body, trips, None, {}, builder.is_loop_body or gives_sizes(builder, node[0]))
+    except RingletError as refusal:
+        raise NeedsConstantError(f"{refusal}, so its trip count must be known while compiling", node[0]) from None
+
+
+def _without_bound(node: Node, body: Body, start: Tensor, counting: Counting) -> list[Value]:
+    """Unrolling keeps a loop on constants constant."""
     require(
-        len(graph.input) == len(node.inputs) >= 2 and len(graph.output) >= len(graph.input) - 1,
-        "its body does not take and give the values that it carries",
+        not counting.reads_length,
+        "its condition depends on the signal's length, and is not a plain comparison with a counter; "
+        "give the Loop that length as its trip count, or stream the model per call with `window`",
     )
-    body, start = Body(graph), as_condition(builder, node.optional(1) or constant(True))
-    trips = node.number(0) if node.optional(0) else None
-    if isinstance(trips, int) and trips >= _ENDLESS:
-        trips = None
-    require(trips is not None or node.optional(1), "it never ends; give it a smaller trip count or a condition")
-    if start.value is not None and not _is_true(start):
-        return _unrolled(node, body, start, 0)
-    counting = find_counting(node, body)
-    bounds = [bound for bound in (trips, counting.limit) if bound is not None]
-    if not bounds:
-        require(
-            not counting.reads_length,
-            "its condition depends on the signal's length, and is not a plain comparison with a counter; "
-            "give the Loop that length as its trip count, or stream the model per call with `window`",
-        )
-        return _unrolled(node, body, start, None)
-    count = functools.reduce(smaller, bounds)
+    unrolled = functools.partial(_unrolled, node, body, start, None)
+    if counting.is_exact:  # its condition always holds
+        return unrolled()
+    return _or_else(node, unrolled, functools.partial(repeated, node, body, literal(2**63 - 1, INT64), None, {}))
+
+
+def _with_bound(node: Node, body: Body, start: Tensor, counting: Counting, count: Any, trips: Any) -> list[Value]:
+    """Every iteration up to the count is computed."""
+    builder = node.builder
     if isinstance(count, int) and count > MAXIMUM_ITERATIONS:
         raise RingletError(f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}")
     if isinstance(count, Length) or isinstance(trips, Length):
@@ -253,3 +272,36 @@ def loop(node: Node) -> list[Value]:
             )
             builder.origin, builder.name = stamp
     return _unrolled(node, body, start, None if trips is None else max(trips, 0))
+
+
+@operator("Loop")
+def loop(node: Node) -> list[Value]:
+    builder, graph = node.builder, node.attribute("body")
+    require(
+        len(graph.input) == len(node.inputs) >= 2 and len(graph.output) >= len(graph.input) - 1,
+        "its body does not take and give the values that it carries",
+    )
+    body, start = Body(graph), as_condition(builder, node.optional(1) or constant(True))
+    if start.value is not None and not _is_true(start):
+        return _unrolled(node, body, start, 0)
+    if node.optional(0) and node[0].value is None:
+        return _with_trips_from_data(node, body)
+    trips = node.number(0) if node.optional(0) else None
+    if isinstance(trips, Count):
+        return repeated(node, body, position(trips), max(trips.most, 1), {})
+    if isinstance(trips, int) and trips >= _ENDLESS:
+        trips = None
+    require(trips is not None or node.optional(1), "it never ends; give it a smaller trip count or a condition")
+    counting = find_counting(node, body)
+    bounds = [bound for bound in (trips, counting.limit) if bound is not None]
+    if not bounds:
+        return _without_bound(node, body, start, counting)
+    count = functools.reduce(smaller, bounds)
+    in_full = functools.partial(_with_bound, node, body, start, counting, count, trips)
+    if not isinstance(count, int) or (_is_true(start) and counting.is_exact) or count <= 0:
+        return in_full()
+    counters = {number: counter for number, counter in counting.counters.items() if counter.fits(count)}
+    ending = functools.partial(repeated, node, body, position(count), count, counters)
+    if _is_worth_unrolling(node, body, counting, count, has_trip_count=trips is not None):
+        return _or_else(node, in_full, ending)
+    return _or_else(node, ending, in_full)

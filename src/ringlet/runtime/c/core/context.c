@@ -13,6 +13,7 @@ bool abandon_device_copies(ringlet_context *context) { return gather(context, fa
 static const char *data_fault_text(int32_t fault) {
     if (fault == RINGLET_FAULT_INDEX) return "an index is out of range";
     if (fault == RINGLET_FAULT_ROUTINE) return "a C function returned an error";
+    if (fault == RINGLET_FAULT_ENDLESS) return "a loop has not ended after 2147483647 iterations, which is the limit";
     return "an integer is divided by zero";
 }
 
@@ -20,6 +21,10 @@ ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringl
     if (fault == RINGLET_FAULT_DEVICE) /* only a hook gives this fault */
         return fail(error, RINGLET_DEVICE_FAILED, "%s", context->hooks->device_failure(context));
     if (fault == RINGLET_FAULT_STOPPED) return fail(error, RINGLET_STOPPED, "the caller stopped the run");
+    if (fault == RINGLET_FAULT_LOOP_SIZE)
+        return fail(error, RINGLET_BAD_SIZE,
+                    "a loop's results are past their capacity, or sizes in it do not fit together; check the inputs, "
+                    "or compile with a larger `capacity` (--capacity)");
     return fail(error, RINGLET_BAD_DATA, "%s; check the values of the inputs", data_fault_text(fault));
 }
 

@@ -63,6 +63,19 @@ static const char *device_failure(const ringlet_context *core) {
 
 static const context_hooks HOOKS = {.run = run_procedure, .gather = gather, .device_failure = device_failure};
 
+/* A confined context may be on any thread of its group. */
+static int RINGLET_CODE must_stop(void *watcher) {
+    hosted_context *context = watcher;
+    return !context->core.is_confined && is_told_to_stop(&context->stopping, &context->next_poll);
+}
+
+static void watch_loops(hosted_context *context, const ringlet_options *options) {
+    context->stopping.should_stop = options->should_stop;
+    context->stopping.stop_argument = options->stop_argument;
+    context->core.single.must_stop = context->core.batch.must_stop = must_stop;
+    context->core.single.watcher = context->core.batch.watcher = context;
+}
+
 static bool start_trace(hosted_context *context, int32_t capacity, ringlet_error *error) {
     context->trace.events = calloc((size_t)capacity, sizeof *context->trace.events);
     if (!context->trace.events) {
@@ -132,6 +145,7 @@ static bool start_runner(hosted_context *context, ringlet_error *error) {
 
 bool start_running(hosted_context *context, const ringlet_options *options, ringlet_error *error) {
     const ringlet_entry *entry = context->core.entry;
+    if (options->should_stop) watch_loops(context, options);
     if (options->trace_events && !start_trace(context, options->trace_events, error)) return false;
     if (options->cpu_only && !entry->single.run) {
         fail(error, RINGLET_BAD_ARGUMENT, "the program has code that only an accelerator can run");

@@ -15,6 +15,8 @@ typedef struct {
     pool *single_pool, *batch_pool;
     runner *runner; /* takes the place of the pools where one device runs whole steps */
     resident resident;
+    ringlet_options stopping; /* only `should_stop` and its argument */
+    int64_t next_poll;
     tracer trace;
     ringlet_error device_error;
 } hosted_context;

@@ -106,6 +106,32 @@ static bool wait_for_devices(pool *pool, ringlet_error *error) {
     return is_sound;
 }
 
+bool is_told_to_stop(const ringlet_options *options, int64_t *next_poll) {
+    if (!options->should_stop) return false;
+    int64_t time = system_coarse_nanoseconds();
+    if (*next_poll && time < *next_poll) return false;
+    bool is_due = *next_poll;
+    *next_poll = time + POLL_TIME;
+    return is_due && options->should_stop(options->stop_argument);
+}
+
+typedef struct {
+    worker *worker;
+    int64_t next_poll;
+} task_watcher;
+
+/* Only the caller asks. The others learn of the answer as of any fault. A trial's zeros might never end a loop. */
+static int RINGLET_CODE must_end_task(void *watcher) {
+    task_watcher *self = watcher;
+    pool *pool = self->worker->pool;
+    if (pool->is_trial) return true;
+    if (self->worker == pool->workers) return is_told_to_stop(&pool->options, &self->next_poll);
+    lock_pool(pool);
+    bool has_failed = pool->fault;
+    unlock_pool(pool);
+    return has_failed;
+}
+
 static int32_t perform(worker *worker, job job, int64_t *elapsed) {
     pool *pool = worker->pool;
     if (pool->place_count > 1 && !(bring_operands(worker, job.task) && use_queue(worker, worker->place)))
@@ -113,6 +139,9 @@ static int32_t perform(worker *worker, job job, int64_t *elapsed) {
     int64_t start = pool->is_timed || pool->trace ? system_nanoseconds() : 0;
     worker->started = start;
     ringlet_call call = pool->call;
+    task_watcher watcher = {worker, 0};
+    call.must_stop = must_end_task;
+    call.watcher = &watcher;
     if (worker->place)
         call.fault = launch(worker, job.task);
     else
@@ -121,15 +150,6 @@ static int32_t perform(worker *worker, job job, int64_t *elapsed) {
     if (pool->trace) record(pool->trace, (ringlet_event){job.task, worker->number, worker->place, 0, start, *elapsed});
     if (worker->place && !call.fault && !send_results_ahead(worker, job.task)) return RINGLET_FAULT_DEVICE;
     return pool->is_trial && call.fault != RINGLET_FAULT_DEVICE ? 0 : call.fault;
-}
-
-static bool is_told_to_stop(const pool *pool, int64_t *next_poll) {
-    if (!pool->options.should_stop) return false;
-    int64_t time = system_coarse_nanoseconds();
-    if (*next_poll && time < *next_poll) return false;
-    bool is_due = *next_poll;
-    *next_poll = time + POLL_TIME;
-    return is_due && pool->options.should_stop(pool->options.stop_argument);
 }
 
 /* Takes the successor of a task that was not waited for, before the device's other workers can. */
@@ -171,7 +191,7 @@ static void work(worker *worker) {
             await_news(pool, seen, is_caller);
         else
             fault = perform(worker, job, &elapsed);
-        if (!fault && is_caller && is_told_to_stop(pool, &next_poll)) fault = RINGLET_FAULT_STOPPED;
+        if (!fault && is_caller && is_told_to_stop(&pool->options, &next_poll)) fault = RINGLET_FAULT_STOPPED;
 
         lock_pool(pool);
         if (fault && !pool->fault) {

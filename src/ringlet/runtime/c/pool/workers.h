@@ -12,5 +12,7 @@ void wake_sleepers(pool *pool);
 void serve(void *worker);
 /* Runs the procedure once. The error is set if the call's fault becomes RINGLET_FAULT_DEVICE. */
 void run_pool(pool *pool, ringlet_call *call, ringlet_error *error);
+/* Asks `should_stop`, if it is time. `next_poll` starts as 0. */
+bool is_told_to_stop(const ringlet_options *options, int64_t *next_poll);
 
 #endif
