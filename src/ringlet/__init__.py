@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ringlet.api.codes import c_function, device_function, fragment
     from ringlet.api.model import Model
     from ringlet.api.program import Program, bundle, compile, load
+    from ringlet.api.repeating import repeat
     from ringlet.runtime.stream import Stream
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "fragment",
     "load",
     "pipelines",
+    "repeat",
     "signal",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     **dict.fromkeys(("Program", "bundle", "compile", "load"), "api.program"),
     **dict.fromkeys(("c_function", "device_function", "fragment"), "api.codes"),
     "Model": "api.model",
+    "repeat": "api.repeating",
     "Stream": "runtime.stream",
 }
 

@@ -23,6 +23,7 @@ from ringlet.kernels.procedure import Procedure
 from ringlet.native.targets import Target
 from ringlet.options import CPU, Execution
 from ringlet.runtime.report import TaskReport
+from ringlet.schedule.branches import with_branches
 from ringlet.schedule.loops import counted_nests
 from ringlet.schedule.memory import Memory, Placement, aligned, plan_memory
 from ringlet.schedule.tasks import Dependencies, Task, tasks_of
@@ -60,6 +61,8 @@ def generate_procedure(
         return generated.sources[f"{own_name}.c"], generated.memory.memory_bytes
 
     procedure, loop_texts = with_loop_code(procedure, name, generate_body)
+    if not execution.accelerators:  # they run every nest, and could fail on what a skipped one left
+        procedure = with_branches(procedure)
     tasks = tasks_of(procedure)
     accelerators = list(map(plugin.find, execution.accelerators))
     places = [places_for(task, accelerators, execution) for task in tasks]

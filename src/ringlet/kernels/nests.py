@@ -53,6 +53,7 @@ class Nest:
     when: When = When.ALWAYS
     guards: tuple[Index, ...] = ()  # conditions on the step, and on the variables of loops around it
     limits: Mapping[Variable, Limit] = field(default_factory=dict)  # from where on a variable's values are not needed
+    tests: tuple[Expression, ...] = ()  # booleans without variables; the first that is false says that it is not needed
 
     @property
     def call(self) -> Call | None:
@@ -70,8 +71,9 @@ class Nest:
 
     @property
     def reads(self) -> list[tuple[Load, Place]]:
-        """In the body, and in the indices of a scatter."""
-        return [*placed_loads(self.body), *((load, EVERYWHERE) for index in self.indices for load in index.loads)]
+        """In the body, in the tests, and in the indices of a scatter."""
+        others = [load for part in (*self.target.lookups, *self.tests) for load in part.loads]
+        return [*placed_loads(self.body), *((load, EVERYWHERE) for load in others)]
 
     def reads_from(self, tensor: Tensor) -> bool:
         return any(load.tensor is tensor for load, _ in self.reads)

@@ -37,6 +37,7 @@ from ringlet.kernels.seeds import SEED, random_bits, seeded
 from ringlet.kernels.unknowns import DEFAULT_CAPACITY, capacities, first_entries
 from ringlet.limits import MAXIMUM_REPEATS
 
+ENDLESS = 2**63 - 1  # as a trip count
 _BYTE = np.dtype(np.uint8)
 _USUAL_ROOM = 1 << 26  # bytes for the stacked results of a loop with a bound, where no capacity is given
 

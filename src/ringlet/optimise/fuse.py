@@ -11,12 +11,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ringlet.kernels.expression import Choice, Expression, Load, Place, Reduce, Tensor, placed_loads, rewrite
-from ringlet.kernels.graph import Graph, Kernel, evaluations
+from ringlet.kernels.expression import (
+    Apply,
+    Choice,
+    Expression,
+    Load,
+    Place,
+    Position,
+    Reduce,
+    Tensor,
+    placed_loads,
+    rewrite,
+)
+from ringlet.kernels.graph import Graph, Kernel, evaluations, multiply_adds
 from ringlet.kernels.index import Lookup
 from ringlet.optimise.views import has_tangled_index
 
 _LARGEST_BODY = 400  # nodes
+_SMALLEST_BRANCH = 1024  # multiply-adds
 
 
 def fuse(graph: Graph) -> Graph:
@@ -57,6 +69,8 @@ def _fused(graph: Graph, producer: Kernel, reader: Kernel) -> Kernel | None:
         return None
     if producer.body.has_reduction and not _keeps_its_loops(graph, producer, reader, [load for load, _ in uses]):
         return None
+    if _is_one_branch(producer, reader):
+        return None
 
     def inlined(load: Load, place: Place) -> Expression:
         return producer.at(load.indices, place) if load.tensor is tensor else load
@@ -66,6 +80,21 @@ def _fused(graph: Graph, producer: Kernel, reader: Kernel) -> Kernel | None:
         return None
     leader = producer if producer.body.has_reduction or reader.is_view else reader
     return replace(reader, body=body, origin=leader.origin)
+
+
+def _is_one_branch(producer: Kernel, reader: Kernel) -> bool:
+    """Whether a single value decides if a costly producer is needed. On its own, it can then be skipped."""
+    sides = [
+        side
+        for node in reader.body.walk()
+        if isinstance(node, Apply) and node.function == "where" and node.arguments[0].variables <= {reader.time}
+        if node.arguments[0].loads and not any(isinstance(part, Position) for part in node.arguments[0].walk())
+        for side in node.arguments[1:]
+    ]
+    if not any(load.tensor is producer.output for side in sides for load in side.loads):
+        return False
+    within_frame = [variable for variable in producer.variables if variable is not producer.time]
+    return multiply_adds(within_frame, producer.body) >= _SMALLEST_BRANCH
 
 
 def _keeps_its_loops(graph: Graph, producer: Kernel, reader: Kernel, loads: list[Load]) -> bool:

@@ -129,6 +129,8 @@ class NestWriter(ExpressionWriter[Point]):
             self.code.line(f"(void){self.loops.counters[variable]};")
         if self._member:  # for a division that cannot fail; whatever can fail takes each member's own
             self.code.line("ringlet_call *const call __attribute__((unused)) = group;")
+        for test in nest.tests:
+            self.code.line(f"if (!{self.value(test, Point()).text}) return;")
         self.write_prologue()
         with self.loops.shared(variables) if is_split else self.loops.nested(variables):
             lanes = self._tile.lanes

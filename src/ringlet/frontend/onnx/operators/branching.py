@@ -1,18 +1,28 @@
-"""If. What a condition on data may skip is computed anyway, unable to fail, and then left unused."""
+"""If. On data, both branches are lowered, unable to fail where they are not taken, and their results are selected.
+
+`schedule.branches` then keeps the untaken one from running.
+"""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from ringlet.errors import RingletError
-from ringlet.frontend.onnx.node import Node, Value, operator, unstacked
+from ringlet.frontend.onnx.node import Node, Value, gives_sizes, operator, unstacked
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, NeedsConstantError
+from ringlet.kernels.count import Count, Unknown
 from ringlet.kernels.expression import (
+    INT64,
+    Expression,
     Tensor,
     apply,
+    choose,
 )
+from ringlet.kernels.index import Index
+from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require
 from ringlet.operators.predication import predicate
 
@@ -37,6 +47,24 @@ def as_condition(builder: Builder, value: Any) -> Tensor:
     return arrays.reshape(builder, value, ())
 
 
+def _result(builder: Builder, condition: Tensor, then: Value, otherwise: Value) -> Value:
+    """Where the sizes differ they are counts, unless `run` can as well compile for each condition."""
+    if not (isinstance(then, Tensor) and isinstance(otherwise, Tensor)) or then.shape == otherwise.shape:
+        return select(builder, condition, then, otherwise)
+    is_alike = (then.rank, then.dtype) == (otherwise.rank, otherwise.dtype)
+    is_streamed = then.time_axis is not None or otherwise.time_axis is not None
+    flag = converted(builder, condition, INT64)
+    if not is_alike or is_streamed or not gives_sizes(builder, flag):
+        return select(builder, condition, then, otherwise)
+    taken = Count.of(builder.unknowns.setdefault(condition, Unknown(f"branch of {builder.name!r}", 0, 1, flag[()])))
+
+    def padded(side: Tensor, at: Sequence[Index]) -> Expression:
+        return choose([-index + (size - 1) for index, size in zip(at, side.shape)], side[at], 0)
+
+    shape = [other + taken * (own - other) for own, other in zip(then.shape, otherwise.shape)]
+    return builder.compute(shape, lambda *at: apply("where", condition[()], padded(then, at), padded(otherwise, at)))
+
+
 @operator("If")
 def branch(node: Node) -> list[Value]:
     builder, condition = node.builder, as_condition(node.builder, node[0])
@@ -54,4 +82,4 @@ def branch(node: Node) -> list[Value]:
                 f"one branch cannot be compiled ({failure}), so its condition must be known while compiling", condition
             ) from None
         predicate(builder, first, active)
-    return [select(builder, condition, *pair) for pair in zip(*results, strict=True)]
+    return [_result(builder, condition, *pair) for pair in zip(*results, strict=True)]

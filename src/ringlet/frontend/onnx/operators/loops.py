@@ -18,7 +18,7 @@ from ringlet.frontend.onnx.node import Node, Stacked, Value, gives_sizes, operat
 from ringlet.frontend.onnx.operators.branching import as_condition, select
 from ringlet.frontend.onnx.operators.counting import Body, Counter, Counting, find_counting
 from ringlet.frontend.onnx.operators.repeating import repeated
-from ringlet.kernels import arrays
+from ringlet.kernels import arrays, repeat
 from ringlet.kernels.builder import Builder, NeedsConstantError, constant
 from ringlet.kernels.count import Count
 from ringlet.kernels.expression import INT64, Tensor, apply, cast, literal, position, reduce_over
@@ -250,7 +250,7 @@ def _without_bound(node: Node, body: Body, start: Tensor, counting: Counting) ->
     unrolled = functools.partial(_unrolled, node, body, start, None)
     if counting.is_exact:  # its condition always holds
         return unrolled()
-    return _or_else(node, unrolled, functools.partial(repeated, node, body, literal(2**63 - 1, INT64), None, {}))
+    return _or_else(node, unrolled, functools.partial(repeated, node, body, literal(repeat.ENDLESS, INT64), None, {}))
 
 
 def _with_bound(node: Node, body: Body, start: Tensor, counting: Counting, count: Any, trips: Any) -> list[Value]:
