@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from ringlet.frontend.onnx import standard
+from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.onnx.node import OPERATORS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
