@@ -3,8 +3,8 @@
 Usage: python benchmarks/streams.py [--json] [--paced] [--seconds S] [MODEL...]     (needs `pip install '.[benchmark]'`)
 
 A peer that cannot stream a whole-sequence model recomputes its receptive field for each hop. The floor is the longer of
-the step's multiply-adds at the core's peak rate, and its weights at the rate of the cache that holds them. Ringlet's time
-includes copying in a new hop, which the peers are spared.
+the step's multiply-adds at the core's peak rate, and its weights at the rate of the cache that holds them.
+Ringlet's time includes copying in a new hop, which the peers are spared.
 """
 
 from workloads import WORKLOADS  # isort: skip (it makes `networks` importable, so it comes first)

@@ -32,6 +32,11 @@ class Target:
         return self.name in ("x86-64-avx2", "x86-64-avx512", "arm64")
 
     @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether a multiply-add can take one factor from any lane of a register."""
+        return self.family == "aarch64"
+
+    @property
     def family(self) -> str:
         return self.triple.partition("-")[0]
 

@@ -64,6 +64,8 @@ NUMBER_TYPE(f16, _Float16)
 #define vector_convert(V, vector) __builtin_convertvector(vector, V)
 #define vector_truth(V, test) __builtin_convertvector(-(test), V)
 #define vector_load(V, first) (*(const V##u *)&(first))
+/* One of four neighbours, which share a load. */
+#define one_of_four(first, number) vector_lane(vector_load(f32x4, first), number)
 #define vector_store(V, first, vector) (*(V##u *)&(first) = (vector))
 /* With a stride of -1, and of 2. The second half of the latter starts early, so as not to read past the last lane. */
 #define vector_load_backward(V, M, lanes, first) \
@@ -92,6 +94,7 @@ NUMBER_TYPE(f16, _Float16)
 #define vector_convert(V, vector) ((V)(vector))
 #define vector_truth(V, test) ((V)(test))
 #define vector_load(V, first) ((&(first))[lane])
+#define one_of_four(first, number) ((&(first))[number])
 #define vector_store(V, first, vector) ((&(first))[lane] = (vector))
 #define vector_load_backward(V, M, lanes, first) ((&(first))[-lane])
 #define vector_load_alternate(V, M, lanes, first) ((&(first))[2 * lane])

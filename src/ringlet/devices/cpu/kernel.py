@@ -27,6 +27,7 @@ from ringlet.devices.cpu.loops import TileLoops
 from ringlet.devices.cpu.packing import Packed, next_panel, pack, pack_for_any_tile
 from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
 from ringlet.kernels.expression import (
+    FLOAT32,
     Apply,
     Call,
     Expression,
@@ -285,7 +286,25 @@ class NestWriter(ExpressionWriter[Point]):
             for strides, offset in next_panel(packed, summed, own_loops, self._tile, is_slow):
                 self.code.line(f"fetch_ahead({pointer}, {self._counted(strides, offset)});")
 
+    def _shares_load(self, load: Load, point: Point) -> bool:
+        """Whether a number is one of four rows' that lie side by side."""
+        tile = self._tile
+        if not tile.loads_four_rows or tile.across is None or tile.across is self._member or load.dtype != FLOAT32:
+            return False
+        if tile.along in load.variables or tile.across not in load.variables or point.row >= tile.rows // 4 * 4:
+            return False
+        if load.tensor.value is not None and self._packed_element(load, point):
+            packed = self._packed[load]
+            return packed is not None and packed[0].row_stride == 1
+        return self._address(load).stride(tile.across) == 1
+
     def load_text(self, load: Load, point: Point) -> str:
+        if not self._shares_load(load, point):
+            return self._own_load_text(load, point)
+        first = replace(point, row=point.row // 4 * 4)
+        return f"one_of_four({self._own_load_text(load, first)}, {point.row % 4})"
+
+    def _own_load_text(self, load: Load, point: Point) -> str:
         lanes = self.lanes(load, point)
         vector_type = c_type(load.dtype, lanes)
         if load.tensor.value is not None and (element := self._packed_element(load, point)):

@@ -53,6 +53,7 @@ class Tile:
     stacked: Variable | None = None  # what the vectors run over instead, where one is as long as `along`
     cost: float = 0
     fills_registers: bool = False
+    loads_four_rows: bool = False  # at once, where their factors lie side by side
 
     @property
     def over_vectors(self) -> Variable | None:
@@ -151,6 +152,7 @@ class _Work:
             if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
                 return None
             tile = replace(tile, fills_registers=registers + _SPARE_REGISTERS > self.target.registers)
+            tile = replace(tile, loads_four_rows=self.target.multiplies_by_lane and tile.lanes > 1)
             instructions = points + sum(_instructions(node) * tile.copies(node) for node in self.inner_work)
             fetching = sum(self._fetching(tile, load) for load in self.inner_loads)
             loads = sum(count * (1 + self._straddling(tile, load)) for count, load in zip(copies, self.inner_loads))
