@@ -1,4 +1,4 @@
-"""Measures what groups of streams and narrow weights gain, and how even the time of a step is.
+"""Measures what groups of streams, narrow weights and long filters gain, and how even the time of a step is.
 
 Usage: python benchmarks/options.py     (needs `pip install '.[benchmark]'`)
 """
@@ -9,11 +9,13 @@ import functools
 import gc
 import time
 
-from workloads import WORKLOADS  # isort: skip (it makes `networks` importable, so it comes first)
+from workloads import WORKLOADS, Workload, long_filter  # isort: skip (it makes `networks` importable)
 
 import numpy as np
 from measuring import markdown, microseconds
 from networks import streamed
+
+from ringlet.tools.floors import measure_rates
 
 _GROUP, _STEPS, _ROUNDS = 64, 4096, 7
 
@@ -56,6 +58,15 @@ def narrow_weights():
             yield name, kind, f"{times[kind]:.1f}", f"{times['float32'] / times[kind]:.2f}×", f"{error:.0e}"
 
 
+def long_filters():
+    yield "Taps", "Hop", "µs", "A direct filter's floor, µs"
+    for taps, hop in ((1024, 64), (4096, 64), (48000, 256)):
+        workload = Workload(functools.partial(long_filter, taps), {"time": {"x": 2}, "hop": hop})
+        with workload.running_stream() as stream:
+            step = microseconds({"step": workload.stepper(stream)})["step"]
+        yield taps, hop, f"{step:.1f}", f"{measure_rates(0).floor(taps * hop, 0):.1f}"
+
+
 def _durations(stream):
     step, clock, durations = stream.step, time.perf_counter_ns, np.empty(_STEPS)
     for number in range(_STEPS):
@@ -80,6 +91,6 @@ def evenness():
 
 
 if __name__ == "__main__":
-    for measurement in (groups, narrow_weights, evenness):
+    for measurement in (groups, narrow_weights, long_filters, evenness):
         headings, *rows = measurement()
         print(markdown(headings, rows), end="\n\n")

@@ -143,6 +143,11 @@ def tcn(blocks=6, channels=32):
     return net.model(y=_causal(net, x, 4, channels))
 
 
+def long_filter(taps):
+    net = Network()
+    return net.model(y=_causal(net, net.input("x", [1, 1, "time"]), 1, 1, taps))
+
+
 def concat_state(channels=16, hop=64):
     """Exported per call: each layer joins its history to the new frames and cuts it again."""
     net, updates = Network(), {}

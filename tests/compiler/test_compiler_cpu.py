@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from networks import Network, assert_close, assert_same_bits, noise, plain_report, reference
+from networks import Network, assert_close, assert_same_bits, noise, plain_report, reference, streamed
 
 import ringlet
 from ringlet.api.job import Job
@@ -158,3 +158,18 @@ def test_elements_that_a_stride_skips_are_not_computed():
     program, inputs = ringlet.compile(model), {"x": noise(1, 8, 41)}
     assert_close(program.run(inputs), reference(model, inputs))
     assert plain_report(program, inputs)["multiply_adds"] == 8 * 8 * 12 + 4 * 8 * 2 * 6
+
+
+def test_steps_and_batches_share_weights_that_no_cache_holds(monkeypatch, tmp_path):
+    monkeypatch.setattr("ringlet.devices.cpu.generate._LAST_CACHE_BYTES", 0)
+    net, x = Network(), noise(100, 256)
+    wide, odd = noise(256, 16 * 53, seed=1), noise(16 * 53, 21, seed=2)
+    model = net.model(y=net.MatMul(net.MatMul(net.input("x", ["T", 256]), wide), odd))
+    program = ringlet.compile(model, time={"x": 0})
+    stepped, at_once = (
+        streamed(program.stream(), {"x": x}, {"x": 0}, cuts, {"y": 0}) for cuts in (range(101), [0, 100])
+    )
+    assert_same_bits(stepped, at_once)
+    assert_close(stepped, {"y": np.float32(x.astype(float) @ wide @ odd)})
+    program.save(tmp_path / "saved.ringlet")
+    assert (tmp_path / "saved.ringlet").stat().st_size < 1.5 * wide.nbytes

@@ -89,6 +89,20 @@ def test_products_with_packed_weights():
     check(net, [packed_product(net, bits, 80, 21, zeros) for bits, zeros in forms], inputs)
 
 
+def test_packed_weights_on_data_with_an_offset_and_a_spike():
+    """The zero point is taken off each block's sum, and that must not cost accuracy."""
+    net, x = Network(), 50 + noise(3, 512)
+    x[1, 77], x[2] = 1e5, 0
+    given(net, x=x)
+    integers, scales = net.random.integers(0, 16, (24, 16, 32)), noise(24, 16)
+    integers[0] = 8
+    packed = np.uint8(integers[..., ::2] + 16 * integers[..., 1::2])
+    model = net.model(y=net.MatMulNBits("x", packed, scales, K=512, N=24, block_size=32, **MICROSOFT))
+    got = ringlet.compile(model).run({"x": x})["y"]
+    expected = x.astype(float) @ ((integers - 8) * scales[..., None]).reshape(24, 512).T
+    assert (np.abs(got - expected).max(1) <= 3e-6 * np.abs(expected).max(1)).all()
+
+
 def test_weights_stay_packed():
     net = Network()
     inputs = given(net, x=noise(1, 256))

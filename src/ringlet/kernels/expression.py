@@ -88,7 +88,7 @@ class Expression:
         """The expressions directly inside this one, those in its indices included."""
         return self.lookups
 
-    @property
+    @cached_property
     def lookups(self) -> tuple[Expression, ...]:
         """The expressions whose values this one's own indices use."""
         return tuple(atom.value for index in self.own_indices for atom in index.atoms() if isinstance(atom, Lookup))

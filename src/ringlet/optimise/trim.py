@@ -30,6 +30,8 @@ class _Span:
         return (self.high - self.low) // (self.stride or 1) + 1
 
     def __or__(self, other: _Span) -> _Span:
+        if self == other:  # ordering two lengths is slow
+            return self
         stride = math.gcd(self.stride, other.stride, self.low - other.low)
         return _Span(min(self.low, other.low), max(self.high, other.high), stride)
 

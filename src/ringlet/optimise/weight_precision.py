@@ -46,6 +46,8 @@ def reduce_weight_precision(graph: Graph, context: PassContext) -> Graph:
         if reduce.kind != "dot" or reduce.dtype != FLOAT32 or not any(map(is_weight, reduce.operands)):
             return reduce
         data, load = sorted(reduce.operands, key=is_weight)
+        if data.has_reduction:  # these are the scales of weights that are narrow already
+            return reduce
         assert isinstance(load, Load)
         summed = tuple(axis for axis, index in enumerate(load.indices) if index.variables & set(reduce.over))
         small, scales = stored(load.tensor, summed)

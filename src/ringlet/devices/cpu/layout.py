@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringlet.devices.cpu.tiling import LINE_BYTES, Tile, best_tiles
+from ringlet.devices.cpu.tiling import LINE_BYTES, Tile, TileFinder
 from ringlet.kernels.expression import Load, Tensor, is_word, placed_loads
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Size, fixed, nominal
@@ -37,12 +37,13 @@ def choose_tiling(
     borrowed: Mapping[Tensor, Placement],
 ) -> Tiling:
     problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
+    finder = TileFinder(target)
     dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.PERSISTENT}
     for nest in (nest for nest in procedure.nests if nest.call):
         dense |= {nest.output, *(load.tensor for load in nest.body.loads)}
     for nest, runs in counted_nests(items):
         weight = runs * (nest.when is not When.EDGE)
-        tiles[nest] = best_tiles(nest, target, procedure.member if procedure.needs_own_call(nest) else None)
+        tiles[nest] = finder.best_tiles(nest, procedure.member if procedure.needs_own_call(nest) else None)
         problem.add_choice(nest, [tile.cost * weight for tile in tiles[nest]])
         accesses = {(load, place.reduced) for load, place in placed_loads(nest.body) if load.tensor.value is None}
         store = Load(nest.output, nest.indices, nest.output.dtype)

@@ -7,7 +7,7 @@ back to overlap the one before, so there are no masks, no padding and no second 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from ringlet.codegen.arithmetic import ELEMENTARY, is_elementary
@@ -22,7 +22,7 @@ from ringlet.kernels.expression import (
     is_word,
     placed,
 )
-from ringlet.kernels.index import Variable
+from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.native.targets import Target
@@ -134,7 +134,7 @@ class _Work:
 
     def priced(self, tile: Tile) -> Tile | None:
         """None if the tile does not fit in the registers."""
-        points, cost = tile.vectors * tile.rows, 0.0
+        points, cost, fills_registers = tile.vectors * tile.rows, 0.0, False
         if any(tile.along in word.variables for word in self.words):
             return None
         if self.target.is_microcontroller:
@@ -151,8 +151,7 @@ class _Work:
             )
             if registers * max(self.reduce.dtype.itemsize // 4, 1) > self.target.registers:
                 return None
-            tile = replace(tile, fills_registers=registers + _SPARE_REGISTERS > self.target.registers)
-            tile = replace(tile, loads_four_rows=self.target.multiplies_by_lane and tile.lanes > 1)
+            fills_registers = registers + _SPARE_REGISTERS > self.target.registers
             instructions = points + sum(_instructions(node) * tile.copies(node) for node in self.inner_work)
             fetching = sum(self._fetching(tile, load) for load in self.inner_loads)
             loads = sum(count * (1 + self._straddling(tile, load)) for count, load in zip(copies, self.inner_loads))
@@ -161,7 +160,8 @@ class _Work:
         cost += points * self.outer_instructions / 2 + (_TILE_OVERHEAD if self.reduce else 0.5)
         cost += self.elementary * -(-points // SIDE_BY_SIDE)  # the wait for each group's chain of instructions
         cost *= tile.usual_count(self.nest)
-        return replace(tile, cost=cost + points)
+        by_lane = bool(self.reduce) and self.target.multiplies_by_lane and tile.lanes > 1
+        return replace(tile, cost=cost + points, fills_registers=fills_registers, loads_four_rows=by_lane)
 
     def _counted(self, tile: Tile) -> Tile | None:
         """The price on a microcontroller, where every instruction takes its turn and nothing is waited for."""
@@ -224,14 +224,59 @@ def _even_sizes(total: int, most: int) -> list[int]:
     return sorted({-(-total // -(-total // size)) for size in range(1, min(total, most) + 1)})
 
 
-def best_tiles(nest: Nest, target: Target, untiled: Variable | None) -> list[Tile]:
-    """The cheapest tile without vectors, and with vectors along each variable that allows them."""
-    if nest.when is When.EDGE or nest.call or nest.is_scatter:
-        return [Tile()]
-    bound = {untiled}.union(*(condition.variables for condition in conditions_in(nest.body)))
-    free = [each for each in nest.variables if each not in bound]
-    work, found = _Work(nest, target), []
-    for along in (None, *free):
-        priced = [tile for tile in map(work.priced, work.tiles(along, free)) if tile]
-        found += [min(priced, key=lambda tile: tile.cost)] if priced else []
-    return found or [Tile()]
+def _form(nest: Nest, free: list[Variable]) -> Hashable:
+    """All that the cost of a nest's tiles depends on, without the identities of its variables and tensors."""
+    numbers: dict[Hashable, int] = {variable: number for number, variable in enumerate(nest.variables)}
+
+    def number(item: Hashable) -> int:
+        return numbers.setdefault(item, len(numbers))
+
+    def loop(variable: Variable) -> Hashable:
+        limit = variable in nest.limits, nest.usually_ends_early(variable)
+        return number(variable), variable.extent, limit, variable in free
+
+    def index(value: Index) -> Hashable:
+        return value.constant, frozenset((number(variable), value.stride(variable)) for variable in value.variables)
+
+    def part(node: Expression) -> Hashable:
+        own: Hashable = None
+        if isinstance(node, Load):
+            own = number(node.tensor), node.tensor.value is None
+        elif isinstance(node, Apply):
+            own = node.function
+        elif isinstance(node, Reduce):
+            own = tuple(map(loop, node.over))
+        return type(node), node.dtype, own, len(node.children), tuple(map(index, node.own_indices))
+
+    return tuple(map(loop, nest.variables)), tuple(map(part, nest.body.walk()))
+
+
+class TileFinder:
+    """Searches once for all nests of the same form, of which a deep model has many."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._searched: dict[Hashable, tuple[Nest, list[Tile]]] = {}
+
+    def best_tiles(self, nest: Nest, untiled: Variable | None) -> list[Tile]:
+        """The cheapest tile without vectors, and with vectors along each variable that allows them."""
+        if nest.when is When.EDGE or nest.call or nest.is_scatter:
+            return [Tile()]
+        bound = {untiled}.union(*(condition.variables for condition in conditions_in(nest.body)))
+        free = [variable for variable in nest.variables if variable not in bound]
+        form = _form(nest, free)
+        if form not in self._searched:
+            self._searched[form] = nest, self._search(nest, free)
+        first, tiles = self._searched[form]
+        own: dict[Variable | None, Variable] = dict(zip(first.variables, nest.variables))
+        return [
+            replace(tile, along=own.get(tile.along), across=own.get(tile.across), stacked=own.get(tile.stacked))
+            for tile in tiles
+        ]
+
+    def _search(self, nest: Nest, free: list[Variable]) -> list[Tile]:
+        work, found = _Work(nest, self._target), []
+        for along in (None, *free):
+            priced = [tile for tile in map(work.priced, work.tiles(along, free)) if tile]
+            found += [min(priced, key=lambda tile: tile.cost)] if priced else []
+        return found or [Tile()]
