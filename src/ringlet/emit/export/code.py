@@ -99,7 +99,7 @@ def model_code(entry: Entry, target: Target) -> ModelCode:
 
 
 def weights_text(data: bytes) -> Iterator[str]:
-    """Defines `model_weights`. Compilers read strings about a hundred times as fast as lists of numbers."""
+    """Defines `model_weights`. Compilers read strings far faster than lists of numbers."""
     starts = range(0, max(len(data), 1), _ROW_BYTES)
     yield "static const union {\n"
     yield f"    char rows[{len(starts)}][{_ROW_BYTES}];\n    double alignment;\n"

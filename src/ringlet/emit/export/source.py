@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ringlet.emit.export.code import ModelCode, weights_text
+from ringlet.emit.export.code import ModelCode, own_sources, weights_text
 from ringlet.emit.export.interface import Interface
 from ringlet.emit.export.result import MARK, Export
 from ringlet.emit.export.sizes import memory_of, object_bytes
@@ -40,6 +40,8 @@ def c_export(name: str, code: ModelCode, rate: int | None) -> Export:
     )
     start = f"/* {MARK}. See {name}.h. */\n{code.private_text}\n"
     end = interface.definitions()
+    if code.target.wants_small_code:  # or each function would get its own fast copy of the core
+        end = own_sources()["compact_start.h"] + end + own_sources()["compact_end.h"]
     weightless = "".join([start, *weights_text(b""), declarations, end])
     source = itertools.chain([start], weights_text(b"".join(code.weights.parts)), [f'\n#include "{name}.h"\n\n', end])
     files: dict[str, Iterable[bytes]] = {
