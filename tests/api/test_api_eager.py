@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from api.stream_cases import CAUSAL, REFLECTED, STATEFUL, TWO_RATES
+from api.varying_cases import WIDTH, causal_attention
 from networks import Network, assert_close, assert_same_bits, noise, reference, streamed
 
 import ringlet
@@ -93,6 +94,31 @@ def test_frames_that_have_not_arrived_cannot_fail_and_those_that_have_do_so_at_o
     assert len(stream.push(x[:3])["y"]) == 2
     with pytest.raises(ringlet.RingletError, match="index is out of range"):
         stream.push(np.array([5]))
+
+
+@pytest.mark.slow
+def test_attention_over_all_of_the_past_answers_each_frame_up_to_its_max_length():
+    program, x = ringlet.compile(causal_attention(), time={"x": 0}, hop=8, max_length=43, eager=True), noise(43, WIDTH)
+    stream, pieces = program.stream(), []
+    for frame in x:
+        pieces.append(stream.push(frame[None])["y"])
+        stream = handed_over(program, stream)
+    assert [len(piece) for piece in pieces] == [0] + [1] * 42  # it looks one frame ahead
+    assert_close({"y": np.concatenate([*pieces, stream.flush()["y"]])}, reference(causal_attention(), {"x": x}))
+
+
+@pytest.mark.slow
+def test_a_provisional_step_leaves_a_state_alone_that_it_scatters_into():
+    net = Network()
+    table = net.ScatterElements(net.input("table", [4]), net.input("place", [1], np.int64), net.input("x", [1]))
+    model = ringlet.Model()
+    model.add(ringlet.fragment("fragment first(x: f32[T]) -> (y: f32[(T + 3) // 4]) { y[t] = x[4 * t] }"), ["x"], ["a"])
+    network = net.model(y=net.Mul(table, 2.0), table_out=table)
+    model.add(network, {"x": "a", "place": "place"}, {"y": "y"}, time={"x": 0}, states={"table": "table_out"})
+    stream = ringlet.compile(model, time={"x": 0}, eager=True).stream()
+    assert stream.push({"x": [1.0], "place": [0]})["y"].tolist() == [[2, 0, 0, 0]]
+    assert stream.push({"x": [0.0, 0.0, 0.0], "place": [1]})["y"].size == 0
+    assert stream.push({"x": [3.0], "place": [2]})["y"].tolist() == [[0, 2, 6, 0]]
 
 
 def test_a_per_call_model_that_needs_its_whole_hop_streams_as_ever():

@@ -46,8 +46,8 @@ def test_eager_streams(seed):
         ):
             assert_same_bits(streamed(eager.stream(), {"x": x}, {"x": 2}, cuts, axes), expected)
 
-    # A linear Resize also reads frames whose weight is 0, and waits for them.
-    reads_in_vain = any(attribute.s == b"linear" for node in model.graph.node for attribute in node.attribute)
+    # A stream waits for all that is read, even at a weight of 0 in a linear Resize, or by the Softmax of one channel.
+    reads_in_vain = any(node.op_type in ("Resize", "Softmax") for node in model.graph.node)
     for length in eager.min_length + eager.startup_latency + random.integers(hop, 3 * hop, 3):
         if length % hop and not reads_in_vain:
             given = eager.stream().push(x[..., :length])

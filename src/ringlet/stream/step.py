@@ -82,7 +82,7 @@ class Step:
         self.procedure = Procedure(tuple(nests), storage, self._counter)
         if self.counts:
             self.procedure = self._with_counts(self.procedure, self.counts)
-        if rings_are_on_host and batch == 1:
+        elif rings_are_on_host and batch == 1:  # a provisional step must leave the states as they are
             self.procedure = with_scatters_in_place(self.procedure, pieces)
         self.arrivals: dict[Tensor, Arrival] = {}
         if rings_are_on_host and not plan.starts_late:  # a late start runs over the rings with the first hop in hand
