@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from ringlet.tools import installation
 from ringlet.tools.tracing import traced
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "stack_device"
+RELEASED = Path(__file__).with_name("released_plugin")  # the example as first released; never edit it
 QUICK = ("matmul", "stream")
 
 
@@ -98,10 +100,13 @@ assert program.run(inputs)["d"] == 26
 
 
 @pytest.mark.slow
-def test_the_example_plugin_installs_and_runs(tmp_path):
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path, EXAMPLE], check=True)
+@pytest.mark.parametrize("plugin", [EXAMPLE, RELEASED], ids=["present", "released"])
+def test_the_example_plugin_installs_and_runs(plugin, tmp_path):
+    source, site = shutil.copytree(plugin, tmp_path / "source"), tmp_path / "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", site, source], check=True)
+    path = os.pathsep.join(map(str, [site, Path(ringlet.__file__).parents[1]]))
     result = subprocess.run(
-        [sys.executable, "-c", USER], env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+        [sys.executable, "-c", USER], env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "device 'stack': it was unplugged while in use" in result.stdout
