@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+LARGER_CAPACITY = "compile with a larger `capacity` (--capacity)"
+
 
 class RingletError(Exception):
     """Any failure. The message says what is wrong, where, and what to do about it."""
@@ -41,6 +43,10 @@ class DecisiveInputsError(RingletError):
 
 class BadSizeError(RingletError):
     """A call found that the model cannot combine its sizes, or that one which it computed is past its capacity."""
+
+    @property
+    def is_past_capacity(self) -> bool:
+        return LARGER_CAPACITY in str(self)
 
 
 class RingletWarning(UserWarning):

@@ -132,3 +132,24 @@ def test_run_takes_tight_ranges_where_generous_ones_are_too_large(compiled_shape
     for size in (2, 3, 4):
         check(program, model, {"x": noise(1, size, size, size, size)})
     assert compiled_shapes[-1] == {"x": (1, *[range(1, 5)] * 4)}
+
+
+def counting_model():
+    net = Network()
+    return net.model(y=net.Range(0, net.ReduceSum(net.input("x", [100], np.int64), keepdims=0), 1))
+
+
+def test_a_size_from_data_past_the_capacity_that_was_set():
+    program = ringlet.compile(counting_model(), capacity=100)
+    with pytest.raises(RingletError, match=r"more than the capacity of 100.*--capacity"):
+        program.run({"x": np.full(100, 2)})
+    assert program.run({"x": np.full(100, 1)})["y"].tolist() == [*range(100)]
+
+
+@pytest.mark.slow
+def test_run_raises_a_capacity_that_nobody_set():
+    program = ringlet.compile(counting_model())
+    for each in (3, 900, 0, 2000):
+        assert program.run({"x": np.full(100, each)})["y"].tolist() == [*range(100 * each)]
+    with pytest.raises(RingletError, match="--capacity"):
+        program.run({"x": np.full(100, 1 << 40)})

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from api.varying_cases import decoder
 from coreml.coreml_text import compiled, filtered
 from examples.test_examples import masking_network
 from networks import Network
@@ -50,12 +51,21 @@ def object_detector():
     return net.model(boxes=net.MatMul(pixels, net.weights(192, 4)), scores=net.MatMul(pixels, net.weights(192, 1)))
 
 
+def token_encoder():
+    net = Network()
+    rows = net.Gather(net.weights(30, 8), net.input("ids", ["batch", "tokens"], np.int64))
+    return net.model(hidden=net.MatMul(net.Softmax(net.MatMul(rows, net.Transpose(rows, perm=[0, 2, 1]))), rows))
+
+
 def provide(page, folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
     shutil.copy(ROOT / "examples" / "speech.wav", folder / "noisy.wav")
     (folder / "given.py").write_text(VARIABLES + CLUSTER_VARIABLES * (page.name == "cluster.md"))
     for name, model in {"model": speech_detector(), "denoiser": denoiser(), "gtcrn": masking_network()}.items():
         onnx.save(model, folder / f"{name}.onnx")
+    if page.name == "sizes.md":
+        onnx.save(token_encoder(), folder / "encoder.onnx")
+        onnx.save(decoder(), folder / "decoder.onnx")
     if page.name == "coreml.md":
         compiled(folder)
         signal = np.linspace(-1, 1, 40, dtype=np.float32).reshape(1, 2, 20)

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from api.stream_cases import REFLECTED, STATEFUL, dense_model
+from api.varying_cases import DECODER_OPTIONS, decoded, decoder
 from export.export_models import STREAMS, UNEVEN, every_kind_of_vector_code, sizes_that_vary
 from export.export_testing import (
     HERE,
@@ -87,6 +88,17 @@ def test_a_stream_equals_the_reference_under_sanitizers_and_in_plain_c(case):
     exported = export_case(case)
     sanitized = check_stream(case, exported, session_command(exported, "gcc", SANITIZED))
     assert_same_bits(check_stream(case, exported, session_command(exported, "tcc", ())), sanitized)
+
+
+@pytest.mark.slow
+def test_a_decoder_with_a_cache_that_grows_and_a_control_whose_size_varies():
+    exported, signal = export(decoder(), **DECODER_OPTIONS), noise(1, 64, 8)
+    memories = [noise(1, 29, 8)] * 2 + [noise(1, 3, 8)] * 62
+    pushes = [{"x": signal[:, start:stop], "memory": memories[start]} for start, stop in [(0, 2), (2, 64), (63, 64)]]
+    script = [("r", {}), *(("p", each) for each in pushes)]
+    (_, *answers, refused), _ = run_session(exported, session_command(exported, "gcc", SANITIZED), script)
+    assert_close({"y": np.concatenate([each.outputs["y"] for each in answers])}, decoded(signal, memories)[0])
+    assert refused.status == -3
 
 
 @pytest.mark.slow

@@ -81,3 +81,11 @@ def test_the_report_is_only_added_to(folder):
     assert keys_in(stream_report(STATEFUL.program)) >= keys_in(
         old.implementation.streaming()[0].report["functions"]["stateful"]["STREAMING"]
     )
+
+
+@needs_x86
+def test_an_output_of_format_1_whose_size_depends_on_data():
+    """Its model gives `x + x` and NonZero of `x`."""
+    program = ringlet.load(FOLDER / "format1" / "varying.ringlet")
+    for x in (np.eye(3, 4, dtype=np.float32), np.zeros((3, 4), np.float32), np.ones((3, 4), np.float32)):
+        assert_close(program.run({"x": x}), {"doubled": x + x, "found": np.array(x.nonzero())}, 0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.api.ranges import Shapes
 from ringlet.api.specialisations import Specialisations
-from ringlet.errors import RingletError
+from ringlet.errors import BadSizeError, RingletError
 from ringlet.native import targets
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
 from ringlet.runtime.report import accepts_length
@@ -23,6 +24,8 @@ from ringlet.runtime.tensors import as_array, check_names, require_names
 from ringlet.runtime.types import Kind, Role
 
 Arrays = dict[str, np.ndarray]
+
+_LARGER_CAPACITIES = (1 << 16, 1 << 20, 1 << 24)  # that `run` tries where the user has set none
 
 
 class Function(ABC):
@@ -171,10 +174,26 @@ class CompiledFunction(Function):
         return self._stream, self._stream.signatures[0]
 
     def run(self, inputs: Mapping[str, Any]) -> Arrays:
-        call = self._calls.known_call(inputs) or self._specialise_and_run
-        return call(inputs)
+        try:
+            return self._run_by(self._calls, inputs)
+        except BadSizeError as refusal:
+            if refusal.is_past_capacity and self.job.options.capacity is None:
+                return self._run_with_more_capacity(inputs, refusal)
+            raise
 
-    def _specialise_and_run(self, inputs: Mapping[str, Any]) -> Arrays:
+    def _run_with_more_capacity(self, inputs: Mapping[str, Any], refusal: BadSizeError) -> Arrays:
+        """The code that succeeds serves the later calls too."""
+        for capacity in _LARGER_CAPACITIES:
+            calls = Specialisations(self.job.with_capacity(capacity))
+            with suppress(RingletError):
+                results = self._run_by(calls, inputs)
+                self._calls = calls
+                return results
+        raise refusal
+
+    def _run_by(self, calls: Specialisations, inputs: Mapping[str, Any]) -> Arrays:
+        if call := calls.known_call(inputs):
+            return call(inputs)
         interface = self.job.interface
         check_names(inputs, [*interface.offered, *interface.constants], "input")
         require_names(inputs, interface.inputs)
@@ -190,7 +209,7 @@ class CompiledFunction(Function):
             interface.check_given_shape(name, array.shape)
         if self.is_streamed and _is_whole_signal(self.streaming()[0], arrays):
             return _run_as_stream(*self.streaming(), arrays)
-        return self._calls.run(arrays)
+        return calls.run(arrays)
 
     def specialised(self, arrays: Arrays) -> PlainFunction:
         return self._calls.function_for(arrays)

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,11 @@ class Job:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.origin, self.options, self._built_for)
+
+    def with_capacity(self, capacity: int) -> Job:
+        job = Job(self.origin, replace(self.options, capacity=capacity), self._built_for)
+        job._warned = self._warned
+        return job
 
     @cached_property
     def interface(self) -> Interface:

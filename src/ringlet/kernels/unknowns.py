@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import LARGER_CAPACITY, RingletError
 from ringlet.kernels import symbolic
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
@@ -106,7 +106,7 @@ def _unknown_size(builder: Builder, value: Expression) -> Any:
         most = 1 if value.dtype.kind == "b" else builder.capacity or DEFAULT_CAPACITY
         overflow = (
             f"{builder.origin}: a size that is computed from data is negative, or more than the capacity of {most}; "
-            "check the inputs, or compile with a larger `capacity` (--capacity)"
+            f"check the inputs, or {LARGER_CAPACITY}"
         )
         builder.unknowns[value] = Unknown(f"size for {builder.name!r}", 0, most, cast(value, INT64), overflow)
     return Count.of(builder.unknowns[value])
