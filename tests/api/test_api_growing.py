@@ -92,6 +92,7 @@ def test_a_group_whose_members_are_at_different_positions():
         assert_same_bits({"y": joined}, {"y": whole()["y"][: len(joined)]})
 
 
+@pytest.mark.slow
 def test_run_takes_a_signal_that_the_stream_cannot():
     signal = {"x": noise(LONGEST + 1, WIDTH)}
     assert_close(program().run(signal), reference(causal_attention(), signal))

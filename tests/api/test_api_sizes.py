@@ -70,6 +70,7 @@ def test_what_a_failed_call_left_behind_does_not_fail_a_shorter_one():
     check(ranged_encoder(), encoder(), encoder_inputs(2, 3, 1))
 
 
+@pytest.mark.slow
 def test_a_program_with_ranges_can_be_pickled():
     check(pickle.loads(pickle.dumps(ranged_encoder())), encoder(), encoder_inputs(2, 9, 4))
 

@@ -43,6 +43,16 @@ def test_a_ranged_axis_is_called_with_its_usual_size(tmp_path):
     assert streamed(ringlet.compile(path)).shape == (4, 1, 1, 5)
 
 
+@pytest.mark.slow
+def test_run_starts_with_the_declared_range_and_goes_past_it(tmp_path):
+    program = ringlet.compile(compiled(tmp_path, function(frames="?", attributes=RANGED)))
+    for frames, sizes in [(5, range(3, 10)), (9, range(3, 10)), (12, range(1, 513))]:
+        inputs = {"x": np.ones((1, 2, frames), np.float32), "past": np.zeros((1, 2, 2), np.float32)}
+        np.testing.assert_allclose(program.run(inputs)["y"].ravel(), filtered(inputs["x"]), atol=1e-5)
+        _, argument = program.implementation.specialised(inputs).inputs["x"]
+        assert argument.allowed_shape == (1, 2, sizes)
+
+
 def test_the_metadata_gives_the_default_function_and_the_order_of_inputs(tmp_path):
     path = compiled(tmp_path, function("a", "?"), function("b", "?"))
     described = {"name": "b", "inputSchema": [{"name": "x"}], "stateSchema": [{"name": "past"}]}
