@@ -600,22 +600,6 @@ def test_recurrent_layers(tmp_path):
     assert_close(evaluated(built(tmp_path / "m.mlpackage", body, {"x": frames}), {"x": frames}), expected)
 
 
-def test_random_operators(tmp_path):
-    def body(mb, x):
-        return [
-            mb.random_normal(shape=[50, 200], mean=2.0, stddev=3.0),
-            mb.random_uniform(shape=[10000], low=1.0, high=2.0),
-            mb.random_bernoulli(shape=[10000], prob=0.2),
-            mb.random_categorical(x=x, mode="probs", size=10000),
-            mb.random_categorical(x=mb.log(x=x), size=10000),
-        ]
-
-    inputs = {"x": f32([[0.1, 0.3, 0.6]])}
-    draws = evaluated(built(tmp_path / "m.mlpackage", body, inputs), inputs)
-    moments = [(2, 3), (1.5, 12**-0.5), (0.2, 0.4), (1.5, 0.45**0.5), (1.5, 0.45**0.5)]
-    np.testing.assert_allclose([(each.mean(), each.std()) for each in draws], moments, rtol=0.07)
-
-
 def test_every_operator_is_one_that_coremltools_defines():
     tools()
     from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry

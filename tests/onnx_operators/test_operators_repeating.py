@@ -102,6 +102,19 @@ def test_nested_loops_with_trip_counts_from_data(tmp_path):
         program.run({"x": noise(3), "n": np.array(2**62)})
 
 
+def test_a_loop_stops_in_each_iteration_of_a_scan():
+    model = parsed("""(float[12, 3] x) => (float[3] total, float[12, 3] rows) <bool yes = {1}, float one = {1},
+        float half = {0.5}, float[3] zeros = {0, 0, 0}> {
+        total, rows = Scan(zeros, x) <num_scan_inputs = 1, body = outer
+            (float[3] old, float[3] row) => (float[3] new, float[3] shown) {
+            sum = Add(old, row)
+            new = Loop("", yes, sum) <body = inner (int64 j, bool e, float[3] p) => (bool f, float[3] q) {
+                q = Mul(p, half) size = ReduceL1<keepdims = 0>(q) f = Less(one, size) }>
+            shown = Neg(new) }> }""")
+    inputs = {"x": noise(12, 3) * 20}
+    assert_close(ringlet.compile(model).run(inputs), reference(model, inputs))
+
+
 def test_each_iteration_draws_afresh():
     model = parsed("""(double limit) => (double[N] draws) <bool yes = {1}> {
         draws = Loop("", yes) <body = each (int64 i, bool c) => (bool d, double drawn) {
@@ -133,6 +146,16 @@ def test_ctrl_c_ends_a_loop(threads):
         program.run(ENDLESS)
     for inputs in (ending, ENDLESS | {"flag": np.array(False)}):
         assert_close(program.run(inputs), reference(endless(), inputs))
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_push():
+    with ringlet.compile(endless(), time={"x": 0}, states={}).stream() as stream:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, _thread.interrupt_main).start()
+            stream.push(ENDLESS | {"x": noise(640)})
+        stream.reset()
+        assert_close({"y": stream.push(ENDLESS | {"limit": 0})["y"][0]}, {"y": np.cos(ENDLESS["x"])})
 
 
 def test_a_loop_fails_at_the_limit(monkeypatch):

@@ -9,6 +9,7 @@ from api.stream_cases import REFLECTED, STATEFUL
 from networks import Network, assert_close, cut, noise, session
 from onnx import TensorProto
 from onnx_operators.operator_testing import given, model_of
+from onnx_operators.test_operators_repeating import positive, roots
 from stream.random_signal_networks import RandomNetwork
 from stress.sanitizing import FindingError, run_sanitized, sanitized_program
 
@@ -74,6 +75,14 @@ def test_states_controls_and_late_starts(case):
     calls = [[case.controls | case.part(inputs, *ends) for ends in itertools.pairwise(cuts)]]
     (pieces,) = run_sanitized(sanitized_program(case.model, time=case.time, **case.options), calls)
     assert_close(case.joined(*pieces), case.expected(inputs))
+
+
+def test_loops_that_stop():
+    model = roots('""', "T")
+    feeds = [positive(size, scale) for size, scale in [(1, 0), (69, 500), (9, 3), (16, 1), (17, 1e5)]]
+    got = run_sanitized(sanitized_program(model, shapes={"a": [range(70)]}, capacity=16), feeds)
+    for results, inputs in zip(got, feeds, strict=True):
+        assert_close(results, session(model)(inputs))
 
 
 def test_any_index_and_any_divisor():

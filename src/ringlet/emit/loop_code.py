@@ -64,7 +64,8 @@ def _function(name: str, loop: LoopBody, spares: list[int]) -> str:
         f"static const loop_part parts[] = {{{', '.join(parts or ['{0, 0, 0}'])}}};",
         f"const loop_plan plan = {{{', '.join(map(str, plan))}}};",
         f"void *arguments[{len(graph.inputs) + len(graph.outputs)}] = {{{', '.join(values or ['0'])}}};",
-        f"run_loop(call, {name}_body, plan, parts, *(const i64 *)trips, arguments, result, scratch);",
+        "loop_progress now;",
+        f"run_loop(call, {name}_body, plan, parts, *(const i64 *)trips, arguments, &now, result, scratch);",
     ]
     return "\n".join(['#include "loops.h"', *braced(f"static void {name}({', '.join(parameters)})", lines)])
 

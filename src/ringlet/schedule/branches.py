@@ -62,9 +62,9 @@ def _needs_of(nest: Nest, tests: _Tests) -> Iterator[tuple[Tensor, _Tests]]:
         node, own = pending.pop()
         if isinstance(node, Load):
             yield node.tensor, own
-        if test := _uniform_test(node):
-            sides = zip(node.children[1:], (test, _opposite(test)))
-            pending += [(test, own), *((side, tuple(dict.fromkeys((*own, holds)))) for side, holds in sides)]
+        if decider := _uniform_test(node):
+            sides = zip(node.children[1:], (decider, _opposite(decider)))
+            pending += [(decider, own), *((side, tuple(dict.fromkeys((*own, holds)))) for side, holds in sides)]
             continue
         divides = isinstance(node, Apply) and node.function in DIVISIONS and node.dtype.kind != "f"
         risky = node.children[1:] if divides else node.lookups

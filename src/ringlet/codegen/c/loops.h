@@ -13,20 +13,25 @@ typedef struct {
     i64 poll_mask; /* the host is asked whether to stop after each iteration whose number has all these bits */
 } loop_plan;
 
+typedef struct {
+    i64 number;
+    u8 goes_on, fits;
+} loop_progress;
+
 /* `arguments` has room for all of the body's, and starts with the initial states and the values from outside. */
 INLINE void run_loop(ringlet_call *call, void (*body)(ringlet_call *), loop_plan plan, const loop_part *parts,
-                     i64 trips, void **arguments, char *result, char *scratch) {
+                     i64 trips, void **arguments, loop_progress *now, char *result, char *scratch) {
     i64 number = 0;
-    u8 goes_on = call->fault != RINGLET_FAULT_STOPPED, fits = 1;
+    now->goes_on = call->fault != RINGLET_FAULT_STOPPED;
     void **own = arguments + plan.state_count + plan.outside_count, **outputs = own + 3;
-    own[0] = &number;
-    own[1] = &goes_on;
-    own[2] = &fits;
+    own[0] = &now->number;
+    own[1] = &now->goes_on;
+    own[2] = &now->fits;
     ringlet_call inner = *call;
     inner.memory = scratch;
     inner.arguments = arguments;
     inner.edge = inner.fault = 0;
-    for (; goes_on && number < trips && !inner.fault; number++) {
+    for (; now->goes_on && number < trips && !inner.fault; number++) {
         if (number == plan.most_iterations) {
             inner.fault = plan.row_count ? RINGLET_FAULT_LOOP_SIZE : RINGLET_FAULT_ENDLESS;
             break;
@@ -35,9 +40,10 @@ INLINE void run_loop(ringlet_call *call, void (*body)(ringlet_call *), loop_plan
             outputs[at] = number & 1 ? scratch + parts[at].spare : result + parts[at].offset;
         for (int at = plan.state_count; at < plan.state_count + plan.row_count; at++)
             outputs[at] = result + parts[at].offset + number * parts[at].bytes;
+        now->number = number;
         body(&inner);
         for (int at = 0; at < plan.state_count; at++) arguments[at] = outputs[at];
-        if (!fits) inner.fault = RINGLET_FAULT_LOOP_SIZE;
+        if (!now->fits) inner.fault = RINGLET_FAULT_LOOP_SIZE;
         if ((number & plan.poll_mask) == plan.poll_mask && call->must_stop && call->must_stop(call->watcher))
             inner.fault = RINGLET_FAULT_STOPPED;
     }
