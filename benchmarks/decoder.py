@@ -84,9 +84,9 @@ def compile_file(path, states):
     """The seconds that it takes, and the process's peak memory in bytes."""
     start = time.perf_counter()
     program = ringlet.compile(path, time={"x": 1}, hop=1, window=1, states=states)
-    seconds = time.perf_counter() - start
+    used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     program.save(path.with_suffix(".ringlet"))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return used
 
 
 def in_new_process(function, *arguments):

@@ -161,7 +161,7 @@ def test_elements_that_a_stride_skips_are_not_computed():
 
 
 def test_steps_and_batches_share_weights_that_no_cache_holds(monkeypatch, tmp_path):
-    monkeypatch.setattr("ringlet.devices.cpu.generate._LAST_CACHE_BYTES", 0)
+    monkeypatch.setattr("ringlet.devices.cpu.layout._LAST_CACHE_BYTES", 0)
     net, x = Network(), noise(100, 256)
     wide, odd = noise(256, 16 * 53, seed=1), noise(16 * 53, 21, seed=2)
     model = net.model(y=net.MatMul(net.MatMul(net.input("x", ["T", 256]), wide), odd))

@@ -21,7 +21,6 @@ from ringlet.schedule.memory import Memory
 from ringlet.schedule.rings import wraps
 from ringlet.schedule.tasks import Task
 
-_LAST_CACHE_BYTES = 32 << 20
 _WHEN = {When.ALWAYS: [], When.EDGE: ["call->edge"], When.STEADY: ["!call->edge"]}
 
 
@@ -53,10 +52,7 @@ class CpuWriter:
         self._weights = weights
         self._stored = {tensor: number for number, tensor in enumerate(procedure.storage)}
         self._rectified = rectified_tensors(procedure)
-        constants = {
-            load.tensor for nest in procedure.nests for load in nest.body.loads if load.tensor.value is not None
-        }
-        self._has_far_weights = sum(tensor.elements * tensor.dtype.itemsize for tensor in constants) > _LAST_CACHE_BYTES
+        self._has_far_weights = tiling.has_far_weights
         self._function_names: dict[tuple[str, str, str], str] = {}  # by their attributes, parameters and body
         self._fallbacks: set[Nest] = set()
         self._tasks: list[str] = []

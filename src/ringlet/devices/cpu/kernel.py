@@ -100,7 +100,7 @@ class NestWriter(ExpressionWriter[Point]):
         self.loops = TileLoops(self.code, tile, outer, procedure, limits)
         self._tile = tile
         self._has_far_weights = has_far_weights
-        self._pack = pack_for_any_tile if has_far_weights and procedure.step else pack
+        self._pack = pack_for_any_tile if has_far_weights else pack
         self._placements = placements
         self._weights = weights
         self._outer = outer

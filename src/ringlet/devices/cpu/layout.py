@@ -19,6 +19,8 @@ from ringlet.schedule.assignment import Assignment
 from ringlet.schedule.loops import Loop, counted_nests
 from ringlet.schedule.memory import Layout, Placement
 
+_LAST_CACHE_BYTES = 32 << 20
+_FEWEST_SHARED = 1 << 16  # elements of a constant
 _LINE_COST = 1.5  # for touching one more cache line
 _WORD_PART_COST = 1  # for loading it by itself and shifting it into place
 
@@ -27,6 +29,7 @@ _WORD_PART_COST = 1  # for loading it by itself and shifting it into place
 class Tiling:
     layout: Layout
     tiles: dict[Nest, Tile]
+    has_far_weights: bool  # more than any cache holds
 
 
 def choose_tiling(
@@ -38,12 +41,16 @@ def choose_tiling(
 ) -> Tiling:
     problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
     finder = TileFinder(target)
+    constants = {load.tensor for nest in procedure.nests for load in nest.body.loads if load.tensor.value is not None}
+    has_far_weights = sum(tensor.elements * tensor.dtype.itemsize for tensor in constants) > _LAST_CACHE_BYTES
     dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.PERSISTENT}
     for nest in (nest for nest in procedure.nests if nest.call):
         dense |= {nest.output, *(load.tensor for load in nest.body.loads)}
     for nest, runs in counted_nests(items):
         weight = runs * (nest.when is not When.EDGE)
         tiles[nest] = finder.best_tiles(nest, procedure.member if procedure.needs_own_call(nest) else None)
+        if has_far_weights and procedure.step:
+            tiles[nest] = _along_weights(nest, tiles[nest])
         problem.add_choice(nest, [tile.cost * weight for tile in tiles[nest]])
         accesses = {(load, place.reduced) for load, place in placed_loads(nest.body) if load.tensor.value is None}
         store = Load(nest.output, nest.indices, nest.output.dtype)
@@ -63,7 +70,15 @@ def choose_tiling(
     chosen = problem.solve()
     inner_axes = {tensor: axes[chosen[tensor]] for tensor, axes in options.items() if len(axes) > 1}
     layout = Layout(inner_axes, vector_bytes=16 if target.is_microcontroller else 4 * max(target.lanes, 8))
-    return Tiling(layout, {nest: found[chosen[nest]] for nest, found in tiles.items()})
+    return Tiling(layout, {nest: found[chosen[nest]] for nest, found in tiles.items()}, has_far_weights)
+
+
+def _along_weights(nest: Nest, tiles: list[Tile]) -> list[Tile]:
+    """Those with a large constant in their lanes, if there are any. A step and a batch then share one copy of it."""
+    large = [
+        load for load in nest.body.loads if load.tensor.value is not None and load.tensor.elements >= _FEWEST_SHARED
+    ]
+    return [tile for tile in tiles if all(tile.along in load.variables for load in large)] or tiles
 
 
 def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float:

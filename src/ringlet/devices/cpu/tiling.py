@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 
 from ringlet.codegen.arithmetic import ELEMENTARY, is_elementary
 from ringlet.kernels.expression import (
-    EVERYWHERE,
     Apply,
     Expression,
     Load,
@@ -119,10 +118,11 @@ def _instructions(node: Expression) -> float:
 class _Work:
     def __init__(self, nest: Nest, target: Target) -> None:
         self.nest, self.target = nest, target
-        reductions = ((node, place) for node, place in placed(nest.body) if isinstance(node, Reduce))
-        self.reduce, place = max(reductions, key=lambda found: len(found[1].reduced), default=(None, EVERYWHERE))
+        reductions = [(node, place) for node, place in placed(nest.body) if isinstance(node, Reduce)]
+        innermost = max(reductions, key=lambda found: len(found[1].reduced), default=None)
+        self.reduce = innermost[0] if innermost else None
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
-        self.terms = nest.usual_points(place.under(self.reduce).reduced) if self.reduce else 0
+        self.terms = nest.usual_points(innermost[1].reduced + innermost[0].over) if innermost else 0
         outer = set(nest.body.walk()) - self.inner
         self.elementary = sum(_instructions(node) for node in outer if is_elementary(node))
         self.words = [node for node in self.inner if is_word(node)]
@@ -246,7 +246,7 @@ def _form(nest: Nest, free: list[Variable]) -> Hashable:
             own = node.function
         elif isinstance(node, Reduce):
             own = tuple(map(loop, node.over))
-        return type(node), node.dtype, own, len(node.children), tuple(map(index, node.own_indices))
+        return type(node).__name__, node.dtype, own, len(node.children), tuple(map(index, node.own_indices))
 
     return tuple(map(loop, nest.variables)), tuple(map(part, nest.body.walk()))
 
