@@ -58,14 +58,28 @@ def test_an_index_past_the_count_fails_the_run():
         program.run(inputs | {"index": np.array(2)})
 
 
-@pytest.mark.parametrize(
-    ("kind", "arguments", "attributes"),
-    [("Tile", [[1, 2]], {}), ("ReduceMean", [[1]], {}), ("Add", [[1, 2, 3, 4]], {}), ("Slice", [[-1], [9], [1]], {})],
-)
-def test_what_cannot_carry_a_count_is_refused(kind, arguments, attributes):
+def test_a_count_passes_through_operators_that_work_along_it(tmp_path):
     net = Network()
-    result = getattr(net, kind)(net.NonZero(net.input("x", [4])), *arguments, **attributes)
-    with pytest.raises(ringlet.RingletError, match=f"{kind} node.*depends on data.*`outputs`"):
+    inputs = given(net, x=noise(12))
+    kept = net.Compress("x", net.Greater("x", 0.0))
+    results = [
+        net.Tile(kept, [2]),
+        net.ReduceMean(kept),
+        net.Slice(kept, [-2], [9]),
+        net.CumSum(kept, 0, reverse=1),
+        net.Pad(kept, [1, 2], mode="edge"),
+        *net.TopK(kept, net.Min(net.Shape(kept), [3]), largest=0, outputs=2),
+        net.Resize(kept, "", np.float32([1.5]), mode="linear"),
+    ]
+    program = reloaded(ringlet.compile(model_of(net, results)), tmp_path)
+    for x in (np.abs(inputs["x"]), inputs["x"], np.float32([-1] * 10 + [2, 1])):
+        assert_close(program.run({"x": x}), reference(model_of(net, results), {"x": x}))
+
+
+def test_what_needs_a_fixed_size_is_refused():
+    net = Network()
+    result = net.Unique(net.NonZero(net.input("x", [4])))
+    with pytest.raises(ringlet.RingletError, match=r"Unique node.*depends on data.*`outputs`"):
         ringlet.compile(model_of(net, [result]))
 
 

@@ -45,7 +45,7 @@ def test_an_output_that_grows_with_a_state_is_refused():
 def test_a_state_that_grows_in_an_operation():
     model, x = ringlet.Model(), noise(1, 5, 4)
     model.add(summing_decoder(), {"x": "x"}, {"y": "y"})
-    with pytest.raises(ringlet.RingletError, match="grows.*`max_length`"):
+    with pytest.raises(ringlet.RingletError, match=r"grows.*`max_length`"):
         planned(model, time={"x": 1})
     model = ringlet.Model()
     model.add(summing_decoder(), {"x": "x"}, {"y": "y"}, max_length=5)

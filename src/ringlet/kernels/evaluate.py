@@ -10,10 +10,22 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels import symbolic
-from ringlet.kernels.expression import Apply, Call, Choice, Expression, Literal, Load, Position, Reduce, Tensor, leaves
+from ringlet.kernels.expression import (
+    Apply,
+    Call,
+    Choice,
+    Expression,
+    Literal,
+    Load,
+    Position,
+    Reduce,
+    Tensor,
+    leaves,
+    position,
+)
 from ringlet.kernels.functions import DIVISIONS, FUNCTIONS, REDUCTIONS, convert, neutral_value
 from ringlet.kernels.graph import Graph, Kernel
-from ringlet.kernels.index import Index, Lookup, Quantity, Quotient, Variable
+from ringlet.kernels.index import Index, Lookup, Quantity, Quotient, Variable, as_index
 from ringlet.kernels.length import Size, fixed, size_at
 from ringlet.kernels.loop_routine import LoopBody, loop_in
 from ringlet.kernels.native_calls import run_routine
@@ -143,7 +155,7 @@ def _evaluate_calls(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length:
         point = dict(zip(kernel.variables, batch))
         call = kernel.body
         while isinstance(call, Choice):
-            holds = all(condition.values(point, length) >= 0 for condition in call.conditions)
+            holds = all(_at_point(condition, point, values, length) >= 0 for condition in call.conditions)
             call = call.inside if holds else call.outside
         if isinstance(call, Call):
             over = {variable: size_at(variable.extent, length) for variable in call.over}
@@ -157,6 +169,11 @@ def _evaluate_calls(kernel: Kernel, values: Mapping[Tensor, np.ndarray], length:
             else:
                 run_routine(call, operands, result[(*batch, ...)])
     return result
+
+
+def _at_point(index: Index, point: Mapping[Variable, int], values: Mapping[Tensor, np.ndarray], length: int) -> int:
+    value = position(index.substitute({variable: as_index(at) for variable, at in point.items()}))
+    return int(evaluate_kernel(Kernel(Tensor("index", value.dtype, ()), (), value, ""), values, length))
 
 
 def _run_loop(loop: LoopBody, operands: Sequence[np.ndarray], packed: np.ndarray) -> None:

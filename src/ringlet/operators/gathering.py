@@ -9,7 +9,7 @@ from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, cast, lookup, position
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import assume_equal, Size, assume_nonnegative, fixed
+from ringlet.kernels.length import Size, assume_equal, assume_nonnegative, fixed
 from ringlet.operators.checks import require, require_least_rank, require_rank
 from ringlet.operators.scalars import where_equal, where_less
 

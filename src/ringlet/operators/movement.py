@@ -132,9 +132,11 @@ def end_to_end(builder: Builder, stacked: Tensor, axis: int) -> Tensor:
 
 def squeeze(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     require(
-        all(data.shape[axis] == 1 for axis in axes),
+        all(assume_equal(data.shape[axis], 1) for axis in axes),
         f"it cannot remove the axes {sorted(axes)} from the shape {list(data.shape)}",
     )
+    for axis in (axis for axis in axes if isinstance(data.shape[axis], Count)):
+        data = arrays.take(builder, data, axis, 0, 1)
     return arrays.reshape(builder, data, [size for axis, size in enumerate(data.shape) if axis not in axes])
 
 

@@ -85,7 +85,10 @@ def grid_sample(
     require(data.dtype.kind == "f", "its image must be of a floating-point type; cast it first")
     require_least_rank(data, 3, "image")
     require_rank(grid, data.rank, "grid")
-    require(assume_equal(grid.shape[0], data.shape[0]) and grid.shape[-1] == data.rank - 2, "its grid does not fit its image")
+    require(
+        assume_equal(grid.shape[0], data.shape[0]) and grid.shape[-1] == data.rank - 2,
+        "its grid does not fit its image",
+    )
     all_taps = []
     for axis, size in enumerate(map(fixed, data.shape[2:])):
         low, high = (0, size - 1) if aligns_corners else (-0.5, size - 0.5)

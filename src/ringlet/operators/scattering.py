@@ -96,6 +96,9 @@ def scatter_slices(
         f"its updates have the wrong shape, {list(updates.shape)}",
     )
     require_same_type(data, updates)
+    if updates.shape != wanted:  # equal counts may have different capacities
+        given = updates
+        updates = builder.compute(wanted, lambda *at: given[at])
     return _scatter(builder, data, updates, len(readers), lambda at: [read(at) for read in readers], reduction)
 
 

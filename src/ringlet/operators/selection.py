@@ -10,6 +10,7 @@ import numpy as np
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.count import most_of
 from ringlet.kernels.expression import (
     BOOL,
     FLOAT32,
@@ -25,7 +26,7 @@ from ringlet.kernels.expression import (
     position,
 )
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed, smaller
+from ringlet.kernels.length import Size, assume_nonnegative, fixed, smaller
 from ringlet.kernels.unknowns import at_capacity, capacities, first_entries
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import only_element, require, require_rank
@@ -76,21 +77,31 @@ def compress(builder: Builder, data: Tensor, mask: Tensor, axis: int) -> Tensor:
     return _at_true_positions(builder, mask, lambda positions: arrays.gather(builder, data, positions, axis))
 
 
-def _sorted_size(data: Tensor, axis: int) -> int:
+def _sorted_size(data: Tensor, axis: int) -> Size:
     require(axis != data.time_axis, "it sorts all of time, which no stream can do; stream it per call with `window`")
-    return fixed(data.shape[axis])
+    return data.shape[axis]
 
 
-def top(builder: Builder, data: Tensor, count: int, axis: int, *, descending: bool = True) -> tuple[Tensor, Tensor]:
+def _last_in_order(dtype: np.dtype, descending: bool) -> float:
+    if dtype == FLOAT64:
+        return -math.inf if descending else math.nan
+    return np.iinfo(dtype).min if descending else np.iinfo(dtype).max
+
+
+def top(builder: Builder, data: Tensor, count: Size, axis: int, *, descending: bool = True) -> tuple[Tensor, Tensor]:
     """The first so many elements in sorted order, and their indices. Equal ones keep their order; NaN is largest."""
     size = _sorted_size(data, axis)
-    require(0 <= count <= size, f"it asks for {count} of {size} elements")
-    if count and data.elements:
+    require(assume_nonnegative(count) and assume_nonnegative(size - count), f"it asks for {count} of {size} elements")
+    if count != 0 and 0 not in data.shape:
         keys = _sort_keys(builder, arrays.move_axis(builder, data, axis, data.rank - 1))
-        numbers = [size, count, int(keys.dtype == FLOAT64), int(descending)]
-        results = [(INT64, [count]), (INT64, [size])]
+        keys = at_capacity(builder, keys, _last_in_order(keys.dtype, descending))
+        room = most_of(size)
+        most = min(most_of(count), room)
+        numbers = [room, most, int(keys.dtype == FLOAT64), int(descending)]
+        results = [(INT64, [most]), (INT64, [room])]
         found, _ = routines.call(builder, Routine("leading_positions"), keys.shape[:-1], [(keys, 1)], results, numbers)
-        indices = arrays.move_axis(builder, found, data.rank - 1, axis)
+        found = arrays.move_axis(builder, found, data.rank - 1, axis)
+        indices = builder.compute(replaced(data.shape, axis, count), lambda *at: found[at])
     else:
         indices = builder.compute(replaced(data.shape, axis, count), lambda *_: position(0))
     values = builder.compute(indices.shape, lambda *at: data[replaced(at, axis, lookup(indices[at], size))])
@@ -104,7 +115,7 @@ def top_by_data(
     size = _sorted_size(data, axis)
     values, indices = top(builder, data, size, axis, descending=descending)
     asked = cast(only_element(count, "count"), INT64)
-    checked = builder.compute((), lambda: position(lookup(where_less(asked, 0, size + 1, asked), size + 1)))
+    checked = builder.compute((), lambda: position(lookup(where_less(asked, 0, position(size + 1), asked), size + 1)))
     return first_entries(builder, values, axis, checked), first_entries(builder, indices, axis, checked)
 
 

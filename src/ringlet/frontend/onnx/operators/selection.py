@@ -32,7 +32,7 @@ def top(node: Node) -> list[Value]:
     axis, descending = node.axis(data.rank, -1), node.attribute("largest", 1)
     if given is not None and given.value is None:
         return list(selection.top_by_data(node.builder, data, given, axis, descending=descending))
-    count = node.integer(1) if given else node.attribute("k")
+    count = node.number(1) if given else node.attribute("k")
     return list(selection.top(node.builder, data, count, axis, descending=descending))
 
 
