@@ -69,7 +69,7 @@ def test_a_count_passes_through_operators_that_work_along_it(tmp_path):
         net.CumSum(kept, 0, reverse=1),
         net.Pad(kept, [1, 2], mode="edge"),
         *net.TopK(kept, net.Min(net.Shape(kept), [3]), largest=0, outputs=2),
-        net.Resize(kept, "", np.float32([1.5]), mode="linear"),
+        net.Resize(net.Unsqueeze(kept, [0]), "", np.float32([1, 1.5]), mode="linear"),
     ]
     program = reloaded(ringlet.compile(model_of(net, results)), tmp_path)
     for x in (np.abs(inputs["x"]), inputs["x"], np.float32([-1] * 10 + [2, 1])):

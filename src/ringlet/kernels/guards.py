@@ -6,11 +6,12 @@ ordinary arithmetic. The scheduler finds it again, and ends the loop where the r
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ringlet.kernels.expression import (
     Apply,
     Expression,
+    Load,
     Operand,
     Position,
     Reduce,
@@ -39,19 +40,32 @@ def guarded_reduction(
     return reduction(kind, over, *(guarded(conditions, operand, neutral) for operand in operands))
 
 
+def _guard_of(value: Expression) -> Index | None:
+    """The condition of what `guarded` makes."""
+    test = value.arguments[0] if isinstance(value, Apply) and value.function == "where" else None
+    if not (isinstance(test, Apply) and test.function == "less_equal" and is_number(test.arguments[0], 0)):
+        return None
+    return test.arguments[1].index if isinstance(test.arguments[1], Position) else None
+
+
+def guarded_loads(value: Expression, guards: tuple[Index, ...] = ()) -> Iterator[tuple[Load, tuple[Index, ...]]]:
+    """Each load, with the conditions outside of which its value is dropped."""
+    if isinstance(value, Load):
+        yield value, guards
+    guard = _guard_of(value)
+    for number, child in enumerate(value.children):
+        yield from guarded_loads(child, (*guards, guard) if guard is not None and number == 1 else guards)
+
+
 def outermost_guard(reduce: Reduce) -> tuple[Index, list[Expression]] | None:
     """A condition outside of which all terms are neutral, and the operands without their guards."""
     neutral = literal(neutral_value(reduce.kind, reduce.dtype), reduce.dtype)
     conditions = set()
     inner = []
     for operand in reduce.operands:
-        if not (isinstance(operand, Apply) and operand.function == "where" and operand.arguments[2] == neutral):
+        guard = _guard_of(operand)
+        if guard is None or not isinstance(operand, Apply) or operand.arguments[2] != neutral:
             return None
-        test = operand.arguments[0]
-        if not (isinstance(test, Apply) and test.function == "less_equal" and is_number(test.arguments[0], 0)):
-            return None
-        if not isinstance(test.arguments[1], Position):
-            return None
-        conditions.add(test.arguments[1].index)
+        conditions.add(guard)
         inner.append(operand.arguments[1])
     return (conditions.pop(), inner) if len(conditions) == 1 else None

@@ -15,8 +15,8 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ringlet.kernels.expression import Load, Reduce, Tensor, placed
-from ringlet.kernels.guards import outermost_guard
+from ringlet.kernels.expression import Load, Reduce, Tensor, can_fail, placed
+from ringlet.kernels.guards import guarded_loads, outermost_guard
 from ringlet.kernels.index import Atom, Index, Lookup, Quantity, Quotient, Variable, as_index, combine, decide
 from ringlet.kernels.length import nominal
 from ringlet.kernels.nests import Limit, Nest
@@ -46,6 +46,14 @@ def _greatest(candidates: Iterable[Index]) -> Limit | None:
         if not any(decide(other - candidate) for other in kept):
             kept = [other for other in kept if not decide(candidate - other)] + [candidate]
     return tuple(kept) if len(kept) <= _MOST_CANDIDATES else None
+
+
+def _if_needed(bound: Index, slack: Index) -> Index:
+    """No less than a fixed bound where the slack is not negative, and falling with it to about 0."""
+    if not bound.is_number:
+        return bound
+    ratio = max(nominal(bound.constant), 1) / -nominal(slack.bounds()[0])
+    return bound + (slack * round(ratio) if ratio > 0.75 else slack // round(1 / ratio))
 
 
 class _Demand:
@@ -116,14 +124,37 @@ class _Demand:
                     limit = self._limit_from([guard[0]], variable, {**outer, **limits}, number)
                     limits = {variable: limit} | limits if limit else limits
                 reduce = replace(reduce, operands=tuple(guard[1]))
-        for load, _ in nest.reads:
+        # Junk in a value that is dropped could still fail the run.
+        may_fail = nest.is_scatter or can_fail(nest.body)
+        reads = [(load, ()) for load, _ in nest.reads] if may_fail else list(guarded_loads(nest.body))
+        slacks = [] if may_fail else self._slacks(nest)
+        for load, guards in dict.fromkeys(reads):
             if load.tensor.value is None:
-                self._note(load, {**outer, **limits})
+                self._note(load, self._under(guards, {**outer, **limits}, number), slacks)
         for load in (load for limit in limits.values() for index in limit for load in index.loads):
             self._note(load, {})
         return replace(nest, limits=limits)
 
-    def _note(self, load: Load, limits: _Limits) -> None:
+    def _under(self, guards: Sequence[Index], limits: _Limits, number: int) -> _Limits:
+        """The limits for a value that is used only where some guards hold."""
+        for guard in guards:
+            for variable in guard.variables - self._known:
+                own = self._limit_from([guard], variable, limits, number)
+                if own and all(decide(other - each) for other in limits.get(variable, ())[:1] for each in own):
+                    limits = {**limits, variable: own}
+        return limits
+
+    def _slacks(self, nest: Nest) -> list[Index]:
+        """For a nest that writes the far end of an axis: it is needed only if one of these is not negative."""
+        for index, needed in zip(nest.indices, self._needed.get(nest.output, ())):
+            if needed and not index.uses_length and not index.has_lookup:
+                slacks = [count - 1 - index.bounds()[0] for count in needed]
+                slacks = [slack for slack in slacks if decide(slack) is not False]
+                if slacks and all(nominal(slack.bounds()[0]) < 0 for slack in slacks):
+                    return slacks
+        return []
+
+    def _note(self, load: Load, limits: _Limits, slacks: Sequence[Index] = ()) -> None:
         earlier = self._needed.get(load.tensor, [()] * load.tensor.rank)
         needed: list[Limit | None] = []
         counts = self._procedure.counts.get(load.tensor, {})
@@ -133,7 +164,10 @@ class _Demand:
             elif old is None or index.uses_length:
                 needed.append(None)
             else:
-                needed.append(_greatest([*old, *(bound + 1 for bound in self._upper_bounds(index, limits))]))
+                bounds = self._upper_bounds(index, limits)
+                if slacks and nominal(index.bounds()[0]) > nominal(load.tensor.shape[axis]) // 2:
+                    bounds = [_if_needed(bound, slack) for bound in bounds for slack in slacks]
+                needed.append(_greatest([*old, *(bound + 1 for bound in bounds)]))
         self._needed[load.tensor] = needed
 
     def _upper_bounds(self, index: Index, limits: _Limits) -> list[Index]:
