@@ -1,4 +1,4 @@
-"""Measures what a live host pays beyond a step: for `push`, and for hundreds of callers with chunks of 20 ms.
+"""Measures what a live host pays beyond a step: for `push`, for hundreds of callers, and for parts of hops.
 
 Usage: python benchmarks/live.py [MODEL...]     (needs `pip install '.[benchmark]'`)
 """
@@ -55,9 +55,28 @@ def callers(seconds):
         yield name, f"{time:.1f}", f"{time / times[0]:.2f}"
 
 
+def blocks(seconds):
+    """Each way pushes the same samples."""
+    wavenet = WORKLOADS["wavenet"]
+    eager = dataclasses.replace(wavenet, options=wavenet.options | {"eager": True})
+    signal = wavenet.feeds(3 * wavenet.hop)[wavenet.signal]
+
+    def pusher(workload, size):
+        stream, chunks = workload.program.stream(), np.split(signal, signal.shape[wavenet.axis] // size, wavenet.axis)
+        return lambda: [stream.push(chunk) for chunk in chunks]
+
+    ways = {f"{wavenet.hop}, ordinary": pusher(wavenet, wavenet.hop)}
+    ways |= {f"{size}, eager": pusher(eager, size) for size in (64, 48, 32, 16)}
+    times = list(microseconds(ways, seconds).values())
+    yield f"WaveNet with a hop of {wavenet.hop}, in blocks of", "Relative time per sample"
+    for name, time in zip(ways, times):
+        yield name, f"{time / times[0]:.2f}"
+
+
 def main():
     arguments = parser_for(__doc__, WORKLOADS, seconds=0.6).parse_args()
-    for headings, *rows in (pushes(arguments.models or WORKLOADS, arguments.seconds), callers(2 * arguments.seconds)):
+    seconds = arguments.seconds
+    for headings, *rows in (pushes(arguments.models or WORKLOADS, seconds), callers(2 * seconds), blocks(seconds)):
         print(markdown(headings, rows), end="\n\n")
 
 
