@@ -5,7 +5,6 @@ Unlike a scan, this gives the kernels no axis for the iterations. They become a 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -15,7 +14,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.kernels.builder import Builder, define
 from ringlet.kernels.capacity import AtCapacity
-from ringlet.kernels.count import Count, Unknown
+from ringlet.kernels.count import Count, Unknown, most_of
 from ringlet.kernels.expression import (
     BOOL,
     INT64,
@@ -30,11 +29,11 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Index, Variable, quantity
-from ringlet.kernels.length import Length, Size
+from ringlet.kernels.length import Length, Size, fixed
 from ringlet.kernels.loop_routine import LoopBody, LoopRoutine, byte_count
 from ringlet.kernels.routines import call_kernel
 from ringlet.kernels.seeds import SEED, random_bits, seeded
-from ringlet.kernels.unknowns import DEFAULT_CAPACITY, capacities, first_entries
+from ringlet.kernels.unknowns import DEFAULT_CAPACITY, first_entries
 from ringlet.limits import MAXIMUM_REPEATS
 
 ENDLESS = 2**63 - 1  # as a trip count
@@ -73,12 +72,14 @@ def repeat(
         if not may_grow:
             raise RingletError("the shape of a carried value changes")
         sizes = [initial[state].shape[axis] for axes in growing for state, axis in axes]
-        lowered = _Lowered(builder, number, initial, growing, max([capacity, *capacities(sizes)]), body)
+        lowered = _Lowered(builder, number, initial, growing, max(capacity, *map(most_of, sizes)), body)
     graph, outside = lowered.graph()
     loop = LoopBody(graph, len(lowered.states) + len(growing), MAXIMUM_REPEATS)
     if loop.rows:
         room = max(capacity, _USUAL_ROOM // max(sum(map(byte_count, loop.rows)), 1))
-        loop = replace(loop, most_iterations=min(number.extent, room if bound and not builder.capacity else capacity))
+        loop = replace(
+            loop, most_iterations=min(fixed(number.extent), room if bound and not builder.capacity else capacity)
+        )
 
     first_sizes = [position(initial[state].shape[axis]) for (state, axis), *_ in growing]
     values = [*initial, *(_stored(builder, (), lambda: size) for size in first_sizes), *outside]
@@ -90,8 +91,8 @@ def repeat(
 
 
 def _refuse_time(tensor: Tensor) -> None:
-    has_lengths = tensor.value is not None and tensor.value.dtype == object
-    if tensor.time_axis is not None or (has_lengths and any(isinstance(each, Length) for each in tensor.value.flat)):  # type: ignore[union-attr]
+    elements = tensor.value.flat if tensor.value is not None and tensor.value.dtype == object else ()
+    if any(isinstance(size, Length) for size in (*tensor.shape, *elements)):
         raise RingletError("data can end it, so it cannot take a whole signal; stream the model per call with `window`")
 
 
@@ -192,14 +193,15 @@ class _Lowered:
             if (sizes := [(axis, size) for axis, size in enumerate(result.shape) if isinstance(size, Count)])
         }
         conversion.add_assumptions()
-        checks = (check[()] for check, _ in conversion.checks)
-        holds = functools.reduce(functools.partial(apply, "and"), checks, literal(True, BOOL))
+        holds: Expression = literal(True, BOOL)
+        for check, _ in conversion.checks:
+            holds = apply("and", holds, check[()])
         fits = define("fits", (), lambda: holds, self._inner.origin)
         goes_on, *others = ((str(number), conversion.tensor(result)) for number, result in enumerate(results))
         outputs = dict([goes_on, ("fits", fits.output), *others])
 
         number = Tensor("iteration", INT64, ())
-        index = quantity(number[()], self._number.extent - 1)
+        index = quantity(number[()], fixed(self._number.extent) - 1)
         kernels = [each.with_body(rewrite(each.body, {self._number: index})) for each in conversion.ordered_kernels()]
         graph = Graph({}, outputs, (), frozenset(conversion.scalars), counts).with_kernels([*kernels, fits])
         if any(not kernel.body.variables <= set(kernel.variables) for kernel in graph.kernels):
@@ -228,7 +230,7 @@ def _unpacked(builder: Builder, packed: Tensor, loop: LoopBody, lowered: _Lowere
 
     def limited(count: Tensor, most: Size) -> Tensor:
         """It is junk where the call is left out."""
-        return builder.compute((), lambda: apply("minimum", apply("maximum", count[()], 0), most))  # type: ignore[arg-type]
+        return builder.compute((), lambda: apply("minimum", apply("maximum", count[()], 0), position(most)))
 
     iterations = limited(part("memcpy", 0, [INT64.itemsize], INT64, ()), loop.most_iterations)
     last = [
