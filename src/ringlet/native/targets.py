@@ -48,24 +48,13 @@ class Target:
 
 _X86, _ARM64, _ARM32 = (systems.LINUX.triples[family] for family in ("x86_64", "aarch64", "arm"))
 _AVX_PRODUCTS = ("small_quad_product", "pair_product")
+_AVX512 = "x86_64_v4-prefer_256_bit"  # or clang splits each vector
+_ARMV8 = "generic+reserve_x18"  # most systems keep that register
 _PLAIN = (
     Target("x86-64", 1, _X86, "x86_64", 4, 16, False, byte_products=("pair_product",)),
     Target("x86-64-avx2", 2, _X86, "x86_64_v3", 8, 16, True, second_cache_bytes=512 << 10, byte_products=_AVX_PRODUCTS),
-    # Without its preference, clang would split each vector.
-    Target(
-        "x86-64-avx512",
-        3,
-        _X86,
-        "x86_64_v4-prefer_256_bit",
-        16,
-        32,
-        True,
-        second_cache_bytes=1 << 20,
-        byte_products=_AVX_PRODUCTS,
-    ),
-    Target(
-        "arm64", 4, _ARM64, "generic+reserve_x18", 4, 32, True, second_cache_bytes=512 << 10
-    ),  # most systems keep that register
+    Target("x86-64-avx512", 3, _X86, _AVX512, 16, 32, True, second_cache_bytes=1 << 20, byte_products=_AVX_PRODUCTS),
+    Target("arm64", 4, _ARM64, _ARMV8, 4, 32, True, second_cache_bytes=512 << 10),
     Target("arm32", 5, _ARM32, "generic+v7a+neon", 4, 16, False),
 )
 TARGETS = {target.name: target for target in _PLAIN}

@@ -102,13 +102,14 @@ PLAIN_QUADS(small_quad_product, 16, UNSIGNED_FIELD)
         return total;                                                                                       \
     }
 
+#define VPDPBUSD "vpdpbusd {%2, %1, %0|%0, %1, %2}" /* in either syntax */
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)
-QUADS_WITH(quad_product, 4, "vpdpbusd %2, %1, %0", "v")
-QUADS_WITH(quad_product, 8, "vpdpbusd %2, %1, %0", "v")
-QUADS_WITH(quad_product, 16, "vpdpbusd %2, %1, %0", "v")
+QUADS_WITH(quad_product, 4, VPDPBUSD, "v")
+QUADS_WITH(quad_product, 8, VPDPBUSD, "v")
+QUADS_WITH(quad_product, 16, VPDPBUSD, "v")
 #elif defined(__AVXVNNI__)
-QUADS_WITH(quad_product, 4, "%{vex%} vpdpbusd %2, %1, %0", "x")
-QUADS_WITH(quad_product, 8, "%{vex%} vpdpbusd %2, %1, %0", "x")
+QUADS_WITH(quad_product, 4, "%{vex%} " VPDPBUSD, "x")
+QUADS_WITH(quad_product, 8, "%{vex%} " VPDPBUSD, "x")
 PLAIN_QUADS(quad_product, 16, UNSIGNED_FIELD)
 #else
 PLAIN_QUADS(quad_product, 4, UNSIGNED_FIELD)
