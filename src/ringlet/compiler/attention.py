@@ -15,7 +15,7 @@ from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal
 from ringlet.stream.bands import NeedsMaxLengthError, Reach, without_squares
 from ringlet.stream.growing import bytes_per_frame, growing_tensors, with_bounded_tables
-from ringlet.stream.regions import with_lengths_compared
+from ringlet.stream.masks import with_lengths_compared
 
 _LENGTH_NAME = re.compile(r"(^|[^a-z])(len|length)s?$", re.IGNORECASE)
 _TRIAL_LENGTH = 1 << 16

@@ -21,11 +21,11 @@ from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size, fixed
 from ringlet.optimise.passes import simplify
-from ringlet.stream.bands import is_square
 from ringlet.stream.caches import Growing
 from ringlet.stream.calls import fit_updates, repeat_per_call
 from ringlet.stream.failures import without_checks
 from ringlet.stream.masked_tails import without_masked_tails
+from ringlet.stream.masks import is_square
 
 
 def lower_sequence(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> tuple[Graph, Lowered]:

@@ -8,18 +8,20 @@ import numpy as np
 
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position, Tensor
-from ringlet.kernels.index import Index, as_index
+from ringlet.kernels.index import Index, as_index, decide
 from ringlet.kernels.length import OPEN_END, Symbolic, fixed
 from ringlet.kernels.symbolic import Ratio
 from ringlet.kernels.tables import as_formula
 
 _MOST_STEPS = 200  # of one search
+_WHOLE_FLOATS = 1 << 40  # larger ones stand for infinity
+_ARITHMETIC = ("add", "subtract", "negate", "multiply", "maximum", "minimum", "modulo", "remainder")
 
 
 class Formulas:
     """Follows the kernels of a builder back to positions and constants.
 
-    Sums and products are taken not to overflow, and a whole number to survive a cast to a type of 32 bits or more.
+    Sums and products are taken not to overflow, and a whole number to be exact in any type of 32 bits or more.
     """
 
     def __init__(self, builder: Builder) -> None:
@@ -47,31 +49,61 @@ class Formulas:
             return _whole(value.value)
         if isinstance(value, Load):
             return None if value.lookups else _from_table(value)
-        if isinstance(value, Apply) and value.function == "cast":
-            return self.index(value.arguments[0])
-        if isinstance(value, Apply) and value.function == "maximum":
-            return self._open_end(value)
-        if isinstance(value, Apply) and value.dtype.kind == "i":
-            return self._arithmetic(value)
-        return None
-
-    def _open_end(self, value: Apply) -> Index | None:
-        """The larger of two indices, if either is a number that stands for the end of any axis."""
-        indices = [self.index(argument) for argument in value.arguments]
-        numbers = [fixed(index.constant) for index in indices if index is not None and index.is_number]
-        return as_index(max(numbers)) if None not in indices and max(numbers, default=0) >= OPEN_END else None
-
-    def _arithmetic(self, value: Apply) -> Index | None:
-        if value.function not in ("add", "subtract", "multiply"):
+        if not isinstance(value, Apply):
             return None
-        left, right = map(self.index, value.arguments)
-        if left is None or right is None:
+        first = value.arguments[0]
+        if value.function == "divide":
+            return self._quotient(value, rounds_down=False) if value.dtype.kind == "i" else None
+        if value.function in ("cast", "floor", "ceil"):
+            division = self.definition(first)
+            is_rounded = value.function == "floor" or value.dtype.kind == "i"
+            if is_rounded and isinstance(division, Apply) and division.function == "divide":
+                return self._quotient(division, rounds_down=value.function == "floor" and division.dtype.kind == "f")
+            return self.index(division)
+        if value.function not in _ARITHMETIC or value.dtype.kind == "u":
             return None
-        if value.function != "multiply":
-            return left + right if value.function == "add" else left - right
-        if right.is_number:
-            return left * fixed(right.constant)
-        return right * fixed(left.constant) if left.is_number else None
+        indices = [index for argument in value.arguments if (index := self.index(argument)) is not None]
+        return _arithmetic(value.function, indices[0], indices[-1]) if len(indices) == len(value.arguments) else None
+
+    def _quotient(self, division: Apply, rounds_down: bool) -> Index | None:
+        """Unless it rounds down, it rounds towards zero."""
+        dividend, divisor = map(self.index, division.arguments)
+        if dividend is None or divisor is None or not _is_divisor(divisor) or division.dtype.itemsize < 4:
+            return None
+        return dividend // fixed(divisor.constant) if rounds_down or decide(dividend) else None
+
+
+def _is_divisor(index: Index) -> bool:
+    return index.is_number and 0 < fixed(index.constant) < OPEN_END
+
+
+def _arithmetic(function: str, left: Index, right: Index) -> Index | None:
+    if function in ("add", "subtract", "negate"):
+        return left + right if function == "add" else left - right if function == "subtract" else -left
+    if function == "multiply" and (left.is_number or right.is_number):
+        return left * fixed(right.constant) if right.is_number else right * fixed(left.constant)
+    if function in ("maximum", "minimum") and (is_larger := _is_larger(left, right)) is not None:
+        return left if is_larger == (function == "maximum") else right
+    if function == "modulo" or (function == "remainder" and decide(left)):
+        return left % fixed(right.constant) if _is_divisor(right) else None
+    return None
+
+
+def _is_larger(left: Index, right: Index) -> bool | None:
+    """A number that stands for the end of any axis is beyond every index."""
+    for index, is_left in ((left, True), (right, False)):
+        if is_open_end(index) and not (left.is_number and right.is_number):
+            return (fixed(index.constant) > 0) == is_left
+    return True if decide(left - right) else False if decide(right - left) else None
+
+
+def is_open_end(index: Index) -> bool:
+    return index.is_number and abs(fixed(index.constant)) >= OPEN_END
+
+
+def index_of(value: Expression) -> Index | None:
+    """The index that a number equals, from the expression alone."""
+    return Formulas(Builder()).index(value)
 
 
 def formula_at(builder: Builder, tensor: Tensor, at: Sequence[Index]) -> Index | None:
@@ -84,7 +116,7 @@ def _whole(number: object) -> Index | None:
         return as_index(number.numerator) if number.denominator == 1 else None
     if isinstance(number, Symbolic | int | np.integer):
         return as_index(number if isinstance(number, Symbolic) else int(number))
-    is_whole = isinstance(number, float | np.floating) and float(number).is_integer()
+    is_whole = isinstance(number, float | np.floating) and float(number).is_integer() and abs(number) <= _WHOLE_FLOATS
     return as_index(int(number)) if is_whole else None  # type: ignore[call-overload]
 
 

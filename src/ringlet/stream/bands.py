@@ -14,45 +14,58 @@ s as its index, up to the longest signal. Its rings then grow and never wrap.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.kernels.arrays import pad, replaced
-from ringlet.kernels.builder import Builder
+from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import (
     BOOL,
-    Apply,
-    Choice,
     Expression,
     Load,
     Place,
     Reduce,
     Tensor,
     apply,
-    cast,
     choose,
     literal,
-    lookup,
-    position,
     rewrite,
 )
 from ringlet.kernels.functions import neutral_value
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.guards import guarded_reduction
-from ringlet.kernels.index import Index, Lookup, Quotient, Remainder, Variable, as_index, within
+from ringlet.kernels.index import (
+    Index,
+    Variable,
+    as_index,
+)
 from ringlet.kernels.length import Length, Size, fixed, largest, size_at, slope
+from ringlet.stream.assuming import Assuming
+from ringlet.stream.conditions import period_of
 from ringlet.stream.growing import frame_bytes, frame_from_past
+from ringlet.stream.masks import Masks, is_square, settled, time_axes
 from ringlet.stream.reads import refusal
-from ringlet.stream.regions import Assuming, Region, index_of, region_of
-from ringlet.stream.shifts import as_shift
+from ringlet.stream.regions import has_empty_row, region_of
+from ringlet.stream.relative_positions import RelativePositions, near_diagonal
 
 _SEES_THE_FUTURE = (
     "each frame takes in all later ones, as attention without a mask does. A causal mask would stream, and so would a "
     "sliding window or chunks that look a fixed number of frames ahead"
+)
+_OTHER_PACE = (
+    "its mask moves at another rate than the frames that it takes in. If those come from another input, give `hop` a "
+    "number for each input, in the ratio of their rates"
+)
+_EMPTY_ROW = (
+    "its mask hides all frames from some, whose results are then NaN or depend on the whole signal. A mask that lets "
+    "each frame see itself would stream"
+)
+_UNEVEN_SHIFT = (
+    "within its mask, the scores that it picks move with the signal's total length. A shift of T relative positions "
+    "streams under a causal mask, and one of 2T - 1 with look-ahead too"
 )
 
 
@@ -72,14 +85,6 @@ class Reach:
     behind: int | None  # None for all the past
     ahead: int
     cache_bytes: int
-
-
-def time_axes(tensor: Tensor) -> list[int]:
-    return [axis for axis, size in enumerate(tensor.shape) if isinstance(size, Length)]
-
-
-def is_square(tensor: Tensor) -> bool:
-    return len(time_axes(tensor)) > 1
 
 
 _TIME = Variable(1 << 40)  # stands for the time of whichever kernel a band belongs to
@@ -117,7 +122,8 @@ class _Banding:
         self.reaches: list[Reach] = []
         self._graph = graph
         self._longest = longest
-        self._from_signal = graph.downstream(tensor for tensor in graph.inputs.values() if tensor.time_axis is not None)
+        self._masks = Masks(graph)
+        self._relative_positions = RelativePositions(graph, self.builder, longest)
         self._made: dict[tuple[object, ...], Tensor] = {}
         self._cached: set[Tensor] = set()  # the keys and values since the last attention
 
@@ -137,75 +143,31 @@ class _Banding:
             raise refusal(kernel, "it picks from a tensor that relates every frame to every other")
         self.builder.kernels[kernel.output] = kernel
 
-    def _is_formula(self, tensor: Tensor) -> bool:
-        """Whether a tensor along time follows from its indices by a little arithmetic, as a mask's parts do."""
-        kernel = self._graph.producers.get(tensor)
-        if (
-            kernel is None
-            or tensor.time_axis is None
-            or tensor in self._from_signal
-            or tensor in self._graph.recurrences
-        ):
-            return False
-        has_one_value_a_frame = math.prod(size for size in tensor.shape if isinstance(size, int)) == 1
-        return not kernel.body.has_reduction and (tensor.dtype.kind != "f" or has_one_value_a_frame)
-
-    def _with_mask_inlined(self, load: Load, place: Place) -> Expression:
-        kernel = self._graph.producers.get(load.tensor)
-        if kernel is None or kernel.body.has_reduction or load.lookups:
-            return load
-        if not (is_square(load.tensor) or self._is_formula(load.tensor)):
-            return load
-        return rewrite(kernel.at(load.indices), replace=self._with_mask_inlined)
-
-    def _plain(self, value: Expression) -> Expression:
-        """With views and masks inlined, and their arithmetic as indices.
-
-        That is done on the whole square, where no index is negative yet and reshapes are easy to see through.
-        """
-
-        def read(load: Load, _: Place) -> Expression:
-            indices = tuple(index.substitute({}, _resolved) for index in load.indices)
-            tensor = load.tensor
-            kernel = self._graph.producers.get(tensor)
-            if kernel is None or kernel.body.has_reduction:
-                return load
-            only_moves = kernel.is_view or isinstance(kernel.body, Load)
-            is_data = tensor in self._from_signal and tensor.dtype.kind == "f" and not only_moves
-            if self._is_formula(tensor) or (is_square(tensor) and not is_data):
-                return rewrite(kernel.at(indices), replace=read)
-            return Load(tensor, indices, load.dtype)
-
-        def as_position(node: Apply, _: Place) -> Expression:
-            index = index_of(node) if node.dtype.kind == "i" else None
-            return node if index is None else cast(position(index), node.dtype)
-
-        return rewrite(rewrite(value, replace=read), replace=as_position, kind=Apply)
-
-    def _band(self, kernel: Kernel, region: Region, time: Variable, summed: Variable) -> _Band:
+    def _band(self, kernel: Kernel, reduce: Reduce, time: Variable, summed: Variable) -> _Band:
+        reduce = replace(reduce, operands=tuple(map(self._masks.inlined, reduce.operands)))
+        region = region_of(reduce, time, summed)
         if region.newest is None:
-            raise refusal(kernel, _SEES_THE_FUTURE)
-        if region.newest.values({time: 0}) < 0:
-            raise refusal(kernel, "its mask hides every frame from the first one, whose result then has no meaning")
+            raise refusal(kernel, _OTHER_PACE if region.has_other_pace else _SEES_THE_FUTURE)
+        if has_empty_row(reduce, time, summed, region):
+            raise refusal(kernel, _EMPTY_ROW)
         newest = region.newest.substitute({time: _TIME.index})
         if region.oldest is None:
             if self._longest is None:
                 raise NeedsMaxLengthError(f"{kernel.origin} takes in all earlier frames")
             last_time = size_at(time.extent, self._longest) - 1
             return _Band(newest, max(int(newest.values({_TIME: last_time})) + 1, 2), grows=True)
-        widths = (region.newest - region.oldest + 1).values({time: np.arange(_period(region.newest, region.oldest))})
+        widths = (region.newest - region.oldest + 1).values({time: np.arange(period_of(region.newest, region.oldest))})
         if np.min(widths) < 1:
-            raise refusal(kernel, "its mask hides every frame from some, whose results then have no meaning")
+            raise refusal(kernel, _EMPTY_ROW)
         return _Band(newest, int(np.max(widths)), grows=False)
 
     def _reduction(self, kernel: Kernel, reduce: Reduce, time: Variable, summed: Variable) -> Expression:
-        inlined = [rewrite(operand, replace=self._with_mask_inlined) for operand in reduce.operands]
-        region = region_of(Reduce(reduce.over, tuple(inlined), reduce.dtype, reduce.kind), time, summed)
-        band = self._band(kernel, region, time, summed)
+        band = self._band(kernel, reduce, time, summed)
         offset = Variable(band.width)
         frame = band.frame(time, offset.index)
         over = [offset if variable is summed else variable for variable in reduce.over]
-        terms = (self._plain(term).substitute({summed: frame}) for term in reduce.operands)
+        known = [band.last(time) - summed.index]
+        terms = (self._masks.plain(term, known).substitute({summed: frame}) for term in reduce.operands)
         operands = [self._in_band(term, band, time, frame) for term in terms]
         neutral = neutral_value(reduce.kind, reduce.dtype)
         hangs_over_the_end = _overhang(band.last(time), summed.extent) > 0
@@ -220,7 +182,7 @@ class _Banding:
         return guarded_reduction(reduce.kind, over, operands, [band.last(time) - frame] if band.grows else [])
 
     def _note_reach(self, kernel: Kernel, band: _Band, time: Variable, summed: Variable) -> None:
-        times = np.arange(_period(band.newest))
+        times = np.arange(period_of(band.newest))
         pace = slope(summed.extent) / slope(time.extent)
         ahead = band.newest.values({_TIME: times}) - times * pace.numerator // pace.denominator
         behind = None if band.grows else band.width - 1 - int(ahead.min())
@@ -257,19 +219,17 @@ class _Banding:
                 raise refusal(kernel, _SEES_THE_FUTURE)
             axes = time_axes(load.tensor)
             along = [load.indices[axis] for axis in axes]
+            if any(index.has_lookup for index in along):
+                raise refusal(kernel, _UNEVEN_SHIFT)
             if along not in ([time.index, frame], [frame, time.index]):
-                return rewrite(_element(kernel.with_body(self._plain(kernel.body)), load.indices), replace=read)
+                return rewrite(
+                    near_diagonal(kernel.with_body(self._masks.plain(kernel.body)), load.indices), replace=read
+                )
             query_axis, key_axis = axes if along[0] == time.index else axes[::-1]
             offset = frame - band.frame(time, as_index(0))
             return self._band_of(kernel, band, query_axis, key_axis)[replaced(load.indices, key_axis, offset)]
 
-        inside = Assuming([band.last(time) - frame])
-
-        def settled(node: Apply, _: Place) -> Expression:
-            known = inside.value(node) if node.dtype == BOOL else None
-            return node if known is None else literal(known, BOOL)
-
-        return rewrite(rewrite(value, replace=read), replace=settled, kind=Apply)
+        return settled(rewrite(value, replace=read), [band.last(time) - frame])
 
     def _band_of(self, kernel: Kernel, band: _Band, query_axis: int, key_axis: int) -> Tensor:
         def make() -> Tensor:
@@ -277,7 +237,8 @@ class _Banding:
             time = variables[query_axis]
             frame = band.frame(time, variables[key_axis].index)
             indices = replaced([each.index for each in variables], key_axis, frame)
-            element = _element(kernel.with_body(self._plain(kernel.body)), indices)
+            known = [band.last(kernel.variables[query_axis]) - kernel.indices[key_axis]]
+            element = near_diagonal(kernel.with_body(self._masks.plain(kernel.body, known)), indices)
             body = self._in_band(element, band, time, frame)
             output = Tensor(kernel.output.name, body.dtype, tuple(variable.extent for variable in variables))
             self.builder.kernels[output] = Kernel(output, tuple(variables), body, kernel.origin)
@@ -295,12 +256,12 @@ class _Banding:
         if not offsets & index.variables:
             return load
         if index.uses_length or index.rate(time) < 0:
-            return self._from_window(load, time)
+            return self._relative_positions.read(load, time)
         return self._past(load, band, time)
 
     def _from_table(self, load: Load, band: _Band, time: Variable, frame: Index) -> Expression:
         table = load.tensor.value
-        if table is None or table.dtype == object:
+        if table is None or table.dtype == object or any(index.uses_length for index in load.indices):
             return load
         query, key = Variable(time.extent), Variable(time.extent)
         plain = [
@@ -312,8 +273,18 @@ class _Banding:
         known = Assuming(inside).value(Load(load.tensor, tuple(plain), load.dtype))
         if isinstance(known, np.generic):
             return literal(known, load.dtype)
-        bounds = [bound for index, size in zip(load.indices, table.shape) for bound in within(index, 0, size)]
-        return choose([bound for bound in bounds if bound.rate(time) >= 0], load, 0)
+        return self._padded_table(load)
+
+    def _padded_table(self, load: Load) -> Expression:
+        """Reads a copy that goes on as far as a band hangs over the ends of the longest signal."""
+        table = load.tensor.value
+        assert table is not None
+        bounds = ([size_at(each, self._longest or 0) for each in index.bounds()] for index in load.indices)
+        widths = tuple((max(-low, 0), max(high + 1 - size, 0)) for (low, high), size in zip(bounds, table.shape))
+        if not np.any(widths):
+            return load
+        padded = self._once((load.tensor, widths), lambda: constant(np.pad(table, widths)))
+        return padded[(index + before for index, (before, _) in zip(load.indices, widths))]
 
     def _past(self, load: Expression, band: _Band, time: Variable) -> Expression:
         """Reads keys or values from a copy that is padded as far as the band hangs over the ends of the signal."""
@@ -332,63 +303,11 @@ class _Banding:
             replaced(load.indices, axis, (frame_from_past(index, newest, reach) if band.grows else index) + before)
         ]
 
-    def _bounds(self, index: Index, time: Variable | None) -> tuple[Size, Size]:
-        if time is not None and index.rate(time) == 0:
-            lows, highs = zip(*(index.bounds({time: (frame, frame)}) for frame in range(_period(index))))
-            return min(lows), max(highs)
-        return index.bounds({time: (0, size_at(time.extent, self._longest) - 1)} if time and self._longest else {})
-
-    def _from_window(self, load: Load, time: Variable | None) -> Expression:
-        """Embeddings of relative positions lie around a place that moves with the signal's length, and are a table."""
-        tensor, axis = load.tensor, load.tensor.streamed_axis
-        kernel = self._graph.producers.get(tensor)
-        index = load.indices[axis]
-        moving = Index(index.terms, 0)
-        low, high = self._bounds(moving, time)
-        if kernel is None or tensor in self._from_signal or tensor in self._graph.recurrences or slope(high - low):
-            raise refusal(
-                kernel or next(iter(self._graph.readers[tensor])), "its frames are counted from the signal's end"
-            )
-
-        def read(inner: Load, _: Place) -> Expression:
-            if inner.tensor.time_axis is not None:
-                return self._from_window(inner, None)
-            bounds = [each for at, size in zip(inner.indices, inner.tensor.shape) for each in within(at, 0, size)]
-            return choose(bounds, inner, 0)
-
-        def element(*at: Index) -> Expression:
-            return rewrite(_element(kernel, replaced(at, axis, at[axis] + index.constant + low)), replace=read)
-
-        shape = replaced(tensor.shape, axis, high - low + 1)
-        window = self._once((tensor, index.constant + low, shape), lambda: self.builder.compute(shape, element))
-        return window[replaced(load.indices, axis, moving - low)]
-
 
 def _over(node: Expression) -> Sequence[Variable]:
     return node.over if isinstance(node, Reduce) else ()
 
 
-def _element(kernel: Kernel, indices: Sequence[Index]) -> Expression:
-    """Guards at the far end of a square's rows hold in any band, since that stays near the diagonal."""
-
-    def near_diagonal(choice: Choice, _: Place) -> Expression:
-        conditions = [each for each in choice.conditions if not slope(each.bounds()[0]) > 0]
-        return choose(conditions, choice.inside, choice.outside)
-
-    body = kernel.at(indices)
-    return rewrite(body, replace=near_diagonal, kind=Choice)
-
-
-def _resolved(atom: Lookup) -> Index:
-    return as_shift(atom) or lookup(atom.value, atom.extent)
-
-
 def _overhang(index: Index, length: Size) -> int:
     """How far an index can lie past the end of an axis along time."""
     return max(largest(index.bounds()[1] - (length - 1)), 0)
-
-
-def _period(*indices: Index) -> int:
-    return math.lcm(
-        *(atom.divisor for index in indices for atom in index.atoms() if isinstance(atom, Quotient | Remainder))
-    )

@@ -11,11 +11,11 @@ import math
 from collections.abc import Iterator
 
 from ringlet.kernels.expression import INT64, Expression, Load, Place, Position, Tensor, rewrite
+from ringlet.kernels.formulas import index_of
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Index, Lookup, Quantity, quantity
 from ringlet.kernels.length import Length, assume_short, fixed, is_nonnegative
 from ringlet.stream.reads import rate
-from ringlet.stream.regions import index_of
 
 
 def frame_from_past(frame: Index, newest: Index, reach: int) -> Index:

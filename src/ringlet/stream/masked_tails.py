@@ -7,7 +7,7 @@ After:
     visible = the least of position[0] + 1 and 1024
     peak = max(s < 1024, select(s < visible, score[s], -inf))
 
-The scheduler then stops every loop on the way at `visible`. What is masked is decided as `regions` does.
+The scheduler then stops every loop on the way at `visible`. What is masked is decided as `assuming` does.
 """
 
 from __future__ import annotations
@@ -32,11 +32,12 @@ from ringlet.kernels.expression import (
     reduction,
     rewrite,
 )
+from ringlet.kernels.formulas import index_of
 from ringlet.kernels.graph import Graph, Kernel
 from ringlet.kernels.guards import guarded_reduction, outermost_guard
 from ringlet.kernels.index import Variable, quantity
 from ringlet.kernels.length import fixed
-from ringlet.stream.regions import index_of, is_neutral
+from ringlet.stream.assuming import is_neutral
 
 _SHORTEST = 128  # sums that are worth a guard
 _LARGEST_TERM = 200  # nodes, with its mask inlined

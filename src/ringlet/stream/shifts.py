@@ -2,16 +2,19 @@
 
 Relative positions are often aligned by padding a [T, 2T - 1] matrix, reshaping it twice and cutting it. Element (t, s)
 then comes from the flat position `t * (2T - 1) + s + T` of a matrix whose rows are 2T long. That is `t * 2T` plus
-`s + T - t`, and the latter lies inside a row: so the two reshapes together are a shift by t.
+`s + T - t`, and the latter lies inside a row: so the two reshapes together are a shift by t. With a [T, T] matrix
+that holds only for s <= t, which a causal mask must then ensure.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ringlet.kernels.expression import Apply, Expression, Literal, Position
 from ringlet.kernels.index import Index, Lookup, combine, decide, within
 from ringlet.kernels.length import Length, Size, slope
+from ringlet.stream.conditions import implies
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def _linear(value: Expression) -> _Linear | None:
     return None
 
 
-def _divided(division: _Division) -> Index | None:
+def _divided(division: _Division, known: Sequence[Index]) -> Index | None:
     """Takes whole rows out of each factor. What is left must then lie in one row, the same for all elements."""
     if not slope(division.row):
         return None
@@ -88,27 +91,27 @@ def _divided(division: _Division) -> Index | None:
         alone = Index(((atom, 1),), 0)  # type: ignore[arg-type]
         rows.append((alone, int(whole)))
         rest.append((alone, int(left)))
-    return _in_one_row(combine(rows), combine(rest, constant), division)
+    return _in_one_row(combine(rows), combine(rest, constant), division, known)
 
 
-def _in_one_row(row: Index, column: Index, division: _Division) -> Index | None:
+def _in_one_row(row: Index, column: Index, division: _Division, known: Sequence[Index]) -> Index | None:
     for carry in (0, 1, -1):
         moved = column - division.row * carry
-        if all(map(_holds_in_the_end, within(moved, 0, division.row))):
+        if all(_holds_in_the_end(condition, known) for condition in within(moved, 0, division.row)):
             return row + carry if division.is_quotient else moved
     return None
 
 
-def _holds_in_the_end(condition: Index) -> bool:
+def _holds_in_the_end(condition: Index, known: Sequence[Index]) -> bool:
     """Whether it holds for long signals. For a short one it can fail only where a band hangs over the signal's ends."""
     low, _ = condition.bounds()
-    return bool(decide(condition)) or slope(low) > 0
+    return bool(decide(condition)) or slope(low) > 0 or any(implies(each, condition) for each in known)
 
 
-def as_shift(lookup: Lookup) -> Index | None:
-    """The index that a lookup equals, if it only undoes a reshape."""
+def as_shift(lookup: Lookup, known: Sequence[Index]) -> Index | None:
+    """The index that a lookup equals, where some conditions hold, if it only undoes a reshape."""
     linear = _linear(lookup.value)
     if linear is None or len(linear) != 1:
         return None
     ((atom, factor),) = linear.items()
-    return _divided(atom) if isinstance(atom, _Division) and factor == 1 else None
+    return _divided(atom, known) if isinstance(atom, _Division) and factor == 1 else None
