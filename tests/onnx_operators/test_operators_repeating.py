@@ -7,7 +7,7 @@ import numpy as np
 import onnx.parser
 import pytest
 from networks import assert_close, assert_same_bits, noise, reference, reference_per_call, streamed
-from operator_testing import reloaded
+from onnx_operators.operator_testing import reloaded
 
 import ringlet
 from ringlet.api.model import origin_of

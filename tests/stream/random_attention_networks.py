@@ -53,7 +53,7 @@ class Attention:
             ones = ones if mask.ahead is None else net.Trilu(ones, mask.ahead, upper=0)
             return net.Cast(ones if mask.behind is None else net.Trilu(ones, -mask.behind), to=TensorProto.BOOL)
         ahead = net.Sub(net.Div(self.columns, mask.chunk), net.Div(self.rows, mask.chunk))
-        not_late = net.LessOrEqual(ahead, OPEN_END if mask.ahead is None else mask.ahead)
+        not_late = net.Equal(ahead, ahead) if mask.ahead is None else net.LessOrEqual(ahead, mask.ahead)
         return not_late if mask.behind is None else net.And(not_late, net.Greater(ahead, -mask.behind - 1))
 
     def weights(self, scores, visible, mask):
@@ -91,7 +91,9 @@ class Attention:
     def rotated(self, x):
         net, half = self.net, self.angles(self.frames, self.depth // 2)
         angles, (first, second) = net.Concat(half, half, axis=1), net.Split(x, axis=3, num_outputs=2, outputs=2)
-        return net.Add(net.Mul(x, net.Cos(angles)), net.Mul(net.Concat(net.Neg(second), first, axis=3), net.Sin(angles)))
+        return net.Add(
+            net.Mul(x, net.Cos(angles)), net.Mul(net.Concat(net.Neg(second), first, axis=3), net.Sin(angles))
+        )
 
     def shifted(self, queries, last):
         """Transformer-XL's scores for the distances from T - 1 down to, and without, `last`."""

@@ -10,6 +10,7 @@ from networks import Network, assert_close, cut, noise, session
 from onnx import TensorProto
 from onnx_operators.operator_testing import given, model_of
 from onnx_operators.test_operators_repeating import positive, roots
+from stream.random_attention_networks import TABLE, RandomAttentionNetwork
 from stream.random_signal_networks import RandomNetwork
 from stress.sanitizing import FindingError, run_sanitized, sanitized_program
 
@@ -67,6 +68,18 @@ def test_random_streams(seed):
     for signal, pieces in zip(signals, results, strict=True):
         assert_close(joined(pieces, axes), offline({"x": signal}), 1e-4)
     assert joined(junk, axes)["y"].shape == joined(results[-1], axes)["y"].shape
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_attention(seed):
+    """Bands hang over both ends of the shortest signal and of the longest."""
+    network, options = RandomAttentionNetwork(seed), {"time": {"x": 2}, "max_length": TABLE}
+    model = network.model()
+    plain = ringlet.compile(model, **options)
+    signals = [noise(1, network.channels, length) for length in (plain.min_length, plain.max_length or 500)]
+    calls = [[{"x": cut(signal, 2, *ends)} for ends in ((0, 1), (1, 30), (30, None))] for signal in signals]
+    for signal, pieces in zip(signals, run_sanitized(sanitized_program(model, **options), calls), strict=True):
+        assert_close(joined(pieces, {"y": 2}), session(model)({"x": signal}), 1e-4)
 
 
 @pytest.mark.parametrize("case", [STATEFUL, REFLECTED], ids=["stateful", "reflected"])

@@ -11,6 +11,7 @@ import numpy as np
 
 from ringlet.api import descriptions
 from ringlet.api.descriptions import Descriptions
+from ringlet.api.banded_streams import BandedStreams
 from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.api.ranges import Shapes
@@ -126,6 +127,7 @@ class CompiledFunction(Function):
         self._stream: Binary | None = None
         self._declared: Binary | None = None
         self._calls = Specialisations(job)
+        self._banded = BandedStreams(job)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The code stays behind. The receiver finds it in the cache, or compiles it for its own processor."""
@@ -207,19 +209,28 @@ class CompiledFunction(Function):
         }
         for name, array in arrays.items():
             interface.check_given_shape(name, array.shape)
-        if self.is_streamed and _is_whole_signal(self.streaming()[0], arrays):
-            return _run_as_stream(*self.streaming(), arrays)
+        binary = self.streaming()[0] if self.is_streamed else self._banded.stream_for(arrays)
+        if binary and _is_whole_signal(binary, arrays):
+            return _run_as_stream(binary, binary.signatures[0], _without_supplied(binary, arrays))
         return calls.run(arrays)
 
     def specialised(self, arrays: Arrays) -> PlainFunction:
         return self._calls.function_for(arrays)
 
 
+def _without_supplied(binary: Binary, arrays: Arrays) -> Arrays:
+    supplied = binary.report["functions"][MAIN][Kind.STREAMING.name]["supplied"]
+    return {name: array for name, array in arrays.items() if name not in supplied}
+
+
 def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
     """Whether a whole-sequence stream takes these inputs, which saves compiling for each length."""
     signature, report = binary.signatures[0], binary.report["functions"][MAIN][Kind.STREAMING.name]
     arguments = signature.with_role(Role.INPUT, Role.CONTROL)
-    if report["mode"] != "sequence" or arguments.keys() != arrays.keys():
+    if report["mode"] != "sequence" or arguments.keys() != _without_supplied(binary, arrays).keys():
+        return False
+    # Where a mask hides all from a frame, one call spreads its weights over the whole signal, which no stream can.
+    if any((arrays[name] != 1).any() for reach in report["attention"] for name in reach["mask_inputs"]):
         return False
     steps, lengths = set(), []
     for name, (_, each) in arguments.items():
@@ -231,6 +242,8 @@ def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
         if tuple(shape) != each.shape:
             return False
     if len(steps) != 1:
+        return False
+    if any(arrays[name].ravel().tolist() != lengths[:1] for name in arrays.keys() - arguments.keys()):
         return False
     if signature.max_length is not None and lengths[0] > signature.max_length:
         return False

@@ -149,6 +149,26 @@ class Job:
         self._warn(binary.report["functions"][MAIN][Kind.STREAMING.name]["warnings"])
         return binary
 
+    def with_options(self, options: Options) -> Job:
+        """What this job has warned of is not said again."""
+        job = Job(self.origin, options, self._built_for)
+        job._warned = self._warned
+        return job
+
+    def shortest_banded_signal(self, smallest_square: int) -> int | None:
+        """The frames from which its stream saves work over one call, if it does. The answer is cached as code is."""
+
+        def answer() -> bytes:
+            from ringlet.compiler.streams import shortest_banded_signal
+
+            try:
+                return str(shortest_banded_signal(self.interface, smallest_square) or 0).encode()
+            except RingletError:
+                return b"0"
+
+        name = f"{cache.key(_compiler_digest(), self._digest, str(smallest_square))}.band"
+        return int(cache.checked(name, answer).read_bytes()) or None
+
     def plain_binary(self, shapes: Shapes, values: Mapping[str, np.ndarray]) -> Binary:
         return self._binary(
             repr((sorted(shapes.items()), arrays_digest(values))), lambda: [self.plain_entry(MAIN, shapes, values)]

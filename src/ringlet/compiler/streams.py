@@ -25,8 +25,9 @@ from ringlet.optimise.passes import simplify
 from ringlet.runtime.report import SettingsReport
 from ringlet.schedule.loops import UnorderedError
 from ringlet.stream.failures import without_checks
+from ringlet.stream.masks import is_square
 from ringlet.stream.plan import StreamPlan, choose_hop
-from ringlet.stream.reads import check_length_as_number
+from ringlet.stream.reads import check_length_as_number, rate
 from ringlet.stream.step import Step
 
 _MOST_GUESSES = 24
@@ -136,3 +137,18 @@ def _entry(
         tuple(reaches),
         lowered.supplied | {name: SUPPLIED[name] for name in settings.supplied},
     )
+
+
+def shortest_banded_signal(interface: Interface, smallest_square: int) -> int | None:
+    """The frames from which a stream saves work over one call. None unless it has attention, all of it bounded."""
+    settings, signal = settle(interface), Signal()
+    given = input_tensors(interface, settings, dict.fromkeys(settings.time, signal.length))
+    graph, _ = lower_sequence(interface, settings, given)
+    squares = [kernel.output for kernel in graph.kernels if is_square(kernel.output)]
+    if not squares:
+        return None
+    reaches = with_bands(interface, without_checks(graph), signal, 1)[1]
+    widths = [each.behind + each.ahead for each in reaches if each.behind is not None]
+    if not reaches or len(widths) < len(reaches):
+        return None
+    return math.ceil(max(smallest_square, 2 * max(widths)) / max(map(rate, squares)))

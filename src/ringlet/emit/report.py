@@ -40,7 +40,13 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
             report["lengths"] = {"period": len(accepted) * entry.unit, "remainders": remainders}
         report["receptive_field"] = field and field * entry.unit
         report["attention"] = [
-            {"origin": each.origin, "behind": each.behind, "ahead": each.ahead, "cache_bytes": each.cache_bytes}
+            {
+                "origin": each.origin,
+                "behind": each.behind,
+                "ahead": each.ahead,
+                "cache_bytes": each.cache_bytes,
+                "mask_inputs": list(each.mask_inputs),
+            }
             for each in entry.reaches
         ]
         report["supplied"] = dict(entry.supplied)

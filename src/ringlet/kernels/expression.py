@@ -321,6 +321,11 @@ def apply(function: str, *operands: Operand) -> Expression:
     return _applied(function, arguments, BOOL if function in COMPARISONS else typed[0].dtype)
 
 
+def sign(value: Expression) -> Expression:
+    """NaN stays NaN."""
+    return apply("where", apply("less", value, 0), -1, apply("where", apply("less", 0, value), 1, value))
+
+
 def cast(value: Expression, dtype: np.dtype) -> Expression:
     return value if value.dtype == dtype else _applied("cast", (value,), dtype)
 

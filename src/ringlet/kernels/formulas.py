@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position, Tensor
+from ringlet.kernels.expression import Apply, Expression, Literal, Load, Position, Tensor, sign
 from ringlet.kernels.index import Index, as_index, decide
 from ringlet.kernels.length import OPEN_END, Symbolic, fixed
 from ringlet.kernels.symbolic import Ratio
@@ -57,13 +58,25 @@ class Formulas:
         if value.function in ("cast", "floor", "ceil"):
             division = self.definition(first)
             is_rounded = value.function == "floor" or value.dtype.kind == "i"
-            if is_rounded and isinstance(division, Apply) and division.function == "divide":
+            if is_rounded and _applies(division, "divide"):
                 return self._quotient(division, rounds_down=value.function == "floor" and division.dtype.kind == "f")
             return self.index(division)
+        if value.function == "multiply" and (division := self._truncated_division(value)):
+            return self._quotient(division, rounds_down=False)
         if value.function not in _ARITHMETIC or value.dtype.kind == "u":
             return None
         indices = [index for argument in value.arguments if (index := self.index(argument)) is not None]
         return _arithmetic(value.function, indices[0], indices[-1]) if len(indices) == len(value.arguments) else None
+
+    def _truncated_division(self, product: Apply) -> Apply | None:
+        """ONNX cannot round towards zero, so exporters write `floor(abs(x)) * sign(x)`."""
+        factors = [self.definition(argument) for argument in product.arguments]
+        for rounded, other in (factors, factors[::-1]):
+            magnitude = self.definition(rounded.arguments[0]) if _applies(rounded, "floor") else rounded
+            if magnitude is not rounded and _applies(magnitude, "abs") and other == sign(magnitude.arguments[0]):
+                division = self.definition(magnitude.arguments[0])
+                return division if _applies(division, "divide") else None
+        return None
 
     def _quotient(self, division: Apply, rounds_down: bool) -> Index | None:
         """Unless it rounds down, it rounds towards zero."""
@@ -71,6 +84,10 @@ class Formulas:
         if dividend is None or divisor is None or not _is_divisor(divisor) or division.dtype.itemsize < 4:
             return None
         return dividend // fixed(divisor.constant) if rounds_down or decide(dividend) else None
+
+
+def _applies(value: Expression, function: str) -> TypeGuard[Apply]:
+    return isinstance(value, Apply) and value.function == function
 
 
 def _is_divisor(index: Index) -> bool:
@@ -116,7 +133,7 @@ def _whole(number: object) -> Index | None:
         return as_index(number.numerator) if number.denominator == 1 else None
     if isinstance(number, Symbolic | int | np.integer):
         return as_index(number if isinstance(number, Symbolic) else int(number))
-    is_whole = isinstance(number, float | np.floating) and float(number).is_integer() and abs(number) <= _WHOLE_FLOATS
+    is_whole = isinstance(number, float | np.floating) and float(number).is_integer() and abs(float(number)) <= _WHOLE_FLOATS
     return as_index(int(number)) if is_whole else None  # type: ignore[call-overload]
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ringlet.kernels.expression import sign
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, literal, lookup, position, reduce_over
@@ -14,7 +15,7 @@ from ringlet.kernels.index import Index
 from ringlet.kernels.length import assume_equal, fixed
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
 from ringlet.operators.convolution import add_bias, check_operands
-from ringlet.operators.scalars import clamp, sign, where_equal, where_less
+from ringlet.operators.scalars import clamp, where_equal, where_less
 from ringlet.operators.windows import Sliding, sliding_windows
 
 _TAP_COUNTS = {"nearest": 1, "linear": 2, "cubic": 4}

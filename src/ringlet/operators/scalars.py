@@ -17,10 +17,6 @@ def clamp(value: Expression, low: Operand, high: Operand) -> Expression:
     return apply("minimum", apply("maximum", value, low), high)
 
 
-def sign(x: Expression) -> Expression:
-    return where_less(x, 0, -1, where_less(0, x, 1, x))
-
-
 def is_nan(x: Expression) -> Expression:
     return apply("not", apply("equal", x, x))
 

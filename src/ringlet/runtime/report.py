@@ -33,6 +33,7 @@ class AttentionReport(TypedDict):
     behind: int | None  # None for all of the past
     ahead: int
     cache_bytes: int  # of its keys and values
+    mask_inputs: list[str]  # those that may hide frames
 
 
 class CutsReport(TypedDict, total=False):

@@ -85,6 +85,7 @@ class Reach:
     behind: int | None  # None for all the past
     ahead: int
     cache_bytes: int
+    mask_inputs: tuple[str, ...]  # those that may hide more than the indices do, and so all of a row
 
 
 _TIME = Variable(1 << 40)  # stands for the time of whichever kernel a band belongs to
@@ -126,6 +127,7 @@ class _Banding:
         self._relative_positions = RelativePositions(graph, self.builder, longest)
         self._made: dict[tuple[object, ...], Tensor] = {}
         self._cached: set[Tensor] = set()  # the keys and values since the last attention
+        self._mask_inputs: set[str] = set()  # of this attention
 
     def add(self, kernel: Kernel) -> None:
         def banded(reduce: Reduce, _: Place) -> Expression:
@@ -148,6 +150,8 @@ class _Banding:
         region = region_of(reduce, time, summed)
         if region.newest is None:
             raise refusal(kernel, _OTHER_PACE if region.has_other_pace else _SEES_THE_FUTURE)
+        if reduce.kind == "max":
+            self._mask_inputs |= self._masks.inputs_beside_scores(reduce.operands[0])
         if has_empty_row(reduce, time, summed, region):
             raise refusal(kernel, _EMPTY_ROW)
         newest = region.newest.substitute({time: _TIME.index})
@@ -172,8 +176,9 @@ class _Banding:
         neutral = neutral_value(reduce.kind, reduce.dtype)
         hangs_over_the_end = _overhang(band.last(time), summed.extent) > 0
         for number, term in enumerate(reduce.operands):
-            if any(is_square(load.tensor) for load in term.loads):
-                value = operands[number]
+            value = operands[number]
+            is_padded_with_zeros = isinstance(value, Load) and not any(is_square(load.tensor) for load in term.loads)
+            if not is_padded_with_zeros:
                 if hangs_over_the_end:
                     value = apply("where", self._past(self._ones(summed.extent)[frame], band, time), value, neutral)
                 operands[number] = value if band.grows else self._stored(choose([frame], value, neutral), time, offset)
@@ -187,8 +192,10 @@ class _Banding:
         ahead = band.newest.values({_TIME: times}) - times * pace.numerator // pace.denominator
         behind = None if band.grows else band.width - 1 - int(ahead.min())
         cache_bytes = band.width * sum(map(frame_bytes, self._cached))
-        self.reaches.append(Reach(kernel.origin, behind, max(int(ahead.max()), 0), cache_bytes))
+        mask_inputs = tuple(sorted(self._mask_inputs))
+        self.reaches.append(Reach(kernel.origin, behind, max(int(ahead.max()), 0), cache_bytes, mask_inputs))
         self._cached.clear()
+        self._mask_inputs.clear()
 
     def _once(self, key: tuple[object, ...], make: Callable[[], Tensor]) -> Tensor:
         if key not in self._made:
@@ -253,11 +260,10 @@ class _Banding:
             along_time = [index for index in load.indices if time in index.variables or offsets & index.variables]
             return self._from_table(load, band, time, frame) if along_time and not load.lookups else load
         index = load.indices[load.tensor.time_axis]
-        if not offsets & index.variables:
-            return load
-        if index.uses_length or index.rate(time) < 0:
+        is_key = bool(offsets & index.variables)
+        if index.uses_length or (is_key and index.rate(time) < 0):
             return self._relative_positions.read(load, time)
-        return self._past(load, band, time)
+        return self._past(load, band, time) if is_key else load
 
     def _from_table(self, load: Load, band: _Band, time: Variable, frame: Index) -> Expression:
         table = load.tensor.value
@@ -298,7 +304,8 @@ class _Banding:
         before = max(reach - fixed(newest.bounds()[0]), 0)
         widths = [(before, _overhang(newest, tensor.frame_count))] + [(0, 0)] * (tensor.rank - axis - 1)
         padded = self._once((tensor, widths[0]), lambda: pad(self.builder, tensor, widths, 0))
-        self._cached.add(padded)
+        if tensor.dtype != BOOL:
+            self._cached.add(padded)
         return padded[
             replaced(load.indices, axis, (frame_from_past(index, newest, reach) if band.grows else index) + before)
         ]

@@ -73,6 +73,11 @@ class Masks:
             return load
         return self.inlined(kernel.at(load.indices))
 
+    def inputs_beside_scores(self, inlined: Expression) -> set[str]:
+        """The inputs that a term depends on other than through its products of queries and keys."""
+        sources = self._graph.upstream(load.tensor for load in inlined.loads if not is_square(load.tensor))
+        return {name for name, tensor in self._graph.inputs.items() if tensor in sources}
+
     def plain(self, value: Expression, known: Sequence[Index] = ()) -> Expression:
         """With views and masks inlined, and their arithmetic as indices.
 

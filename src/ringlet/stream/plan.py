@@ -152,11 +152,16 @@ class StreamPlan:
         """How many frames of the signal an output frame can depend on; None where that is all of the past."""
         if self.growing:
             return None
+        from_inputs = self.graph.downstream([*self.graph.inputs.values(), *self.graph.recurrences])
+
+        def reads_of_signal(tensor: Tensor) -> list[Read]:
+            return [read for read in self.analysis.reads[tensor] if read.source in from_inputs]
+
         past: dict[Tensor, Fraction] = {}  # how far before its own time each tensor's reach starts
         future: dict[Tensor, Fraction] = {}  # and how far after it that ends
         for group in self.graph.groups:
             streamed = [kernel.output for kernel in group if kernel.time]
-            spans = {tensor: [(read, *self.span(read)) for read in self.analysis.reads[tensor]] for tensor in streamed}
+            spans = {tensor: [(read, *self.span(read)) for read in reads_of_signal(tensor)] for tensor in streamed}
             reads_own_past = any(read.source in spans and low < 0 for found in spans.values() for read, low, _ in found)
             if reads_own_past:
                 return None

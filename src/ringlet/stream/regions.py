@@ -51,7 +51,7 @@ def _candidates(term: Expression, time: Variable, summed: Variable) -> Iterator[
             rows, columns = grids[time].reshape(-1, 1), grids[summed].reshape(1, -1)
             for corner in (table[0, -1].flat[0], table[-1, 0].flat[0]):
                 differs = table > MASKED_SCORE if is_masked(corner) else table != corner
-                differs = differs.reshape(rows.size, columns.size, -1).any(2)
+                differs = differs.reshape(rows.size, columns.size, -1).max(2)
                 for chunk in _chunk_sizes(differs):
                     ahead = (columns // chunk - rows // chunk)[differs]
                     distance = summed.index // chunk - time.index // chunk

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,17 @@ from ringlet.tools.reference.expectation import Arrays, ReferenceFailedError, Tr
 
 Call = Callable[[Arrays], Arrays]
 SUPPLIED = ("attention_mask", "position_ids")  # inputs that a stream makes itself beside a state that grows
+_LENGTH_NAME = re.compile(r"(^|[^a-z])(len|length)s?$", re.IGNORECASE)  # of one that it makes for a padding mask
+
+
+def may_be_supplied(name: str) -> bool:
+    return name in SUPPLIED or bool(_LENGTH_NAME.search(name))
+
+
+@dataclass(frozen=True)
+class Supplied:
+    dtype: np.dtype
+    rank: int
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class Convention:
     hops: Mapping[str, int] = field(default_factory=dict)
     windows: Mapping[str, int] = field(default_factory=dict)  # empty for one call
     states: Mapping[str, State] = field(default_factory=dict)
-    supplied: Mapping[str, np.dtype] = field(default_factory=dict)
+    supplied: Mapping[str, Supplied] = field(default_factory=dict)
 
 
 def cut(array: np.ndarray, axis: int, start: int, stop: int | None) -> np.ndarray:
@@ -98,4 +110,7 @@ def _supplied(convention: Convention, feeds: Arrays, past: int) -> Arrays:
     name, axis = next(iter(convention.time.items()))
     total, batch = past + feeds[name].shape[axis], len(feeds[name]) if axis else 1
     rows = dict(zip(SUPPLIED, (np.ones(total), np.arange(past, total))))
-    return {name: np.tile(rows[name].astype(dtype), (batch, 1)) for name, dtype in convention.supplied.items()}
+    return {
+        name: (np.tile(rows[name], (batch, 1)) if name in rows else np.full([1] * each.rank, total)).astype(each.dtype)
+        for name, each in convention.supplied.items()
+    }

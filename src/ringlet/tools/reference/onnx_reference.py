@@ -11,7 +11,7 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.tools.reference import engines
-from ringlet.tools.reference.calls import SUPPLIED, Convention, State, drive
+from ringlet.tools.reference.calls import Convention, State, Supplied, drive, may_be_supplied
 from ringlet.tools.reference.expectation import Arrays, Expectation, Trial
 from ringlet.tools.reference.float64 import Float64Evaluator
 from ringlet.tools.reference.onnx_file import OnnxModel, OpenShape
@@ -43,11 +43,10 @@ class OnnxReference:
         self._needed = file.needs(types, self._wanted)
         supplied = {name: self._dtype(name) for name in self._needed if name not in types}
         for name in supplied:
-            if name not in SUPPLIED or not question.time:
+            if not may_be_supplied(name) or not question.time:
                 raise RingletError(f"{file.label} needs {name!r}, which the program lacks; give it with --constant")
-        self._convention = Convention(
-            question.outputs, question.time, question.hops, question.windows, states, supplied
-        )
+        made = {name: Supplied(dtype, len(file.shape(name) or ())) for name, dtype in supplied.items()}
+        self._convention = Convention(question.outputs, question.time, question.hops, question.windows, states, made)
         with engines.reporting(self.name, file.label):
             self._model = file.part(types | supplied, self._wanted)
             self._run = engines.load(engine, self._model)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.tools.reference.calls import SUPPLIED
+from ringlet.tools.reference.calls import may_be_supplied
 from ringlet.tools.reference.expectation import Arrays, Expectation, Trial
 from ringlet.tools.reference.onnx_file import OnnxModel
 from ringlet.tools.reference.onnx_reference import OnnxReference, Question
@@ -21,7 +21,7 @@ def has_same_names(file: OnnxModel, question: Question) -> bool:
     if not all(name in file for name in (*given, *wanted)):
         return False
     given += question.constants
-    unfed = [name for name in file.needs(given, wanted) if name not in (*given, *SUPPLIED)]
+    unfed = [name for name in file.needs(given, wanted) if name not in given and not may_be_supplied(name)]
     return not unfed or not set(file.outputs).difference(wanted)  # with outputs to spare, those may be its states
 
 
@@ -33,7 +33,7 @@ class Twin:
 
     def __init__(self, file: OnnxModel, question: Question, engine: str) -> None:
         free = [name for name in file.inputs if name not in question.constants]
-        free = [name for name in free if name in question.inputs or name not in SUPPLIED]
+        free = [name for name in free if name in question.inputs or not may_be_supplied(name)]
         self._inputs, states = _matched(file, "inputs", list(question.inputs), free)
         self._outputs, updates = _matched(file, "outputs", question.outputs, file.outputs)
         if len(states) > len(updates):

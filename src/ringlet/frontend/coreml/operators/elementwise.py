@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ringlet.kernels.expression import sign
 from ringlet.frontend.coreml.constants import inner_type
 from ringlet.frontend.coreml.node import Node, operator
 from ringlet.kernels import arrays
@@ -50,7 +51,7 @@ _COMPOSED: dict[str, tuple[Callable[..., Expression], dict[str, float | None]]] 
     "rsqrt": (lambda x, epsilon: 1 / apply("sqrt", x + epsilon), {"epsilon": 1e-12}),
     "scaled_tanh": (lambda x, alpha, beta: activations.tanh(x * beta) * alpha, {"alpha": 1, "beta": 1}),
     "sigmoid_hard": (activations.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
-    "sign": (scalars.sign, {}),
+    "sign": (sign, {}),
     "silu": (activations.swish, {}),
     "softplus": (activations.softplus, {}),
     "softsign": (activations.softsign, {}),

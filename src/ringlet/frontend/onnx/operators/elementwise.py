@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ringlet.kernels.expression import sign
 from ringlet.frontend.onnx.node import OPERATORS, Node, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
@@ -18,7 +19,7 @@ _UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {"Neg": "negate",
 _COMPOSED: dict[str, Callable[[Expression], Expression]] = {
     "IsNaN": scalars.is_nan,
     "Reciprocal": lambda x: 1 / x,
-    "Sign": scalars.sign,
+    "Sign": sign,
 }
 _COMBINED = {
     "Add": "add",

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ringlet.kernels.expression import sign
 from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.expression import FLOAT32, INT64, Expression, Tensor, apply, cast
 from ringlet.operators import activations, arithmetic, features, movement, reductions, softmax
 from ringlet.operators.checks import require
-from ringlet.operators.scalars import sign, where_less
+from ringlet.operators.scalars import where_less
 
 DOMAIN = "ai.onnx.ml"
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
