@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ringlet.api import descriptions
-from ringlet.api.descriptions import Descriptions
 from ringlet.api.banded_streams import BandedStreams
+from ringlet.api.descriptions import Descriptions
 from ringlet.api.job import MAIN, Job
 from ringlet.api.origins import ModelOrigin
 from ringlet.api.ranges import Shapes

@@ -133,7 +133,9 @@ def _whole(number: object) -> Index | None:
         return as_index(number.numerator) if number.denominator == 1 else None
     if isinstance(number, Symbolic | int | np.integer):
         return as_index(number if isinstance(number, Symbolic) else int(number))
-    is_whole = isinstance(number, float | np.floating) and float(number).is_integer() and abs(float(number)) <= _WHOLE_FLOATS
+    is_whole = (
+        isinstance(number, float | np.floating) and float(number).is_integer() and abs(float(number)) <= _WHOLE_FLOATS
+    )
     return as_index(int(number)) if is_whole else None  # type: ignore[call-overload]
 
 

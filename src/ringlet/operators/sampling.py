@@ -7,10 +7,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ringlet.kernels.expression import sign
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, literal, lookup, position, reduce_over
+from ringlet.kernels.expression import (
+    INT64,
+    Expression,
+    Tensor,
+    apply,
+    cast,
+    literal,
+    lookup,
+    position,
+    reduce_over,
+    sign,
+)
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import assume_equal, fixed
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank

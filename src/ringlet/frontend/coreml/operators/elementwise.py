@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ringlet.kernels.expression import sign
 from ringlet.frontend.coreml.constants import inner_type
 from ringlet.frontend.coreml.node import Node, operator
 from ringlet.kernels import arrays
-from ringlet.kernels.expression import BOOL, FLOAT32, Expression, Tensor, apply
+from ringlet.kernels.expression import BOOL, FLOAT32, Expression, Tensor, apply, sign
 from ringlet.operators import activations, arithmetic, quantised, scalars
 from ringlet.operators.checks import require, require_least_rank, require_same_type
 from ringlet.operators.scalars import clamp, where_equal, where_less

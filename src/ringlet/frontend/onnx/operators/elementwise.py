@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ringlet.kernels.expression import sign
 from ringlet.frontend.onnx.node import OPERATORS, Node, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
-from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, literal
+from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, literal, sign
 from ringlet.operators import activations, arithmetic, scalars, softmax
 from ringlet.operators.checks import only_element, require, require_same_type
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.kernels.expression import sign
 from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
-from ringlet.kernels.expression import FLOAT32, INT64, Expression, Tensor, apply, cast
+from ringlet.kernels.expression import FLOAT32, INT64, Expression, Tensor, apply, cast, sign
 from ringlet.operators import activations, arithmetic, features, movement, reductions, softmax
 from ringlet.operators.checks import require
 from ringlet.operators.scalars import where_less
