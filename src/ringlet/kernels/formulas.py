@@ -61,8 +61,8 @@ class Formulas:
             if is_rounded and _applies(division, "divide"):
                 return self._quotient(division, rounds_down=value.function == "floor" and division.dtype.kind == "f")
             return self.index(division)
-        if value.function == "multiply" and (division := self._truncated_division(value)):
-            return self._quotient(division, rounds_down=False)
+        if value.function == "multiply" and (truncated := self._truncated_division(value)):
+            return self._quotient(truncated, rounds_down=False)
         if value.function not in _ARITHMETIC or value.dtype.kind == "u":
             return None
         indices = [index for argument in value.arguments if (index := self.index(argument)) is not None]
