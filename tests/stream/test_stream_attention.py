@@ -80,6 +80,7 @@ def test_masks(reach_of, mask, reach):
     assert reach_of(one_layer(mask)) == reach
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("positions", "behind"),
     [*((each, 5) for each in POSITIONS[1:]), ("shift", None), ("causal shift", None), ("causal shift", 0)],
@@ -206,6 +207,7 @@ def test_max_length_is_asked_for_or_inferred():
     assert planned(one_layer(WINDOW), max_length=1000).max_length is None
 
 
+@pytest.mark.slow
 def test_a_causal_stream_ends_at_max_length_and_can_be_saved():
     model, x = one_layer(Mask(), "rotary"), noise(1, 40, 8)
     program = ringlet.compile(model, time=TIME, max_length=40)
@@ -229,6 +231,7 @@ def test_a_step_attends_for_its_own_frame_only():
     assert (program.latency, program.max_length, report["receptive_field"]) == (2, None, window)
 
 
+@pytest.mark.slow
 def test_the_stream_and_its_check_supply_a_length(command):
     model = saved(with_padding("x_lens"), "padded.onnx")
     explained = command("explain padded.onnx --time x=1").out

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -186,7 +187,7 @@ class CompiledFunction(Function):
     def _run_with_more_capacity(self, inputs: Mapping[str, Any], refusal: BadSizeError) -> Arrays:
         """The code that succeeds serves the later calls too."""
         for capacity in _LARGER_CAPACITIES:
-            calls = Specialisations(self.job.with_capacity(capacity))
+            calls = Specialisations(self.job.with_options(replace(self.job.options, capacity=capacity)))
             with suppress(RingletError):
                 results = self._run_by(calls, inputs)
                 self._calls = calls

@@ -6,7 +6,6 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,8 +49,9 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.origin, self.options, self._built_for)
 
-    def with_capacity(self, capacity: int) -> Job:
-        job = Job(self.origin, replace(self.options, capacity=capacity), self._built_for)
+    def with_options(self, options: Options) -> Job:
+        """What this job has warned of is not said again."""
+        job = Job(self.origin, options, self._built_for)
         job._warned = self._warned
         return job
 
@@ -148,12 +148,6 @@ class Job:
         binary = self._binary("stream", lambda: [self.stream_entry(MAIN)])
         self._warn(binary.report["functions"][MAIN][Kind.STREAMING.name]["warnings"])
         return binary
-
-    def with_options(self, options: Options) -> Job:
-        """What this job has warned of is not said again."""
-        job = Job(self.origin, options, self._built_for)
-        job._warned = self._warned
-        return job
 
     def shortest_banded_signal(self, smallest_square: int) -> int | None:
         """The frames from which its stream saves work over one call, if it does. The answer is cached as code is."""
