@@ -14,6 +14,7 @@ from distributed import Reschedule
 from ringlet.api.functions import Arrays, Function, LoadedFunction
 from ringlet.api.job import MAIN
 from ringlet.api.program import Program
+from ringlet.api.ranges import Shapes
 from ringlet.cluster.messages import Executable, InputForm, ModelOutline, ProgramFile, Question, Stage, Ticket
 from ringlet.cluster.worker_cache import WorkerCache, cache_for
 from ringlet.cluster.workers import IS_STOPPED
@@ -83,7 +84,7 @@ def _specialised(cache: WorkerCache, subprogram: int, arrays: Arrays) -> Any:
             decisive.update(refusal.names)
 
 
-class _Stages:
+class _Stages(Function):
     """One call, all on this worker."""
 
     def __init__(self, cache: WorkerCache, outline: ModelOutline) -> None:
@@ -95,8 +96,18 @@ class _Stages:
             values |= _run_stage(self._cache, stage, values)
         return {name: values[name] for name in self._outline.outputs}
 
+    @property
+    def is_streamed(self) -> bool:
+        return False
+
     def streaming(self) -> NoReturn:
         raise RingletError("the model was not sent as a stream")
+
+    def plain(self, shapes: Shapes) -> NoReturn:
+        raise RingletError("the model was sent in stages, and not as one call")
+
+    def describe(self) -> NoReturn:
+        raise RingletError("the model was sent in stages, which its outline describes")
 
 
 def _model(cache: WorkerCache, outline: ModelOutline) -> OpenModel:
