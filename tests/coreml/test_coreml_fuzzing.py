@@ -6,14 +6,16 @@ import re
 from contextlib import suppress
 
 import pytest
+from coreml_mutations import faults
 from coreml_packages import as_compiled, built, tools
 from coreml_text import RANGED, compiled, function
-from test_coreml_operators import PROGRAMS, X
+from test_coreml_operators import PROGRAMS, X, all_cases  # noqa: F401 (a fixture)
 
 from ringlet import RingletError
 from ringlet.compiler.coreml_source import CoreMlSource
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import input_tensors, settle
+from ringlet.frontend.coreml import lowering
 from ringlet.frontend.coreml.lowering import OPERATORS
 from ringlet.frontend.coreml.package import Package
 from ringlet.options import checked_options
@@ -98,3 +100,20 @@ def test_a_package_with_loops_and_branches(tmp_path):
     fuzz(as_compiled(path), "model.mil", with_other_token)
     fuzz(path, "Data/com.apple.CoreML/model.mlmodel", with_other_field, with_other_field, with_other_bytes)
     fuzz(path, "Manifest.json", with_other_token, with_other_bytes)
+
+
+def assert_only_refusals(source):
+    for fault, statement, misfit in faults(source):
+        raise AssertionError(f"{statement} with {misfit!r}") from fault
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_each_argument_of_each_operator(all_cases):  # noqa: F811
+    assert_only_refusals(all_cases[0])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_each_part_of_loops_and_branches(tmp_path, monkeypatch):
+    monkeypatch.setattr(lowering, "MAXIMUM_UNROLLED", 20)
+    path = built(tmp_path / "m.mlpackage", lambda mb, x: [body(mb, x) for body, _ in PROGRAMS.values()], {"x": X})
+    assert_only_refusals(CoreMlSource(Package(path), "main"))

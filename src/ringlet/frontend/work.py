@@ -11,9 +11,6 @@ from ringlet.kernels.expression import Tensor
 from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_FOLDED_GROWTH, MAXIMUM_NODES
 from ringlet.operators.checks import require
 
-# What lowering raises when a node's attributes or shapes break its format's rules in a way that no check names.
-MALFORMED = (ValueError, IndexError, KeyError, TypeError, ZeroDivisionError, OverflowError, AttributeError)
-
 
 @dataclass
 class Work:

@@ -49,7 +49,8 @@ class Counting:
         binding = statement.arguments[argument][0]
         if isinstance(binding, str) and binding in self._types:
             producer = self.producers.get(binding)
-            return self._outer(producer.arguments["val"][0]) if producer and producer.op_type == "const" else None
+            values = producer.arguments.get("val") if producer and producer.op_type == "const" else None
+            return self._outer(values[0]) if values else None
         return self._outer(binding)
 
     def offset(self, statement: mil.Statement, argument: str) -> int | None:
@@ -79,6 +80,8 @@ class Counting:
     def row_access(self, statement: mil.Statement) -> RowAccess | None:
         table, index, *row = (_READS | _WRITES).get(statement.op_type, ("", ""))
         name, offset = statement.variable(table), self.offset(statement, index)
+        if row and not statement.arguments.get(row[0]):
+            return None
         if name is None or offset is None or offset < 0 or self._constant(statement, "axis", 0) != 0:
             return None
         shape = self._types[statement.variable(index) or ""].shape

@@ -12,7 +12,7 @@ from ringlet.frontend.coreml.constants import array_of, inner_type, outer_type
 from ringlet.frontend.coreml.node import OPERATORS, Node, Value
 from ringlet.frontend.coreml.package import Package
 from ringlet.frontend.coreml.reading import CoreMlFunction
-from ringlet.frontend.work import MALFORMED, Work
+from ringlet.frontend.work import Work
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
 from ringlet.limits import MAXIMUM_UNROLLED
@@ -76,13 +76,8 @@ class _Scope:
         """A given value stands, even if a statement that is needed for another output computes it too."""
         for statement in statements:
             builder.origin, builder.name = statement.label, statement.outputs[0].name
-            try:
-                with blaming(statement.label):
-                    results = self._results(statement, builder)
-            except MALFORMED as failure:
-                raise RingletError(
-                    f"{statement.label}: its arguments do not fit together ({failure}); check the input shapes"
-                ) from failure
+            with blaming(statement.label):
+                results = self._results(statement, builder)
             for output, result in zip(statement.outputs, results):
                 if output.name not in given:
                     self.values[output.name] = result

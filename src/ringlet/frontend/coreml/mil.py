@@ -119,7 +119,9 @@ class Function:
     @property
     def is_marked_streaming(self) -> bool:
         options = self.attributes.get("BNNSOptions")
-        return options is not None and options.type.kind == "dict" and ["StateMode", "Streaming"] in options.content
+        return (
+            options is not None and isinstance(options.content, list) and ["StateMode", "Streaming"] in options.content
+        )
 
 
 @dataclass(frozen=True)

@@ -109,19 +109,32 @@ class Node:
         require(len(numbers) == 1, f"its argument {name!r} must be a single number")
         return numbers[0]
 
+    def _require_integers(self, name: str) -> None:
+        require(name not in self or self[name].dtype.kind in "iu", f"its argument {name!r} must be of an integer type")
+
+    def sizes(self, name: str, default: Any = _REQUIRED) -> Any:
+        """As `numbers`, where each is an integer or a length."""
+        self._require_integers(name)
+        return self.numbers(name, default)
+
+    def size(self, name: str, default: Any = _REQUIRED) -> Size:
+        self._require_integers(name)
+        return self.number(name, default)
+
     def integer(self, name: str, default: Any = _REQUIRED) -> int:
-        """As `number`, where no length will do."""
-        return fixed(self.number(name, default))
+        """As `size`, where no length will do."""
+        return fixed(self.size(name, default))
 
     def axis(self, rank: int, default: Any = _REQUIRED, name: str = "axis") -> int:
         return normal_axis(self.integer(name, default), rank)
 
     def axes(self, rank: int, default: Any = _REQUIRED) -> list[int]:
-        return distinct_axes(self.numbers("axes", default), rank)
+        return distinct_axes(self.sizes("axes", default), rank)
 
     def pairs(self, name: str) -> list[tuple[Size, Size]]:
         """A width before and one after, for each of some axes."""
-        widths = self.numbers(name)
+        widths = self.sizes(name)
+        require(len(widths) % 2 == 0, f"its argument {name!r} must have two entries for each axis")
         return list(zip(widths[::2], widths[1::2], strict=True))
 
     def compute(self, shape: Iterable[Size], element: Callable[..., Expression]) -> Tensor:

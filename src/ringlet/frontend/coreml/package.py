@@ -75,9 +75,14 @@ class Package:
     def _root_model(self) -> str:
         try:
             manifest = json.loads(self._read(self._root, "Manifest.json"))
-            return os.path.join("Data", manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise self.damaged("its Manifest.json names no model") from None
+        except (ValueError, RecursionError):
+            manifest = None
+        match manifest:
+            case {"itemInfoEntries": dict(items), "rootModelIdentifier": str(root)}:
+                match items.get(root):
+                    case {"path": str(path)}:
+                        return os.path.join("Data", path)
+        raise self.damaged("its Manifest.json names no model")
 
     def weights(self, path: str) -> bytes:
         """The file that a constant names."""
@@ -89,11 +94,10 @@ class Package:
     @cached_property
     def program(self) -> mil.Program:
         from ringlet.frontend.coreml import protobuf, text
-        from ringlet.frontend.work import MALFORMED
 
         try:
             program = text.parse(self._data, self._metadata) if self._is_text else protobuf.parse(self._data)
-        except (*MALFORMED, RecursionError) as failure:
+        except (ValueError, RecursionError) as failure:
             raise self.damaged(failure) from None
         except RingletError as refusal:
             raise RingletError(f"{self.label}: {refusal}") from None

@@ -73,13 +73,15 @@ class _Syntax(lark.Transformer[lark.Token, Any]):
         return mil.Constant(declared, content)
 
     def type(self, name: str, *parameters: Any) -> mil.Type:
-        if not parameters:
-            return mil.Type("tensor", str(name), ())
-        if name == "tensor":
-            element, shape = parameters
-            return mil.Type("tensor", element.element, tuple(shape))
-        if name in ("state", "list"):
-            return replace(parameters[0], kind=str(name))
+        match str(name), parameters:
+            case element, ():
+                return mil.Type("tensor", element, ())
+            case "tensor", (mil.Type(element=element), tuple(shape)):
+                return mil.Type("tensor", element, shape)
+            case "state" | "list", (mil.Type() as held, *_):
+                return replace(held, kind=str(name))
+            case "tensor" | "state" | "list", _:
+                raise ValueError(f"a {name} type has the wrong parameters")
         return mil.Type(str(name))
 
     def shape(self, *sizes: int | None) -> tuple[int | None, ...]:
@@ -90,34 +92,63 @@ class _Syntax(lark.Transformer[lark.Token, Any]):
 
     def number(self, token: str) -> int | float:
         if "x" in token:
-            return float.fromhex(token)
+            try:
+                return float.fromhex(token)
+            except OverflowError:
+                raise ValueError(f"the number {token} is too large") from None
         return int(token) if token.lstrip("+-").isdecimal() else float(token)
 
     def string(self, token: str) -> str:
         return re.sub(r"\\(.)", r"\1", token[1:-1])
 
     def word(self, token: str) -> bool | float:
+        if token not in _WORDS:
+            raise ValueError(f"{token} is not a value")
         return _WORDS[str(token)]
 
     def blob(self, arguments: Any) -> mil.Blob:
-        return mil.Blob(str(arguments["path"][0].content), int(arguments["offset"][0].content))
+        match arguments:
+            case {"path": [mil.Constant(content=str(path))], "offset": [mil.Constant(content=int(offset))]}:
+                return mil.Blob(path, offset)
+        raise ValueError("a BLOBFILE lacks its path or its offset")
 
 
 def _depth(block: mil.Block) -> int:
     return 1 + max((_depth(inner) for statement in block.statements for inner in statement.blocks), default=0)
 
 
+def _listed(content: Any, kind: type) -> list[Any]:
+    if not isinstance(content, list) or not all(isinstance(item, kind) for item in content):
+        raise ValueError("its description of its inputs and their shapes has the wrong form")
+    return content
+
+
+def _dictionary(content: Any) -> dict[str, Any]:
+    """From the pairs that the text has for one."""
+    pairs = _listed(content, list)
+    _listed([key for key, _ in pairs], str)
+    return dict(pairs)
+
+
+def _by_name(description: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """From a list in the metadata."""
+    items = _listed(description.get(key, []), dict)
+    return _dictionary([[item.get("name"), item] for item in items])
+
+
 def _flexibility(attributes: Mapping[str, mil.Constant]) -> dict[str, mil.Flexibility]:
     if "FlexibleShapeInformation" not in attributes:
         return {}
-    parts = {title: dict(entries) for title, entries in attributes["FlexibleShapeInformation"].content}
-    choices = [dict(shapes) for shapes in parts.get("EnumeratedShapes", {}).values()]
+    titled = _dictionary(attributes["FlexibleShapeInformation"].content)
+    parts = {title: _dictionary(entries) for title, entries in titled.items()}
+    choices = [_dictionary(shapes) for shapes in parts.get("EnumeratedShapes", {}).values()]
     found = {}
     for name, usual in parts.get("DefaultShapes", {}).items():
         if name in parts.get("RangeDims", {}):
-            found[name] = mil.Flexibility.of_ranges(usual, parts["RangeDims"][name])
-        elif shapes := [choice[name] for choice in choices if name in choice]:
-            found[name] = mil.Flexibility.of_choices(usual, shapes)
+            ranges = [_listed(bounds, int) for bounds in _listed(parts["RangeDims"][name], list)]
+            found[name] = mil.Flexibility.of_ranges(_listed(usual, int), ranges)
+        elif shapes := [_listed(choice[name], int) for choice in choices if name in choice]:
+            found[name] = mil.Flexibility.of_choices(_listed(usual, int), shapes)
     return found
 
 
@@ -128,19 +159,19 @@ def _parser() -> lark.Lark:
 
 def _in_order(function: mil.Function, description: Mapping[str, Any]) -> mil.Function:
     """The text has the inputs sorted by name, and the metadata has the model's own order."""
-    features = [*description.get("inputSchema", []), *description.get("stateSchema", [])]
-    places = {feature["name"]: place for place, feature in enumerate(features)}
+    features = [*_by_name(description, "inputSchema"), *_by_name(description, "stateSchema")]
+    places = {name: place for place, name in enumerate(features)}
     inputs = sorted(function.body.inputs, key=lambda variable: places.get(variable.name, len(places)))
     return replace(function, body=replace(function.body, inputs=inputs))
 
 
 def parse(text: bytes, metadata: bytes | None) -> mil.Program:
-    """Raises one of `work.MALFORMED` if either is damaged."""
+    """Raises ValueError if either is damaged."""
     try:
         functions: Any = _parser().parse(text.decode())
     except lark.UnexpectedInput as failure:
         raise ValueError(f"model.mil cannot be read at line {failure.line}, column {failure.column}") from None
-    (description,) = json.loads(metadata) if metadata else [{}]
-    described = {function["name"]: function for function in description.get("functions", [])}
+    (description,) = _listed(json.loads(metadata), dict) if metadata else [{}]
+    described = _by_name(description, "functions")
     ordered = {name: _in_order(functions[name], described.get(name, description)) for name in sorted(functions)}
     return mil.Program(ordered, str(description.get("defaultFunctionName", "main")))

@@ -47,7 +47,7 @@ def _dense(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _unpacked_argument(node: Node, name: str, bits: int) -> np.ndarray:
-    shape = node.numbers("shape")
+    shape = node.sizes("shape")
     check_shape(shape)
     return unpacked(node.known(name), bits, math.prod(shape)).reshape(shape)
 

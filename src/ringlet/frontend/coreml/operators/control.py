@@ -28,11 +28,19 @@ def _condition(builder: Builder, value: Value) -> Tensor:
     return arithmetic.converted(builder, arrays.reshape(builder, value, ()), BOOL)
 
 
+def _two_blocks(node: Node) -> Sequence[mil.Block]:
+    require(len(node.statement.blocks) == 2, "it must have two blocks")
+    for statement in node.statement.walk():
+        require(statement.outputs, f"a {statement.label} in it has no output")
+    return node.statement.blocks
+
+
 @operator("cond")
 def branch(node: Node) -> Sequence[Value]:
     """What a condition on data may skip is computed anyway, unable to fail, and then left unused."""
     builder, condition = node.builder, _condition(node.builder, node["pred"])
-    then, otherwise = node.statement.blocks
+    then, otherwise = _two_blocks(node)
+    require(len(then.outputs) == len(otherwise.outputs), "its branches must have equally many outputs")
     if condition.value is not None:
         return node.scope.run(then if condition.value.item() else otherwise, {}, builder)
     results: list[list[Any]] = []
@@ -235,10 +243,11 @@ def _unrolled(node: Node, test: mil.Block, body: mil.Block, values: list[Value])
 
 @operator("while_loop")
 def loop(node: Node) -> list[Value]:
-    (test, body), initial = node.statement.blocks, node.values("loop_vars")
+    (test, body), initial = _two_blocks(node), node.values("loop_vars")
     require(
         len(initial) == len(test.inputs) == len(body.inputs) == len(body.outputs), "its blocks do not fit its values"
     )
+    require(len(test.outputs) == 1, "its condition must have one output")
     counted = _CountedLoop(node, test, body, initial)
     count = counted.count()
     if count is not None and not isinstance(count, int):  # it follows time, or a size that varies
@@ -248,6 +257,6 @@ def loop(node: Node) -> list[Value]:
         stamp = node.builder.origin, node.builder.name
         try:
             return counted.results(count)
-        except (RingletError, ValueError):  # its shapes change, or its body needs a counter as a constant
+        except RingletError:  # its shapes change, or its body needs a counter as a constant
             node.builder.origin, node.builder.name = stamp
     return _unrolled(node, test, body, initial)

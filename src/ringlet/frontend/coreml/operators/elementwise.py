@@ -70,7 +70,10 @@ def unary(node: Node) -> Tensor:
     data = node["x"]
     if node.kind in ("ceil", "floor", "round") and data.dtype.kind != "f":
         return data
-    require(node.kind in ("abs", "logical_not") or data.dtype.kind == "f", "its input must be of a floating-point type")
+    if node.kind == "logical_not":
+        require(data.dtype == BOOL, "its input must be boolean")
+    elif node.kind != "abs":
+        require(data.dtype.kind == "f", "its input must be of a floating-point type")
     return arithmetic.unary(node.builder, _UNARY[node.kind], data)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ringlet.frontend.coreml.node import Node, operator
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import constant
+from ringlet.kernels.builder import check_shape, constant
 from ringlet.kernels.expression import FLOAT32, Expression, Tensor
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, fixed
@@ -49,7 +49,7 @@ def _linear(node: Node) -> Interpolation:
 
 @operator("resize_bilinear", "resize_nearest_neighbor")
 def resize_to_size(node: Node) -> Tensor:
-    counts = [node.number(f"target_size_{side}", 1) for side in _SIDES]
+    counts = [node.size(f"target_size_{side}", 1) for side in _SIDES]
     return _resized(node, counts, _linear(node) if node.kind == "resize_bilinear" else _NEAREST_TO_CENTRE)
 
 
@@ -57,7 +57,9 @@ def resize_to_size(node: Node) -> Tensor:
 def resize_to_shape(node: Node) -> Tensor:
     count = node.integer("resized_dims")
     require_positive(count, "resized_dims")
-    pairs = zip(node.numbers("shape")[-count:], node["x"].shape[-count:], strict=True)
+    require_least_rank(node["x"], count)
+    require(node["shape"].elements >= count, f"its shape must have an entry for each of {count} axes")
+    pairs = zip(node.sizes("shape")[-count:], node["x"].shape[-count:], strict=True)
     sizes = [own if size == 0 else size for size, own in pairs]
     if node.choice("interpolation_mode", {"LINEAR": True, "NEAREST_NEIGHBOR": False}, "LINEAR"):
         return _resized(node, sizes, _linear(node))
@@ -121,6 +123,7 @@ def warp(node: Node) -> Tensor:
     require(node.number("align_corners"), "it must align corners")
     node.choice("coordinates_mode", {"normalized_minus_one_to_one": None})
     counts = [node.integer(f"output_{side}") for side in _SIDES]
+    check_shape(counts)
     rows, columns = (constant([2 * at / max(count - 1, 1) - 1 for at in range(count)], FLOAT32) for count in counts)
 
     def place(image: Index, row: Index, column: Index, axis: Index) -> Expression:
@@ -157,6 +160,7 @@ def space_to_depth(node: Node) -> Tensor:
     data, size = node["x"], _block_size(node)
     batch, depth, height, width = data.shape
     channels = fixed(depth)
+    require_positive(channels, "number of channels")
 
     def element(image: Index, own: Index, row: Index, column: Index) -> Expression:
         is_shuffle = node.kind == "pixel_unshuffle"
@@ -168,7 +172,8 @@ def space_to_depth(node: Node) -> Tensor:
 
 def _block_shape(node: Node) -> tuple[int, int]:
     require_rank(node["x"], 4, "image")
-    down, across = map(fixed, node.numbers("block_shape"))
+    require(node["block_shape"].elements == 2, "its block_shape must have two entries")
+    down, across = map(fixed, node.sizes("block_shape"))
     require_positive(min(down, across), "block_shape")
     return down, across
 
@@ -178,6 +183,7 @@ def space_to_batch(node: Node) -> Tensor:
     down, across = _block_shape(node)
     data = arrays.pad(node.builder, node["x"], node.pairs("paddings"), 0)
     batch, (channels, height, width) = fixed(data.shape[0]), data.shape[1:]
+    require_positive(batch, "batch size")
 
     def element(image: Index, channel: Index, row: Index, column: Index) -> Expression:
         phase = image // batch

@@ -50,8 +50,8 @@ def _sliding(node: Node) -> Sliding:
         sliding = replace(sliding, pads=node.pairs("pad"))
     return replace(
         sliding,
-        strides=node.numbers("strides", None),
-        dilations=node.numbers("dilations", None),
+        strides=node.sizes("strides", None),
+        dilations=node.sizes("dilations", None),
         ceil_mode=bool(node.number("ceil_mode", False)),
     )
 
@@ -69,7 +69,8 @@ def convolve_transposed(node: Node) -> Tensor:
     operands = node.builder, data, weights, node.optional("bias"), sliding, node.integer("groups", 1)
     if "output_shape" not in node:
         return convolution.convolve_transposed(*operands)
-    sizes = node.numbers("output_shape")[2:]
+    sizes = node.sizes("output_shape")[2:]
+    require(len(sizes) == data.rank - 2, f"its output_shape must have an entry for each of {data.rank} axes")
     require(data.time_axis in (None, 0), "its output_shape freezes the signal's length; convert it with a RangeDim")
     if isinstance(sliding.pads, str):
         return convolution.convolve_transposed(*operands, output_sizes=sizes)
@@ -84,7 +85,7 @@ def convolve_transposed(node: Node) -> Tensor:
 def pool(node: Node) -> Tensor:
     data = node["x"]
     require_least_rank(data, 3)
-    windows = sliding_windows(_sliding(node), data.shape[2:], node.numbers("kernel_sizes"))
+    windows = sliding_windows(_sliding(node), data.shape[2:], node.sizes("kernel_sizes"))
     if node.kind == "max_pool":
         return pooling.pool(node.builder, "max", data, windows)
     if node.kind == "l2_pool":

@@ -12,11 +12,12 @@ from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor, position
 from ringlet.kernels.length import Size, larger
 from ringlet.operators import movement
+from ringlet.operators.checks import require, require_least_rank
 
 
 def _rows(node: Node) -> Rows:
-    (rows,) = node.values("ls")
-    if not isinstance(rows, Rows):
+    rows, *others = node.values("ls")
+    if others or not isinstance(rows, Rows):
         raise RingletError("its argument 'ls' must be a list")
     return rows
 
@@ -45,6 +46,8 @@ def _counts_from_zero(builder: Builder, indices: Tensor) -> bool:
 def _put(node: Node, indices: Tensor, new: Tensor) -> Rows:
     """A list grows to hold the indices that are known while compiling."""
     rows = _rows(node)
+    require(indices.dtype.kind in "iu", "its indices must be integers")
+    require_least_rank(new, 1, "value")
     if _counts_from_zero(node.builder, indices) and larger(rows.length, new.shape[0]) == new.shape[0]:
         return Rows(new.shape[0], new)
     known: Sequence[int] = [] if indices.value is None else indices.value.ravel().tolist()
@@ -54,7 +57,7 @@ def _put(node: Node, indices: Tensor, new: Tensor) -> Rows:
 
 @operator("make_list")
 def make_list(node: Node) -> Rows:
-    return Rows(node.number("init_length", 1), None)
+    return Rows(node.size("init_length", 1), None)
 
 
 @operator("list_length")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ringlet.frontend.coreml.node import Node, Value, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import replaced
@@ -27,32 +29,41 @@ def shape(node: Node) -> Tensor:
 
 @operator("fill", "fill_like")
 def fill(node: Node) -> Tensor:
-    sizes = node.numbers("shape") if node.kind == "fill" else node["ref_tensor"].shape
+    sizes = node.sizes("shape") if node.kind == "fill" else node["ref_tensor"].shape
     value = only_element(node.optional("value") or constant(0, FLOAT32), "value")
     return node.compute(sizes, lambda *_: value)
 
 
 @operator("range_1d")
 def counting(node: Node) -> Tensor:
-    return movement.arange(
-        node.builder, node.number("start"), node.number("end"), node.number("step"), node["end"].dtype
-    )
+    start, end, step = map(node.number, ("start", "end", "step"))
+    reals = [number for number in (start, end, step) if isinstance(number, float)]
+    require(all(map(math.isfinite, reals)), "its start, end and step must be finite")
+    return movement.arange(node.builder, start, end, step, node["end"].dtype)
 
 
 @operator("reshape")
 def reshape(node: Node) -> Tensor:
     """A zero copies the size that is as far from the end."""
-    data, sizes = node["x"], node.numbers("shape")
+    data, sizes = node["x"], node.sizes("shape")
     old = [*[1] * len(sizes), *data.shape][data.rank :]
     return movement.reshape(node.builder, data, [own if size == 0 else size for size, own in zip(sizes, old)])
 
 
+def _bound_for_each(node: Node, name: str, count: int) -> list[int]:
+    parts = [part.value for part in node.tensors(name)]
+    bounds = [part.item() for part in parts if part is not None and part.size == 1 and part.dtype.kind in "biu"]
+    require(len(bounds) == len(parts) == count, f"its {name} must be one constant for each of its ref_tensors")
+    return bounds
+
+
 @operator("reshape_like")
 def reshape_like(node: Node) -> Tensor:
-    bounds = ([part.value.item() for part in node.tensors(name) if part.value is not None] for name in _LIKE_BOUNDS)
+    references = node.tensors("ref_tensors")
+    bounds = [_bound_for_each(node, name, len(references)) for name in _LIKE_BOUNDS]
     sizes = [
         size
-        for reference, begin, end, is_to_end in zip(node.tensors("ref_tensors"), *bounds, strict=True)
+        for reference, begin, end, is_to_end in zip(references, *bounds, strict=True)
         for size in reference.shape[begin : None if is_to_end else end]
     ]
     return arrays.reshape(node.builder, node["x"], sizes)
@@ -75,18 +86,18 @@ def squeeze(node: Node) -> Tensor:
 
 @operator("expand_dims")
 def unsqueeze(node: Node) -> Tensor:
-    axes = node.numbers("axes")
+    axes = node.sizes("axes")
     return movement.unsqueeze(node.builder, node["x"], distinct_axes(axes, node["x"].rank + len(axes)))
 
 
 @operator("transpose")
 def transpose(node: Node) -> Tensor:
-    return arrays.transpose(node.builder, node["x"], distinct_axes(node.numbers("perm"), node["x"].rank))
+    return arrays.transpose(node.builder, node["x"], distinct_axes(node.sizes("perm"), node["x"].rank))
 
 
 @operator("tile")
 def tile(node: Node) -> Tensor:
-    return movement.tile(node.builder, node["x"], node.numbers("reps"))
+    return movement.tile(node.builder, node["x"], node.sizes("reps"))
 
 
 @operator("reverse")
@@ -117,7 +128,7 @@ def stack(node: Node) -> Tensor:
 def split(node: Node) -> list[Tensor]:
     data, count = node["x"], len(node.statement.outputs)
     axis = node.axis(data.rank)
-    return movement.split(node.builder, data, axis, node.numbers("split_sizes", [data.shape[axis] // count] * count))
+    return movement.split(node.builder, data, axis, node.sizes("split_sizes", [data.shape[axis] // count] * count))
 
 
 @operator("pad")

@@ -14,19 +14,19 @@ from ringlet.operators.softmax import softmax
 @operator("random_uniform")
 def uniform(node: Node) -> Tensor:
     low, high = node.number("low", 0.0), node.number("high", 1.0)
-    return noise.uniform(node.builder, node.numbers("shape"), FLOAT32, low, high, node.integer("seed", -1))
+    return noise.uniform(node.builder, node.sizes("shape"), FLOAT32, low, high, node.integer("seed", -1))
 
 
 @operator("random_normal")
 def normal(node: Node) -> Tensor:
     mean, deviation = node.number("mean", 0.0), node.number("stddev", 1.0)
-    return noise.normal(node.builder, node.numbers("shape"), FLOAT32, mean, deviation, node.integer("seed", -1))
+    return noise.normal(node.builder, node.sizes("shape"), FLOAT32, mean, deviation, node.integer("seed", -1))
 
 
 @operator("random_bernoulli")
 def bernoulli(node: Node) -> Tensor:
     probability = node.optional("prob") or constant(0.5, FLOAT32)
-    draws = noise.bernoulli(node.builder, node.numbers("shape"), probability, node.integer("seed", -1))
+    draws = noise.bernoulli(node.builder, node.sizes("shape"), probability, node.integer("seed", -1))
     return converted(node.builder, draws, FLOAT32)
 
 

@@ -58,6 +58,7 @@ def unit_norm(node: Node) -> Tensor:
 @operator("local_response_norm")
 def local_response_norm(node: Node) -> Tensor:
     alpha, beta, bias = node.number("alpha", 1e-4), node.number("beta", 0.75), node.number("k", 1.0)
+    require_least_rank(node["x"], 2)
     flipped = movement.reverse(node.builder, node["x"], 1)  # an even window reaches further before than after
     result = normalisation.local_response_norm(node.builder, flipped, node.integer("size"), alpha, beta, bias)
     return movement.reverse(node.builder, result, 1)

@@ -29,10 +29,17 @@ class _Span:
     step: int = 1
 
 
+def _require_entry_for_each_axis(node: Node, *names: str) -> None:
+    rank = node["x"].rank
+    for name in filter(node.__contains__, names):
+        require(node[name].elements == rank, f"its {name} must have an entry for each of {rank} axes")
+
+
 def _bounds(node: Node, name: str) -> list[Bound]:
     """A vector that is put together at run time still has constants for most axes."""
     vector, rank = node[name], node["x"].rank
-    require(vector.elements == rank, f"its {name} must have an entry for each of {rank} axes")
+    _require_entry_for_each_axis(node, name)
+    require(vector.dtype.kind in "iu", f"its {name} must be of an integer type")
     if vector.value is not None:
         return vector.value.ravel().tolist()
     kernel = node.builder.kernels.get(vector)
@@ -56,7 +63,8 @@ def _moving_span(first: Expression, count: Size, extent: Size, stop: Bound | Non
 def _spans(node: Node, known_counts: Sequence[Size | None]) -> list[_Span]:
     """`known_counts` are the sizes of the box, without the squeezed axes, as far as anything else tells them."""
     data = node["x"]
-    steps = map(fixed, node.numbers("stride", [1] * data.rank))
+    _require_entry_for_each_axis(node, "stride", "begin_mask", "end_mask", "squeeze_mask")
+    steps = map(fixed, node.sizes("stride", [1] * data.rank))
     masks = [node.numbers(f"{name}_mask", [False] * data.rank) for name in ("begin", "end", "squeeze")]
     counts, spans = iter(known_counts), []
     for extent, begin, end, step, from_start, to_end, is_squeezed in zip(
@@ -105,8 +113,9 @@ def slice_by_index(node: Node) -> Tensor:
 @operator("slice_by_size")
 def slice_by_size(node: Node) -> Tensor:
     """A size of -1 reaches the end."""
+    _require_entry_for_each_axis(node, "size")
     spans = []
-    for extent, begin, count in zip(node["x"].shape, _bounds(node, "begin"), node.numbers("size"), strict=True):
+    for extent, begin, count in zip(node["x"].shape, _bounds(node, "begin"), node.sizes("size"), strict=True):
         if isinstance(begin, Expression):
             if count == -1:
                 raise NeedsConstantError("its begin decides its shape, so it must be known", node["begin"])
