@@ -70,7 +70,9 @@ def apply_text(function: str, arguments: Sequence[Value], dtype: np.dtype) -> st
 def saturated_text(value: Value, low: Value, high: Value) -> str:
     """The nearest number in a range, and 0 for NaN."""
     lanes, dtype = value.lanes, value.dtype
-    x, least, most, zero = (each.spread(lanes) for each in (value, low, high, Value(f"({c_type(dtype)})0", dtype)))
+    x, least, most, zero = (
+        operand.spread(lanes) for operand in (value, low, high, Value(f"({c_type(dtype)})0", dtype))
+    )
     below = _pick(f"{x} < {least}", least, zero, dtype, lanes)
     return _pick(f"{x} > {most}", most, f"({_pick(f'{x} >= {least}', x, f'({below})', dtype, lanes)})", dtype, lanes)
 

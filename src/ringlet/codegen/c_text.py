@@ -35,7 +35,7 @@ def c_string(text: str) -> str:
     data = text.encode(errors="replace")
     return (
         '"'
-        + "".join(chr(each) if bytes([each]).isalnum() or each in b"_-. " else f"\\{each:03o}" for each in data)
+        + "".join(chr(byte) if bytes([byte]).isalnum() or byte in b"_-. " else f"\\{byte:03o}" for byte in data)
         + '"'
     )
 

@@ -102,10 +102,12 @@ def _blocks(procedure: Procedure, tasks: Sequence[Task], memory: Memory) -> list
 def _graph(name: str, procedure: Procedure, tasks: Sequence[Task], memory: Memory, sharing: Sharing) -> list[str]:
     attachments = sharing.attachments
     declarations = [
-        f"extern const ringlet_device {each.table};\nextern const char {each.code};" for each in attachments
+        f"extern const ringlet_device {attachment.table};\nextern const char {attachment.code};"
+        for attachment in attachments
     ]
     devices = [
-        c_fields(name=c_string(each.device), table=f"&{each.table}", code=f"&{each.code}") for each in attachments
+        c_fields(name=c_string(attachment.device), table=f"&{attachment.table}", code=f"&{attachment.code}")
+        for attachment in attachments
     ]
     blocks = _blocks(procedure, tasks, memory) if attachments else []
     graph = c_fields(

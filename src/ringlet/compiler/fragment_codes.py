@@ -27,7 +27,9 @@ class _Declared(NativeCode):
     def __init__(self, fragment: Fragment, sizes: Mapping[str, int]) -> None:
         self._fragment, self._sizes = fragment, dict(sizes)
         self.name, self.result_count = fragment.name, len(fragment.results)
-        self.parameters = [Declaration(each.dtype, tuple(map(self._size, each.shape))) for each in fragment.parameters]
+        self.parameters = [
+            Declaration(parameter.dtype, tuple(map(self._size, parameter.shape))) for parameter in fragment.parameters
+        ]
         self.digest = cache.key(fragment.text, repr(self._sizes))
 
     def _size(self, size: Term) -> int | str:
@@ -53,12 +55,12 @@ class CFunctionCode(_Declared):
         self, signature: Fragment, sizes: Mapping[str, int], source: str, library: str, device: str = "cpu"
     ) -> None:
         super().__init__(signature, sizes)
-        inputs = [f"const {c_type(each.dtype)} *" for each in signature.parameters]
-        outputs = [f"{c_type(each.dtype)} *" for each in signature.results]
+        inputs = [f"const {c_type(parameter.dtype)} *" for parameter in signature.parameters]
+        outputs = [f"{c_type(result.dtype)} *" for result in signature.results]
         prototype = ", ".join(inputs + outputs + ["i64"] * len(signature.sizes))
-        self._routine = Routine(signature.name, prototype * (device == "cpu"), source, library, device)
+        self._routine = Routine(signature.name, prototype if device == "cpu" else "", source, library, device)
         self.digest = cache.key(self.digest, device, source, library, files.digest(Path(library)) if library else "")
-        shapes = [map(self._size, each.shape) for each in (*signature.parameters, *signature.results)]
+        shapes = [map(self._size, declared.shape) for declared in (*signature.parameters, *signature.results)]
         self.cost = float(
             sum(math.prod(size if isinstance(size, int) else NOMINAL_SIZE for size in shape) for shape in shapes)
         )
@@ -67,15 +69,17 @@ class CFunctionCode(_Declared):
         return replace(self.parameters[position], is_hint=True)
 
     def lower(self, builder: Builder, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
-        signature, ranks = self._fragment, [each.rank for each in self._fragment.parameters]
+        signature, ranks = self._fragment, [parameter.rank for parameter in self._fragment.parameters]
         extras = [max(argument.rank - rank, 0) for argument, rank in zip(arguments, ranks)]
         seen = [
-            Tensor(each.name, each.dtype, each.shape[extra:]) if extra else each
-            for each, extra in zip(arguments, extras)
+            Tensor(argument.name, argument.dtype, argument.shape[extra:]) if extra else argument
+            for argument, extra in zip(arguments, extras)
         ]
         with reporting(signature.text, "the signature"):
             known = signature.bind(seen, self._sizes)
-            results = [(each.dtype, [evaluate_size(size, known) for size in each.shape]) for each in signature.results]
-        batch = broadcast_shape(*(each.shape[:extra] for each, extra in zip(arguments, extras)))
+            results = [
+                (result.dtype, [evaluate_size(size, known) for size in result.shape]) for result in signature.results
+            ]
+        batch = broadcast_shape(*(argument.shape[:extra] for argument, extra in zip(arguments, extras)))
         numbers = [known[name] for name in signature.sizes]
         return routines.call(builder, self._routine, batch, list(zip(arguments, ranks)), results, numbers)

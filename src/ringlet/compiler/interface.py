@@ -251,7 +251,9 @@ class Interface:
         self, builder: Builder, given: Mapping[str, Tensor], outputs: Sequence[str]
     ) -> tuple[dict[str, Tensor], Lowered]:
         """As `graph`, up to the inputs and the results in the builder."""
-        inputs = {name: each for name, each in given.items() if each.value is None and each not in builder.kernels}
+        inputs = {
+            name: tensor for name, tensor in given.items() if tensor.value is None and tensor not in builder.kernels
+        }
         builder.capacity = self.options.capacity
         try:
             return inputs, self.lower(builder, given, outputs)

@@ -66,7 +66,7 @@ def zero_states(
         supplied = supplied_inputs(interface, settings, trial, given, past=1)
         updates = interface.graph({**given, **zeros, **supplied}, list(open_states.values()), trial)[0].outputs
         for name, growth in growing_states(
-            interface, {name: updates[each] for name, each in open_states.items()}
+            interface, {name: updates[update] for name, update in open_states.items()}
         ).items():
             zeros[name] = arrays.take(builder, zeros[name], growth.axis, 0, 0)
     return zeros | supplied_inputs(interface, settings, builder, given, past=0)
@@ -93,7 +93,7 @@ def _one_call(
     return (
         call,
         lowered,
-        growing_states(interface, {name: call.outputs[each] for name, each in settings.states.items()}),
+        growing_states(interface, {name: call.outputs[update] for name, update in settings.states.items()}),
     )
 
 
@@ -146,7 +146,9 @@ def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> 
                 result: tensor for result, tensor in results.items() if name in result and tensor.dtype.kind == "i"
             }
         if alike := [
-            result for result, each in results.items() if (each.shape, each.dtype) == (control.shape, control.dtype)
+            result
+            for result, tensor in results.items()
+            if (tensor.shape, tensor.dtype) == (control.shape, control.dtype)
         ]:
             raise interface.refusal(
                 f"{name!r} may be a state, fed back from {' or '.join(map(repr, alike))}; name the pairs with `states` "

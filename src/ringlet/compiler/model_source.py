@@ -41,8 +41,8 @@ class ModelSource:
         self, operations: Sequence[Operation], accelerators: Sequence[str] = (), allows_python: bool = True
     ) -> None:
         self.operations = list(operations)
-        usable = [each for each in operations if allows_python or not calls_python(each, accelerators)]
-        self.codes = {each: code for each in usable if (code := code_for(each, accelerators))}
+        usable = [operation for operation in operations if allows_python or not calls_python(operation, accelerators)]
+        self.codes = {operation: code for operation in usable if (code := code_for(operation, accelerators))}
         self._readers: dict[str, list[tuple[Operation, int]]] = defaultdict(list)
         for operation in operations:
             for position, name in enumerate(operation.inputs):
@@ -56,9 +56,11 @@ class ModelSource:
     def declaration(self, name: str) -> Declaration:
         """What the planned operations that read a variable say of it."""
         readers = [pair for pair in self._readers.get(name, ()) if pair[0] in self._planned]
-        found = [each for operation, position in readers if (each := self.codes[operation].parameter(position))]
+        found = [declared for operation, position in readers if (declared := self.codes[operation].parameter(position))]
         return max(
-            found, key=lambda each: (each.shape is not None, not each.is_hint), default=Declaration(FLOAT32, None)
+            found,
+            key=lambda declared: (declared.shape is not None, not declared.is_hint),
+            default=Declaration(FLOAT32, None),
         )
 
     def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
@@ -69,7 +71,9 @@ class ModelSource:
                 chosen = plan(list(self.codes), given, wanted)
             except NoPlanError:
                 lacking = next(
-                    each for each in plan(self.operations, given, wanted).operations if each not in self.codes
+                    operation
+                    for operation in plan(self.operations, given, wanted).operations
+                    if operation not in self.codes
                 )
                 raise NoPlanError(
                     f"{lacking.name!r} is needed and has no code for the CPU; add some, or name its device in `devices`"
@@ -92,8 +96,8 @@ class ModelSource:
                     results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]
                     warnings += lowered.warnings
                     states |= {
-                        f"{operation.name}.{name}" if name in states else name: each
-                        for name, each in lowered.states.items()
+                        f"{operation.name}.{name}" if name in states else name: state
+                        for name, state in lowered.states.items()
                     }
                 elif isinstance(code, NativeCode):
                     results = list(code.lower(builder, arguments))

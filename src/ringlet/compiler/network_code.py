@@ -71,13 +71,15 @@ class NetworkCode(Code):
             return float(len(self._source.operations) * _NOMINAL_SIZE**2)
         return float(
             sum(
-                multiply_adds(each.variables, each.body) or each.output.elements for each in kernels if not each.is_view
+                multiply_adds(kernel.variables, kernel.body) or kernel.output.elements
+                for kernel in kernels
+                if not kernel.is_view
             )
         )
 
     def lower_with_states(self, builder: Builder, arguments: Sequence[Tensor]) -> Lowered:
         given, options = dict(zip(self._inputs, arguments)), self._interface.options
-        time = {name: each.time_axis for name, each in given.items() if each.time_axis is not None}
+        time = {name: tensor.time_axis for name, tensor in given.items() if tensor.time_axis is not None}
         for name in options.time or () if time else ():
             if time.get(name) != (options.time or {})[name] % given[name].rank:
                 raise RingletError(
@@ -87,7 +89,8 @@ class NetworkCode(Code):
             self._check_shapes(given, {})
             return self._interface.lower(builder, given, self._outputs)
         shapes = {
-            name: tuple(size if isinstance(size, int) else None for size in each.shape) for name, each in given.items()
+            name: tuple(size if isinstance(size, int) else None for size in tensor.shape)
+            for name, tensor in given.items()
         }
         time = time or self._time_of_fixed(given)
         self._check_shapes(given, time)

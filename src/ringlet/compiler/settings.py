@@ -44,7 +44,7 @@ def settle(interface: Interface) -> Settings:
     time = (
         _checked_time(interface, states)
         if options.time
-        else _infer_time(interface, [each for each in inputs if each not in states], states)
+        else _infer_time(interface, [name for name in inputs if name not in states], states)
     )
     inputs = list(dict.fromkeys([*inputs, *time]))
     _refuse_other_ranges(interface, time, states)

@@ -38,7 +38,7 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
     settings = settle(interface)
     hop = math.gcd(*settings.hops.values()) if settings.hops else None
     units = (
-        {name: each // hop for name, each in settings.hops.items()}
+        {name: frames // hop for name, frames in settings.hops.items()}
         if settings.hops and hop
         else _rates(interface, settings)
     )
@@ -78,7 +78,7 @@ def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
         except arrays.RateError as mismatch:
             up, down = mismatch.ratio.as_integer_ratio()
             more = ({name: unit * (up if name == faster else down) for name, unit in units.items()} for faster in units)
-            guesses += [each for each in more if max(each.values()) <= MAXIMUM_PERIOD]
+            guesses += [guess for guess in more if max(guess.values()) <= MAXIMUM_PERIOD]
         except CannotStreamError:
             continue
     return guesses[0]

@@ -95,7 +95,7 @@ def broadcast_read(tensor: Tensor, indices: Sequence[Index]) -> Expression:
 
 def elementwise(builder: Builder, function: Callable[..., Expression], *tensors: Tensor) -> Tensor:
     shape = broadcast_shape(*(tensor.shape for tensor in tensors))
-    return builder.compute(shape, lambda *indices: function(*(broadcast_read(each, indices) for each in tensors)))
+    return builder.compute(shape, lambda *indices: function(*(broadcast_read(tensor, indices) for tensor in tensors)))
 
 
 def transpose(builder: Builder, tensor: Tensor, order: Sequence[int]) -> Tensor:
@@ -141,7 +141,7 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sequence[Size]) -> Tensor:
     if tensor.value is not None:
         return Tensor(builder.name, tensor.dtype, tuple(shape), tensor.value.reshape([fixed(size) for size in shape]))
     # Axes before time and axes from time on are reshaped apart, since time may only be outermost in its group.
-    old = tensor.time_axis or 0
+    old = 0 if tensor.time_axis is None else tensor.time_axis  # without time, all axes are one group
     new = next((axis for axis, size in enumerate(shape) if isinstance(size, Length)), 0)
     if math.prod(map(fixed, shape[:new])) != math.prod(map(fixed, tensor.shape[:old])):
         return _reshape_across_signals(builder, tensor, shape, old, new)
@@ -197,14 +197,14 @@ def _signal_from(builder: Builder, joined: Tensor, start: Size, frames: Size) ->
 
 def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
     first = tensors[0]
-    is_alike = all((each.rank, each.dtype) == (first.rank, first.dtype) for each in tensors)
-    pairs = (pair for each in tensors for pair in zip(replaced(each.shape, axis), replaced(first.shape, axis)))
+    is_alike = all((tensor.rank, tensor.dtype) == (first.rank, first.dtype) for tensor in tensors)
+    pairs = (pair for tensor in tensors for pair in zip(replaced(tensor.shape, axis), replaced(first.shape, axis)))
     if not is_alike or not all(itertools.starmap(assume_equal, pairs)):
-        listed = ", ".join(f"{each.dtype}{list(each.shape)}" for each in tensors)
+        listed = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
         sides = [replaced(tensor.shape, axis) for tensor in tensors]
         raise _mismatch(f"it cannot join {listed}", [pair for side in sides for pair in zip(side, sides[0])])
-    tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
-    starts: list[Any] = list(itertools.accumulate((each.shape[axis] for each in tensors), initial=0))
+    tensors = [tensor for tensor in tensors if tensor.shape[axis] != 0] or [first]
+    starts: list[Any] = list(itertools.accumulate((tensor.shape[axis] for tensor in tensors), initial=0))
 
     def element(at: Sequence[Index], low: int, high: int) -> Expression:
         if high - low == 1:
@@ -216,7 +216,7 @@ def concatenate(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tenso
 
 
 def stack(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
-    parts = [reshape(builder, each, (*each.shape[:axis], 1, *each.shape[axis:])) for each in tensors]
+    parts = [reshape(builder, tensor, (*tensor.shape[:axis], 1, *tensor.shape[axis:])) for tensor in tensors]
     return concatenate(builder, parts, axis)
 
 
@@ -239,7 +239,7 @@ def extend(builder: Builder, tensor: Tensor, axis: int, before: Size, after: Siz
     size = tensor.shape[axis]
     if before == 0 and after == 0:
         return tensor
-    if mode != "edge" and not all(assume_nonnegative(size - (mode == "reflect") - each) for each in (before, after)):
+    if mode != "edge" and not all(assume_nonnegative(size - (mode == "reflect") - width) for width in (before, after)):
         sources = np.pad(np.arange(fixed(size)), (fixed(before), fixed(after)), mode)  # type: ignore[call-overload]
         return gather(builder, tensor, constant(sources), axis)
 
@@ -250,7 +250,7 @@ def extend(builder: Builder, tensor: Tensor, axis: int, before: Size, after: Siz
             "edge": (as_index(0), as_index(size - 1)),
             "wrap": (index + size, index - size),
         }[mode]
-        first, middle, last = (tensor[replaced(at, axis, each)] for each in (left, index, right))
+        first, middle, last = (tensor[replaced(at, axis, source)] for source in (left, index, right))
         return choose([index], choose([index - size], last, middle), first)
 
     return builder.compute(replaced(tensor.shape, axis, size + before + after), element)

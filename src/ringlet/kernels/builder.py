@@ -54,7 +54,7 @@ def define(name: str, shape: Iterable[Size], element: Callable[..., Expression],
     """The kernel whose element at some indices is `element(*indices)`."""
     variables = tuple(Variable(size) for size in shape)
     body = element(*(variable.index for variable in variables))
-    return Kernel(Tensor(name, body.dtype, tuple(each.extent for each in variables)), variables, body, origin)
+    return Kernel(Tensor(name, body.dtype, tuple(variable.extent for variable in variables)), variables, body, origin)
 
 
 def check_shape(shape: Sequence[Size]) -> None:
@@ -195,7 +195,10 @@ def _without_counts(graph: Graph) -> Graph:
         conversion.ordered_kernels(),
         frozenset([*map(conversion.tensor, graph.pinned), *conversion.scalars]),
         dict(counts),
-        tuple(InputSize(each.name, each.least, each.most, each.value.tensor, tuple(axes[each])) for each in axes),
+        tuple(
+            InputSize(symbol.name, symbol.least, symbol.most, symbol.value.tensor, tuple(axes[symbol]))
+            for symbol in axes
+        ),
         tuple(conversion.checks),
     )
 

@@ -203,7 +203,9 @@ class AtCapacity:
             elif first:
                 value = self._unknown(first)
             else:
-                value = functools.reduce(Expression.__mul__, (position(self.size(Count.of(each))) for each in symbols))
+                value = functools.reduce(
+                    Expression.__mul__, (position(self.size(Count.of(symbol))) for symbol in symbols)
+                )
             least, most = monomial_range(monomial)
             self._monomials[monomial] = quantity(self._scalar("count", value - least)[()], most - least) + least
         return self._monomials[monomial]

@@ -222,8 +222,8 @@ def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Any:
     factors: Counter[Monomial] = Counter()
     for monomial, factor in terms:
         factors[monomial] += factor
-    kept = frozenset((monomial, factor) for monomial, factor in factors.items() if factor)
-    return Count(kept) if any(monomial for monomial, _ in kept) else factors[_ONE]
+    nonzero = frozenset((monomial, factor) for monomial, factor in factors.items() if factor)
+    return Count(nonzero) if any(monomial for monomial, _ in nonzero) else factors[_ONE]
 
 
 def _product(first: Monomial, second: Monomial, sign: int = 1) -> Monomial:
@@ -249,7 +249,9 @@ def value_of(size: Any, values: Mapping[Unknown, Any]) -> Any:
 
     if not isinstance(size, Count):
         return size
-    return sum(factor * math.prod(symbol_value(each) ** power for each, power in term) for term, factor in size.terms)
+    return sum(
+        factor * math.prod(symbol_value(symbol) ** power for symbol, power in term) for term, factor in size.terms
+    )
 
 
 def least_of(size: Any) -> int:

@@ -316,8 +316,11 @@ def lookup(value: Expression, extent: Size) -> Index:
 
 def apply(function: str, *operands: Operand) -> Expression:
     """Plain numbers take the type of the other operands."""
-    typed = [each for each in operands[function == "where" :] if isinstance(each, Expression)]
-    arguments = tuple(each if isinstance(each, Expression) else literal(each, typed[0].dtype) for each in operands)
+    values = operands[1:] if function == "where" else operands  # the type of a condition says nothing of them
+    typed = [value for value in values if isinstance(value, Expression)]
+    arguments = tuple(
+        operand if isinstance(operand, Expression) else literal(operand, typed[0].dtype) for operand in operands
+    )
     return _applied(function, arguments, BOOL if function in COMPARISONS else typed[0].dtype)
 
 
@@ -370,9 +373,9 @@ def choose(
         return inside
     if isinstance(inside, Load) and isinstance(outside, Load) and inside.tensor is outside.tensor:
         # One load may do for both, if it reads the same as the other wherever that one is chosen.
-        for kept, theirs in zip((outside, inside), branch_ranges(open_conditions, ranges or {})):
+        for common, theirs in zip((outside, inside), branch_ranges(open_conditions, ranges or {})):
             if all((mine - other).bounds(theirs) == (0, 0) for mine, other in zip(inside.indices, outside.indices)):
-                return kept
+                return common
     if isinstance(inside, Choice) and inside.outside == outside:
         open_conditions, inside = [*open_conditions, *inside.conditions], inside.inside
     return Choice(tuple(dict.fromkeys(open_conditions)), inside, outside, inside.dtype)
@@ -517,12 +520,12 @@ def rewrite(
         if isinstance(node, Apply):
             return _applied(node.function, tuple(visit(argument, place) for argument in node.arguments), node.dtype)
         if isinstance(node, Reduce):
-            return reduction(node.kind, node.over, *(visit(each, place.under(node)) for each in node.operands))
+            return reduction(node.kind, node.over, *(visit(operand, place.under(node)) for operand in node.operands))
         if isinstance(node, Call):
             inner = place.under(node)
             operands = tuple(
-                visit(each, inner) if each.loads[0].tensor.value is None else moved(each, inner)
-                for each in node.operands
+                visit(operand, inner) if operand.loads[0].tensor.value is None else moved(operand, inner)
+                for operand in node.operands
             )
             return dataclasses.replace(node, operands=operands)
         if isinstance(node, Choice):

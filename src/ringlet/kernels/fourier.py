@@ -28,7 +28,7 @@ def _radices(size: int) -> list[int]:
         limit = size if is_last else _RADIX if radices else _FIRST_RADIX
         small = range(2, min(size, _LARGEST_RADIX) + 1)
         divisors = [divisor for divisor in small if size % divisor == 0] or [size]
-        radices.append(max((each for each in divisors if each <= limit), default=divisors[0]))
+        radices.append(max((divisor for divisor in divisors if divisor <= limit), default=divisors[0]))
         size //= radices[-1]
     return radices or [1]
 
@@ -42,7 +42,7 @@ def _rotations(rows: int, columns: int, size: int, sign: int, dtype: np.dtype) -
     """[row, part in, part out, column]: multiplication by exp(sign * 2 pi i * row * column / size) as a real matrix."""
     check_shape((rows, 2, 2, columns))
     angles = sign * 2 * np.pi / size * (np.outer(np.arange(rows), np.arange(columns)) % size)
-    cosine, sine = (np.where(np.abs(each) < 1e-15, 0, each) for each in (np.cos(angles), np.sin(angles)))
+    cosine, sine = (np.where(np.abs(wave) < 1e-15, 0, wave) for wave in (np.cos(angles), np.sin(angles)))
     return constant(np.array([[cosine, sine], [-sine, cosine]]).transpose(2, 0, 1, 3), dtype, "rotations")
 
 
@@ -104,7 +104,7 @@ def _stage(builder: Builder, spectra: Tensor, radix: int, sign: int) -> Tensor:
         *outer, row, branch, part, bin_ = at
         if done == 1:
             return spectra[(*outer, row + branch * remaining, part, 0)]
-        sources = [spectra[(*outer, row + branch * remaining, each, bin_)] for each in range(2)]
+        sources = [spectra[(*outer, row + branch * remaining, component, bin_)] for component in range(2)]
         return sources[0] * twiddles[branch, 0, part, bin_] + sources[1] * twiddles[branch, 1, part, bin_]
 
     def mixed(*at: Index) -> Expression:
@@ -112,7 +112,10 @@ def _stage(builder: Builder, spectra: Tensor, radix: int, sign: int) -> Tensor:
         return reduce_over(
             "dot",
             (radix, parts),
-            lambda branch, each: (branches[(*outer, row, branch, each, low)], matrix[branch, each, part, high]),
+            lambda branch, component: (
+                branches[(*outer, row, branch, component, low)],
+                matrix[branch, component, part, high],
+            ),
         )
 
     branches = builder.compute((*batch, remaining, radix, parts, done), turned)

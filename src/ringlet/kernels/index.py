@@ -199,13 +199,15 @@ class Index:
     def within(self, ranges: Ranges) -> Index:
         """A form that may be simpler, and is equal wherever the variables are in these ranges."""
         spans = {
-            each: ranges[each] for each in self.variables if each in ranges and not isinstance(each.extent, Symbolic)
+            variable: ranges[variable]
+            for variable in self.variables
+            if variable in ranges and not isinstance(variable.extent, Symbolic)
         }
         if self.is_affine or not spans or any(isinstance(atom, Lookup) for atom in self.atoms()):
             return self
-        narrower = {each: Variable(max(high - low + 1, 2)) for each, (low, high) in spans.items()}
-        simplified = self.substitute({each: narrower[each].index + low for each, (low, _) in spans.items()})
-        return simplified.substitute({narrower[each]: each.index - low for each, (low, _) in spans.items()})
+        narrower = {variable: Variable(max(high - low + 1, 2)) for variable, (low, high) in spans.items()}
+        simplified = self.substitute({variable: narrower[variable].index + low for variable, (low, _) in spans.items()})
+        return simplified.substitute({narrower[variable]: variable.index - low for variable, (low, _) in spans.items()})
 
     def text(self, atom_text: Callable[[Atom], str], length_text: Callable[[Size], str] = repr) -> str:
         terms = [(factor, atom_text(atom)) for atom, factor in self.terms]
@@ -310,7 +312,7 @@ def combine(parts: Iterable[tuple[Index, int]], constant: Size = 0) -> Index:
             other = _sum(
                 [(total, 1), (_single(atom), -factor), (atom.inner, factor), (quotient, -factor * atom.divisor)]
             )
-            if sum(not isinstance(each, Variable) for each, _ in other.terms) < len(divided):
+            if sum(not isinstance(atom, Variable) for atom, _ in other.terms) < len(divided):
                 return combine([(other, 1)])
     return total
 

@@ -247,8 +247,8 @@ def assume_equal(first: Size, second: Size) -> bool:
         return first == second
     message = f"the sizes {first} and {second} must be equal; check the shapes of the inputs"
     differences = first - second, second - first
-    return all(isinstance(each, Count) and each.most >= 0 for each in differences) and all(
-        each.assume_nonnegative(message) for each in differences if isinstance(each, Count)
+    return all(isinstance(difference, Count) and difference.most >= 0 for difference in differences) and all(
+        difference.assume_nonnegative(message) for difference in differences if isinstance(difference, Count)
     )
 
 
@@ -315,7 +315,11 @@ def _only_where(problem: str, sizes: Iterable[Size], test: Callable[[np.ndarray]
     sizes = list(sizes)
     lengths = [size for size in sizes if isinstance(size, Length)]
     constants = [size for size in sizes if not isinstance(size, Length)]
-    if not lengths or any(length.gain for length in lengths) or not all(test(np.array([each])) for each in constants):
+    if (
+        not lengths
+        or any(length.gain for length in lengths)
+        or not all(test(np.array([constant])) for constant in constants)
+    ):
         return CannotStreamError(problem)
     before = lengths[0].signal.accepted
     period = math.lcm(len(before), *(length.period for length in lengths))

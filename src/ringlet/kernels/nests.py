@@ -174,7 +174,9 @@ def _split_reduction(reduce: Reduce, place: Place) -> Expression:
             start, block = _blocks(node, variable) or (1, 1)
             if start == 0 and fixed(variable.extent) % block == 0:
                 outer, inner = Variable(variable.extent // block), Variable(block)
-                operands = (each.substitute({variable: outer.index * block + inner.index}) for each in reduce.operands)
+                operands = (
+                    operand.substitute({variable: outer.index * block + inner.index}) for operand in reduce.operands
+                )
                 result = reduction(reduce.kind, (*reduce.over[:at], outer, inner, *reduce.over[at + 1 :]), *operands)
                 return _split_reduction(result, place) if isinstance(result, Reduce) else result
     return reduce

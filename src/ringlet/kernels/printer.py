@@ -40,7 +40,8 @@ class Printer:
         if tensor not in self._tensors:
             stem = re.sub(r"[^A-Za-z0-9]+", "_", tensor.name.removesuffix("_output_0")).strip("_")[-40:].lstrip("_")
             stem = stem if stem[:1].isalpha() else f"v{stem}"
-            stem += "_" * (stem in _RESERVED)
+            if stem in _RESERVED:
+                stem += "_"
             self._uses[stem] = self._uses.get(stem, 0) + 1
             self._tensors[tensor] = stem if self._uses[stem] == 1 else f"{stem}__{self._uses[stem]}"
         return self._tensors[tensor]
@@ -57,7 +58,9 @@ class Printer:
         tensors = [output, *(load.tensor for load in body.loads)]
         for tensor in tensors:
             self.name(tensor)
-        target = self._element(output, indices) + f": {type_name(output.dtype)}" * (output in tensors[1:])
+        target = self._element(output, indices)
+        if any(load.tensor is output for load in body.loads):  # the notation cannot infer the type of a recurrence
+            target += f": {type_name(output.dtype)}"
         ranges = [
             f"{name} < {variable.extent}" for variable, name in self._variables.items() if variable not in self._outer
         ]
@@ -65,9 +68,8 @@ class Printer:
 
     def _variable(self, variable: Variable) -> str:
         if variable not in self._variables:
-            names = itertools.chain(
-                "t" * isinstance(variable.extent, Length), _LETTERS, map("i{}".format, itertools.count())
-            )
+            letters = f"t{_LETTERS}" if isinstance(variable.extent, Length) else _LETTERS
+            names = itertools.chain(letters, map("i{}".format, itertools.count()))
             taken = self._variables.values()
             self._variables[variable] = next(name for name in names if name not in self._uses and name not in taken)
         return self._variables[variable]

@@ -86,7 +86,9 @@ def repeat(
     operands = [_stored(builder, (), lambda: trips)]
     operands += [_operand(builder, value, inner.shape) for value, inner in zip(values, graph.inputs.values())]
     routine = LoopRoutine("loop", body=loop)
-    packed = call_kernel(builder, routine, [], (), [(each, each.rank) for each in operands], _BYTE, loop.offsets[-1:])
+    packed = call_kernel(
+        builder, routine, [], (), [(operand, operand.rank) for operand in operands], _BYTE, loop.offsets[-1:]
+    )
     return _unpacked(builder, packed, loop, lowered)
 
 

@@ -64,15 +64,15 @@ def scan(
     variable over the count, as the number of the iteration.
     """
     if count == 1:
-        slices = [builder.compute(each.shape[1:], lambda *rest: each[(0, *rest)]) for each in sequences]
+        slices = [builder.compute(sequence.shape[1:], lambda *rest: sequence[(0, *rest)]) for sequence in sequences]
         last, results = body(builder, list(initial), slices)
-        return list(last), [builder.compute((1, *each.shape), lambda _, *rest: each[rest]) for each in results]
+        return list(last), [builder.compute((1, *result.shape), lambda _, *rest: result[rest]) for result in results]
 
     inner = Builder(builder)
-    carried = [inner.declare(each.shape, each.dtype) for each in initial]
-    slices = [inner.declare(each.shape[1:], each.dtype) for each in sequences]
+    carried = [inner.declare(first.shape, first.dtype) for first in initial]
+    slices = [inner.declare(sequence.shape[1:], sequence.dtype) for sequence in sequences]
     updated, results = body(inner, carried, slices)
-    histories = [builder.declare((count + 1, *each.shape), each.dtype) for each in initial]
+    histories = [builder.declare((count + 1, *first.shape), first.dtype) for first in initial]
     readers = {own: tensor_reader(whole) for own, whole in zip(carried + slices, [*histories, *sequences])}
     readers[SEED] = seed_reader(builder)
     repeated = Repetition(_without_own_counts(inner, [*updated, *results]), count, readers, number)
@@ -84,8 +84,11 @@ def scan(
             )
         builder.fill(history, lambda at, *rest: choose([at - 1], repeated.read(update, at - 1, rest), first[rest]))
     return (
-        [builder.compute(each.shape[1:], lambda *rest: each[(count, *rest)]) for each in histories],
-        [builder.compute((count, *each.shape), lambda at, *rest: repeated.read(each, at, rest)) for each in results],
+        [builder.compute(history.shape[1:], lambda *rest: history[(count, *rest)]) for history in histories],
+        [
+            builder.compute((count, *result.shape), lambda at, *rest: repeated.read(result, at, rest))
+            for result in results
+        ],
     )
 
 

@@ -71,7 +71,7 @@ def _as_chain(short_terms: int, product: Reduce, kernel: Kernel, added: list[Ker
     def short(start: int) -> Expression:
         part = Variable(min(size, extent - start))
         factors = (factor.substitute({longest: part.index + start}) for factor in product.operands)
-        return reduction("dot", [part if each is longest else each for each in product.over], *factors)
+        return reduction("dot", [part if variable is longest else variable for variable in product.over], *factors)
 
     total = short(0)
     for start in range(size, extent, size):
@@ -83,15 +83,17 @@ def _as_chain(short_terms: int, product: Reduce, kernel: Kernel, added: list[Ker
 
 def _is_direct(factor: Expression) -> bool:
     """Whether it is read straight from a tensor known only at run time. Constants are packed while compiling."""
-    return isinstance(factor, Load) and factor.tensor.value is None and all(each.is_affine for each in factor.indices)
+    return isinstance(factor, Load) and factor.tensor.value is None and all(index.is_affine for index in factor.indices)
 
 
 def _through_panels(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Expression:
     """Copies one factor into narrow panels, where it would be read a little from each of many far-apart rows."""
     left, right = product.operands
-    column = next((each for each in reversed(kernel.variables) if each in left.variables ^ right.variables), None)
+    column = next(
+        (variable for variable in reversed(kernel.variables) if variable in left.variables ^ right.variables), None
+    )
     factor, other = (left, right) if column in left.variables else (right, left)
-    terms = [each for each in product.over if each in factor.variables]
+    terms = [variable for variable in product.over if variable in factor.variables]
     if (
         column is None
         or not all(map(_is_direct, product.operands))
@@ -101,7 +103,7 @@ def _through_panels(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Exp
         or point_count(factor.variables) > factor.loads[0].tensor.elements  # a sliding window would blow up
     ):
         return product
-    batch = [each for each in kernel.variables if each in factor.variables and each is not column]
+    batch = [variable for variable in kernel.variables if variable in factor.variables and variable is not column]
     whole, rest = divmod(fixed(column.extent), _WIDTH)
 
     def element(panel: Index, *at: Index) -> Expression:
@@ -110,7 +112,7 @@ def _through_panels(product: Reduce, kernel: Kernel, added: list[Kernel]) -> Exp
 
         return choose([whole - 1 - panel], of_panel(panel), choose([rest - 1 - at[-1]], of_panel(whole), 0))
 
-    shape = (whole + (rest > 0), *(each.extent for each in (*batch, *terms)), _WIDTH)
+    shape = (whole + (rest > 0), *(variable.extent for variable in (*batch, *terms)), _WIDTH)
     added.append(panels := define(factor.loads[0].tensor.name, shape, element, kernel.origin))
-    indices = (column.index // _WIDTH, *(each.index for each in (*batch, *terms)), column.index % _WIDTH)
+    indices = (column.index // _WIDTH, *(variable.index for variable in (*batch, *terms)), column.index % _WIDTH)
     return reduction("dot", product.over, panels.output[indices], other)

@@ -43,7 +43,7 @@ def eliminate_common_kernels(graph: Graph) -> Graph:
         ):
             common = variables.setdefault(output.shape, [Variable(size) for size in output.shape])
             if (
-                twin := first.setdefault((output.shape, kernel.at([each.index for each in common])), output)
+                twin := first.setdefault((output.shape, kernel.at([variable.index for variable in common])), output)
             ) is not output:
                 twins[output] = twin
     return graph.with_kernels(kernels) if twins else graph

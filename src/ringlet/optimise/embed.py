@@ -25,7 +25,7 @@ def embed(graph: Graph, context: PassContext) -> Graph:
     hosts: dict[Tensor, tuple[Kernel, Load]] = {}
     outputs_have_free_layout = context.hop is not None
     willing = graph.pinned.union(graph.outputs.values() if outputs_have_free_layout else ())
-    for kernel in sorted(graph.kernels, key=lambda each: each.output not in graph.pinned):
+    for kernel in sorted(graph.kernels, key=lambda kernel: kernel.output not in graph.pinned):
         if kernel.is_view and (kernel.output not in graph.protected or kernel.output in willing):
             for leaf in leaves(kernel.body):
                 if isinstance(leaf, Load) and leaf.tensor not in hosts and _can_host(graph, kernel, leaf):
@@ -58,16 +58,21 @@ def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:
     others = [tensor for tensor in host.inputs if tensor is not guest]
     # Parts that come later, or with another delay, would hold up the guest's readers.
     if any(
-        each.time_axis is not None or graph.positions[graph.producers[each]] > position
-        for each in others
-        if each in graph.producers
+        other.time_axis is not None or graph.positions[graph.producers[other]] > position
+        for other in others
+        if other in graph.producers
     ):
         return False
-    if any(each.time_axis is not None for each in others) or sum(load.tensor is guest for load in host.body.loads) > 1:
+    if (
+        any(other.time_axis is not None for other in others)
+        or sum(load.tensor is guest for load in host.body.loads) > 1
+    ):
         return False
     everywhere = [Variable(size).index for size in guest.shape]
     place = _inverse(host, leaf, everywhere)
-    inside = all(decide(each) for index, size in zip(place, host.output.shape) for each in within(index, 0, size))
+    inside = all(
+        decide(condition) for index, size in zip(place, host.output.shape) for condition in within(index, 0, size)
+    )
     return inside and host.at(place) == guest[everywhere]
 
 

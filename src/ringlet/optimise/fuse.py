@@ -34,17 +34,20 @@ _SMALLEST_BRANCH = 1024  # multiply-adds
 def fuse(graph: Graph) -> Graph:
     readers = {tensor: {kernel.output for kernel in kernels} for tensor, kernels in graph.readers.items()}
     done: dict[Tensor, Kernel] = {}
+
+    def is_read_only_by(tensor: Tensor, reader: Kernel) -> bool:
+        return tensor in done and readers[tensor] == {reader.output} and tensor not in graph.protected
+
     for kernel in graph.kernels:
         declined: set[Tensor] = set()
-        while candidates := [
-            done[tensor]
-            for tensor in kernel.inputs
-            if tensor in done
-            and readers[tensor] == {kernel.output}
-            and tensor not in declined
-            and tensor not in graph.protected
-        ]:
-            producer = max(candidates, key=lambda each: graph.positions[graph.producers[each.output]])
+        while True:
+            candidates = [
+                tensor for tensor in kernel.inputs if is_read_only_by(tensor, kernel) and tensor not in declined
+            ]
+            if not candidates:
+                break
+            latest = max(candidates, key=lambda tensor: graph.positions[graph.producers[tensor]])
+            producer = done[latest]
             if (fused := _fused(graph, producer, kernel)) is None:
                 declined.add(producer.output)
                 continue

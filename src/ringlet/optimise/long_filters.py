@@ -114,7 +114,7 @@ def _middle(
     """[others..., block number, place in the block, 1]"""
     everything = [variable for variable in (*others, *found.over) if variable is not found.tap]
     of_data, of_weights = (
-        [each for each in everything if each in load.variables] for load in (found.data, found.weights)
+        [variable for variable in everything if variable in load.variables] for load in (found.data, found.weights)
     )
     blocks = -(-found.place.extent // block)
 
@@ -124,7 +124,9 @@ def _middle(
             {**dict(zip(of_data, channels)), found.place: frame * block, found.tap: offset + first}
         )
 
-    frames = builder.compute((*(each.extent for each in of_data), blocks + partitions - 1, 2 * block, 1), sample)
+    frames = builder.compute(
+        (*(variable.extent for variable in of_data), blocks + partitions - 1, 2 * block, 1), sample
+    )
     spectra = fourier.transform(builder, frames, block + 1)
 
     taps = tabulate(found.weights, (*of_weights, found.tap))[..., first : first + partitions * block]
@@ -134,8 +136,8 @@ def _middle(
     def product(*at: Index) -> Expression:
         *outer, number, data_part, weight_part, bin_ = at
         partition = Variable(partitions)
-        left = spectra[(*(each.index for each in of_data), number + partition.index, bin_, data_part)]
-        right = table[(*(each.index for each in of_weights), partition.index, bin_, weight_part)]
+        left = spectra[(*(variable.index for variable in of_data), number + partition.index, bin_, data_part)]
+        right = table[(*(variable.index for variable in of_weights), partition.index, bin_, weight_part)]
         over = [partition if variable is found.tap else variable for variable in found.over]
         return reduction("dot", over, left, right).substitute(dict(zip(others, outer)))
 

@@ -69,7 +69,7 @@ def _as_product(kernel: Kernel) -> _Product | None:
             and not weights.children
         ):
             (column,), rows = body.over, weights.variables - set(body.over)
-            sizes = [each.extent for each in weights.variables]
+            sizes = [variable.extent for variable in weights.variables]
             is_large = not any(isinstance(size, Length) for size in sizes) and column.extent >= _SHORTEST
             if is_large and len(sizes) == 2 and len(rows) == 1 and rows.isdisjoint(vector.variables):
                 return _Product(kernel, vector, weights, next(iter(rows)), column)
@@ -92,7 +92,7 @@ def _as_transform(product: _Product) -> list[Kernel] | None:
         return None
     matrix, numbers = product.matrix(), {product.row: np.arange(rows)}
     for order in _orders(rows):
-        bins, parts = (np.broadcast_to(each.values(numbers), rows)[:, None] for each in order(product.row.index))
+        bins, parts = (np.broadcast_to(index.values(numbers), rows)[:, None] for index in order(product.row.index))
         angles = 2 * np.pi / size * (bins * np.arange(size) % size)
         basis = window * np.where(parts, -np.sin(angles), np.cos(angles))
         signs = np.where((basis * matrix).sum(1) < 0, -1, 1)
@@ -107,7 +107,7 @@ def _as_transform(product: _Product) -> list[Kernel] | None:
     def sample(*at: Index) -> Expression:
         return product.vector.substitute(dict(zip((*others, product.column), at))) * taper[at[-2]]
 
-    frames = builder.compute((*(each.extent for each in others), size, 1), sample)
+    frames = builder.compute((*(variable.extent for variable in others), size, 1), sample)
     spectrum, row = fourier.transform(builder, frames, int(bins.max()) + 1), product.row.index
     return [
         *builder.kernels.values(),
@@ -127,7 +127,9 @@ def _as_bands(product: _Product) -> list[Kernel] | None:
 
     def band(span: Sequence[int]) -> Expression:
         def term(column: Index) -> list[Expression]:
-            return [each.substitute({product.column: column + span[0]}) for each in (product.vector, product.weights)]
+            return [
+                factor.substitute({product.column: column + span[0]}) for factor in (product.vector, product.weights)
+            ]
 
         return reduce_over("dot", [int(span[-1] - span[0]) + 1], term) if len(span) else literal(0, FLOAT32)
 

@@ -56,7 +56,7 @@ def trim(graph: Graph) -> Graph:
         if kernel.output in smaller:
             variables = tuple(Variable(size) for size in smaller[kernel.output].shape)
             body = kernel.at(
-                [each.index * span.stride + span.low for each, span in zip(variables, boxes[kernel.output])]
+                [variable.index * span.stride + span.low for variable, span in zip(variables, boxes[kernel.output])]
             )
             kernel = replace(kernel, output=smaller[kernel.output], variables=variables, body=body)
         is_affected = any(tensor in smaller for tensor in kernel.inputs)
@@ -83,7 +83,7 @@ def _needed_boxes(graph: Graph) -> dict[Tensor, list[_Span]]:
 
 def _span(index: Index, ranges: Ranges, size: Size) -> _Span:
     bounds = index.bounds(ranges)
-    if any(isinstance(each, Length) for each in (*bounds, size)) or index.uses_length:
+    if any(isinstance(bound, Length) for bound in (*bounds, size)) or index.uses_length:
         return _Span(0, size - 1)
     low = min(max(fixed(bounds[0]), 0), fixed(size) - 1)
     high = max(min(fixed(bounds[1]), fixed(size) - 1), low)

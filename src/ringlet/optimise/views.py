@@ -63,15 +63,15 @@ def _look_through(kernel: Kernel, views: dict[Tensor, Kernel], graph: Graph) -> 
         if isinstance(seen, Choice):
             # Shuffles of shuffles would be cut into a nest for each channel, and a slanted edge cannot be cut along.
             is_ragged = sum(not condition.is_affine for condition in conditions_in(seen)) > 1
-            is_ragged |= not kernel.is_view and any(len(each.variables) > 1 for each in conditions_in(seen))
+            is_ragged |= not kernel.is_view and any(len(condition.variables) > 1 for condition in conditions_in(seen))
             is_stored = place.reduced or is_ragged or view.has_time_guard or _closes_recurrence(view, graph)
             return load if is_stored or (seen.size > _LARGEST_VIEW and not kernel.is_view) else seen
         return load if place.reduced and not all(map(_is_regular, seen.own_indices)) else seen
 
-    def narrowed(reduce: Reduce, place: Place) -> Expression:
+    def trimmed(reduce: Reduce, place: Place) -> Expression:
         return _drop_padding_taps(reduce, place, views)
 
-    body = rewrite(kernel.body, replace=narrowed, kind=Reduce) if kernel.body.has_reduction else kernel.body
+    body = rewrite(kernel.body, replace=trimmed, kind=Reduce) if kernel.body.has_reduction else kernel.body
     return kernel.with_body(rewrite(body, replace=inlined))
 
 
@@ -105,7 +105,7 @@ def _drop_padding_taps(reduce: Reduce, place: Place, views: dict[Tensor, Kernel]
     ranges = narrow_ranges(place.ranges, conditions)
     spans = {variable: ranges[variable] for variable in reduce.over if variable in ranges}
     spans = {variable: (low, high) for variable, (low, high) in spans.items() if is_nonnegative(high - low)}
-    fewer = {each: Variable(high - low + 1) for each, (low, high) in spans.items()}
-    mapping = {each: fewer[each].index + low for each, (low, _) in spans.items()}
+    fewer = {variable: Variable(high - low + 1) for variable, (low, high) in spans.items()}
+    mapping = {variable: fewer[variable].index + low for variable, (low, _) in spans.items()}
     operands = [operand.substitute(mapping) for operand in reduce.operands]
-    return reduction(reduce.kind, [fewer.get(each, each) for each in reduce.over], *operands)
+    return reduction(reduce.kind, [fewer.get(variable, variable) for variable in reduce.over], *operands)

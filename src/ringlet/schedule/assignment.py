@@ -31,7 +31,7 @@ class Assignment:
         pending = deque(self._costs)
         while self._costs:
             is_forced = not pending
-            choice = pending.popleft() if pending else max(self._costs, key=lambda each: len(self._edges[each]))
+            choice = pending.popleft() if pending else max(self._costs, key=lambda choice: len(self._edges[choice]))
             if choice not in self._costs or not (
                 is_forced or len(self._edges[choice]) <= 2 or len(self._costs[choice]) == 1
             ):

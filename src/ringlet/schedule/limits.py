@@ -41,11 +41,11 @@ def with_limits(items: Sequence[Nest | Loop], procedure: Procedure) -> list[Nest
 
 def _greatest(candidates: Iterable[Index]) -> Limit | None:
     """Without those that another never falls below."""
-    kept: list[Index] = []
+    greatest: list[Index] = []
     for candidate in candidates:
-        if not any(decide(other - candidate) for other in kept):
-            kept = [other for other in kept if not decide(candidate - other)] + [candidate]
-    return tuple(kept) if len(kept) <= _MOST_CANDIDATES else None
+        if not any(decide(other - candidate) for other in greatest):
+            greatest = [other for other in greatest if not decide(candidate - other)] + [candidate]
+    return tuple(greatest) if len(greatest) <= _MOST_CANDIDATES else None
 
 
 def _if_needed(bound: Index, slack: Index) -> Index:

@@ -80,7 +80,9 @@ def _order(nests: list[Nest], loops: frozenset[Variable]) -> list[Nest | Loop]:
     sources: dict[Nest, list[Nest]] = {}
     for nest in nests:
         sources[nest] = [
-            each for each in writers[nest.output] if nest.when is When.EDGE and _overlaps(nest.indices, {}, each, loops)
+            writer
+            for writer in writers[nest.output]
+            if nest.when is When.EDGE and _overlaps(nest.indices, {}, writer, loops)
         ]
         writers[nest.output].append(nest)
     reads: Reads = {}
@@ -126,9 +128,9 @@ def _loops(groups: list[list[Nest]], reads: Reads, outer: frozenset[Variable]) -
 
 def _one_iteration(nest: Nest, counter: Index, variable: Variable) -> Nest:
     low, high = counter.bounds()
-    guards = tuple(each for each in within(variable.index, low, high + 1) if not decide(each))
+    guards = tuple(condition for condition in within(variable.index, low, high + 1) if not decide(condition))
     own = counter.variables
-    rest = tuple(each for each in nest.variables if each not in own)
+    rest = tuple(variable for variable in nest.variables if variable not in own)
     return replace(
         nest.substitute(dict.fromkeys(own, variable.index - counter.constant), rest), guards=nest.guards + guards
     )
@@ -163,7 +165,9 @@ def _counters(group: list[Nest], reads: Reads) -> list[Index]:
 
 
 def _greatest(index: Index, place: Place) -> int:
-    return bounds_given(index, (each for each in place.conditions if not each.uses_length), place.ranges)[1]
+    return bounds_given(
+        index, (condition for condition in place.conditions if not condition.uses_length), place.ranges
+    )[1]
 
 
 def _follow_axis(

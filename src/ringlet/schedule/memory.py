@@ -92,7 +92,7 @@ def plan_memory(
     placements = dict(borrowed)
 
     def place_all(home: Home, end: int) -> int:
-        for tensor, storage in sorted(procedure.storage.items(), key=lambda each: each[1].grows):
+        for tensor, storage in sorted(procedure.storage.items(), key=lambda item: item[1].grows):
             if storage.home is not home or tensor in borrowed:
                 continue
             strides, size = layout.arrange(tensor, storage)

@@ -222,7 +222,7 @@ class _Banding:
             if not is_square(load.tensor):
                 return self._from_frames(load, band, time, frame)
             kernel = self._graph.producers[load.tensor]
-            if any(isinstance(each.extent, Length) for node in kernel.body.walk() for each in _over(node)):
+            if any(isinstance(variable.extent, Length) for node in kernel.body.walk() for variable in _over(node)):
                 raise refusal(kernel, _SEES_THE_FUTURE)
             axes = time_axes(load.tensor)
             along = [load.indices[axis] for axis in axes]

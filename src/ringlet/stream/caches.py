@@ -57,8 +57,8 @@ def split_append(builder: Builder, cache: Cache, update: Tensor, size: Size) -> 
     def parts(tensor: Tensor) -> tuple[Expression, Expression]:
         return element(tensor, old), element(tensor, list(replaced(new, axis, new[axis] + size)))
 
-    kept, appended = parts(update)
-    if kept != cache.past[old]:
+    earlier, appended = parts(update)
+    if earlier != cache.past[old]:
         raise RingletError(
             f"the state {cache.past.name!r} grows, and its update also changes or moves the earlier entries. "
             "Call `run` and feed the update back yourself, or fix the state's size in `shapes` (--shape)"
@@ -67,12 +67,12 @@ def split_append(builder: Builder, cache: Cache, update: Tensor, size: Size) -> 
     alike = [
         kernel
         for kernel in builder.kernels.values()
-        if kernel.output.shape == update.shape and kernel.is_view and parts(kernel.output) == (kept, appended)
+        if kernel.output.shape == update.shape and kernel.is_view and parts(kernel.output) == (earlier, appended)
     ]
     variables = [index.variables for index in new]
     fresh = builder.compute(
         replaced(update.shape, axis, cache.frames),
-        lambda *at: appended.substitute({each: index for own, index in zip(variables, at) for each in own}),
+        lambda *at: appended.substitute({variable: index for own, index in zip(variables, at) for variable in own}),
     )
     for kernel in alike:
         builder.kernels[kernel.output] = _reading(kernel, cache.present)

@@ -194,7 +194,7 @@ def _cache_ring(cache: Cache, count: Size) -> StateRing:
     state, axis = cache.past, cache.axis
     capacity = fixed(state.shape[axis])
     tensor = Tensor(state.name, state.dtype, (count * cache.frames + capacity, *arrays.replaced(state.shape, axis)))
-    strides = [math.prod(map(fixed, state.shape[each + 1 :])) for each in range(state.rank)]
+    strides = [math.prod(map(fixed, state.shape[axis + 1 :])) for axis in range(state.rank)]
     return StateRing(state, tensor, capacity, 0, (strides[axis], *arrays.replaced(strides, axis)), axis)
 
 

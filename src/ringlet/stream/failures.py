@@ -13,14 +13,16 @@ from ringlet.kernels.graph import Graph, Kernel
 
 
 def without_checks(graph: Graph) -> Graph:
-    kept = tuple(check for check in graph.checks if _follows_from_sizes(graph, check[0]))
-    failures = [_failure(*check) for check in graph.checks if check not in kept]
+    remaining = tuple(check for check in graph.checks if _follows_from_sizes(graph, check[0]))
+    failures = [_failure(*check) for check in graph.checks if check not in remaining]
     pinned = graph.pinned.union(kernel.output for kernel in failures)
-    return replace(graph, kernels=(*graph.kernels, *failures), pinned=pinned, checks=kept)
+    return replace(graph, kernels=(*graph.kernels, *failures), pinned=pinned, checks=remaining)
 
 
 def _follows_from_sizes(graph: Graph, condition: Tensor) -> bool:
-    sources = {each for each in graph.upstream([condition]) if each not in graph.producers and each.value is None}
+    sources = {
+        tensor for tensor in graph.upstream([condition]) if tensor not in graph.producers and tensor.value is None
+    }
     return sources <= {size.tensor for size in graph.sizes}
 
 

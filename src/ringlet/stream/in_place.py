@@ -42,8 +42,10 @@ def with_scatters_in_place(procedure: Procedure, rings: Iterable[Tensor]) -> Pro
         nests = _in_place(procedure.nests, ring) if (storage.history, storage.frames) == (1, 1) else None
         if nests is not None:
             read = {load.tensor for nest in nests for load, _ in nest.reads} | set(procedure.storage)
-            kept = tuple(nest for nest in nests if nest.output in read or not nest.call)
-            procedure = replace(procedure, nests=kept, storage=procedure.storage | {ring: replace(storage, frames=0)})
+            remaining = tuple(nest for nest in nests if nest.output in read or not nest.call)
+            procedure = replace(
+                procedure, nests=remaining, storage=procedure.storage | {ring: replace(storage, frames=0)}
+            )
     return procedure
 
 
@@ -76,7 +78,7 @@ def _as_scatter(nest: Nest, nests: Sequence[Nest]) -> Nest | None:
     writer, zero = is_unwritten.arguments
     if not (isinstance(writer, Load) and is_number(zero, 0) and old == nest.output[(0, *nest.indices[1:])]):
         return None
-    call = next((each.body for each in nests if each.output is writer.tensor), None)
+    call = next((other.body for other in nests if other.output is writer.tensor), None)
     if not (isinstance(call, Call) and call.routine.name == "last_writers"):
         return None
     rows = [(index, fixed(size)) for index, size in zip(writer.indices, writer.tensor.shape) if size != 1]

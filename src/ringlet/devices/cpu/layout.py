@@ -54,7 +54,7 @@ def choose_tiling(
         problem.add_choice(nest, [tile.cost * weight for tile in tiles[nest]])
         accesses = {(load, place.reduced) for load, place in placed_loads(nest.body) if load.tensor.value is None}
         store = Load(nest.output, nest.indices, nest.output.dtype)
-        for access, reduced in [(store, ()), *sorted(accesses, key=lambda each: nest.body.loads.index(each[0]))]:
+        for access, reduced in [(store, ()), *sorted(accesses, key=lambda pair: nest.body.loads.index(pair[0]))]:
             tensor, storage = access.tensor, procedure.storage.get(access.tensor)
             if tensor not in options:
                 axes = [axis for axis, size in enumerate(tensor.shape) if size != 1][::-1] or [0]

@@ -41,16 +41,16 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
     if load.children or len(used) < len(load.variables) or any(index.uses_length for index in load.indices):
         return None
     within = {
-        each: np.add.outer(tile.offsets(each), np.arange(tile.lanes if each is tile.along else 1)).ravel()
-        for each in (tile.across, tile.stacked, tile.along)
-        if each is not None and each in used
+        variable: np.add.outer(tile.offsets(variable), np.arange(tile.lanes if variable is tile.along else 1)).ravel()
+        for variable in (tile.across, tile.stacked, tile.along)
+        if variable is not None and variable in used
     }
     shape = [*map(tile.count, used), *map(len, within.values())]
     if math.prod(shape) > _MOST_GROWTH * value.size + 1024:
         return None
 
     def on_axis(values: np.ndarray, axis: int) -> np.ndarray:
-        return values.reshape([-1 if each == axis else 1 for each in range(len(shape))])
+        return values.reshape([-1 if other == axis else 1 for other in range(len(shape))])
 
     grids = {}
     for axis, variable in enumerate(used):
@@ -61,7 +61,7 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
     # Indices leave the tensor only under a choice that is not taken.
     table = value[tuple(np.clip(index.values(grids), 0, size - 1) for index, size in zip(load.indices, value.shape))]
     strides = {variable: math.prod(shape[axis + 1 :]) for axis, variable in enumerate(used)}
-    row_stride = math.prod(len(offsets) for each, offsets in within.items() if each is not tile.across)
+    row_stride = math.prod(len(offsets) for variable, offsets in within.items() if variable is not tile.across)
     return Packed(np.broadcast_to(table, shape), strides, row_stride, tile.lanes if tile.along in within else 1)
 
 
@@ -87,15 +87,19 @@ def next_panel(
     So does a tile that uses its panel once, if it `is_slow` to: its own loads would not run far enough ahead.
     Gives the cache lines for one term of the sum.
     """
-    reusing = [each for each in loops if each not in packed.strides and each not in summed and tile.count(each) > 1]
+    reusing = [
+        variable
+        for variable in loops
+        if variable not in packed.strides and variable not in summed and tile.count(variable) > 1
+    ]
     if packed.table.nbytes < _FEWEST_FETCHED_BYTES or not (reusing or is_slow):
         return []
     inner, item = loops[loops.index((reusing or summed)[0]) :], packed.table.itemsize
-    own = [each for each in inner if each in packed.strides]
+    own = [variable for variable in inner if variable in packed.strides]
     if not own or not set(own) <= set(summed):
         return []
     panel = packed.strides[own[0]] * tile.count(own[0]) * packed.runs * item
     step = -(-panel // math.prod(map(tile.count, inner)))
-    strides = {each: stride * item for each, stride in packed.strides.items()}
-    strides |= {each: step * math.prod(map(tile.count, inner[at + 1 :])) for at, each in enumerate(inner)}
+    strides = {variable: stride * item for variable, stride in packed.strides.items()}
+    strides |= {variable: step * math.prod(map(tile.count, inner[at + 1 :])) for at, variable in enumerate(inner)}
     return [(strides, panel + offset) for offset in range(0, step, LINE_BYTES)]

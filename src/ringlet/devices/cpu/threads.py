@@ -37,7 +37,9 @@ def share_out(tasks: Sequence[Task], dependencies: Dependencies, tiling: Tiling,
         count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads) if is_divisible else 1
         parts.append(max(count // threads * threads or count, 1))
         finishes.append(
-            max((finishes[each] for each in earlier), default=0) + cost / min(parts[-1], threads) + _TASK_OVERHEAD
+            max((finishes[predecessor] for predecessor in earlier), default=0)
+            + cost / min(parts[-1], threads)
+            + _TASK_OVERHEAD
         )
     has_unknown_work = sum(any(nest.call and nest.call.routine.prototype for nest in task.nests) for task in tasks) > 1
     shared = max(*finishes, sum(costs) / threads) if tasks else 0

@@ -181,16 +181,16 @@ class _Work:
 
     def _straddling(self, tile: Tile, load: Expression) -> float:
         """How often a vector lies across two cache lines, as it does in a window that slides along the lanes."""
-        index = next((each for each in load.own_indices if tile.along in each.variables), None)
+        index = next((index for index in load.own_indices if tile.along in index.variables), None)
         if index is None or load.loads[0].tensor.value is not None or not self.reduce:
             return 0
-        slides = any((index.stride(each) or 0) % tile.lanes for each in self.reduce.over)
+        slides = any((index.stride(variable) or 0) % tile.lanes for variable in self.reduce.over)
         return slides * min(tile.lanes * load.dtype.itemsize / LINE_BYTES, 1)
 
     def _fetching(self, tile: Tile, load: Expression) -> float:
         """The wait for each term, where what one tile reads is read again by others and does not stay close."""
         size = tile.copies(load) * (tile.lanes if tile.along in load.variables else 1) * load.dtype.itemsize
-        is_reused = any(tile.count(each) > 1 for each in self.nest.variables if each not in load.variables)
+        is_reused = any(tile.count(variable) > 1 for variable in self.nest.variables if variable not in load.variables)
         if not is_reused or size * self.terms <= _FIRST_CACHE_SHARE * self.target.first_cache_bytes:
             return 0
         is_near = size * self.terms <= _SECOND_CACHE_SHARE * self.target.second_cache_bytes
@@ -205,16 +205,18 @@ class _Work:
                 yield Tile(along, lanes)
                 continue
             most = _MOST_ACCUMULATORS if self.reduce else SIDE_BY_SIDE
-            others = [each for each in reversed(free) if each is not along]  # ties go to near rows
+            others = [variable for variable in reversed(free) if variable is not along]  # ties go to near rows
             count = -(-fixed(along.extent) // lanes) if along else 1
             shapes: list[tuple[int, Variable | None]] = [(vectors, None) for vectors in _even_sizes(count, most)]
             if along and count == 1 and self.reduce:
                 shapes += [
-                    (size, each) for each in others for size in _even_sizes(fixed(each.extent), _MOST_STACKED)[1:]
+                    (size, variable)
+                    for variable in others
+                    for size in _even_sizes(fixed(variable.extent), _MOST_STACKED)[1:]
                 ]
             for vectors, stacked in shapes:
                 yield Tile(along, lanes, vectors, stacked=stacked)
-                for across in (each for each in others if each is not stacked):
+                for across in (variable for variable in others if variable is not stacked):
                     for rows in _even_sizes(fixed(across.extent), most // vectors)[1:]:
                         yield Tile(along, lanes, vectors, across, rows, stacked)
 

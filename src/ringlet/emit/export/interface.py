@@ -71,7 +71,7 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Function:
+class CFunction:
     name: str
     result: str
     parameters: Sequence[str]
@@ -202,15 +202,17 @@ class Interface:
 
     # Functions
 
-    def _function(self, suffix: str, parameters: Sequence[str], comment: str, body: Sequence[str]) -> Function:
-        return Function(f"{self._name}_{suffix}", "int ", [f"{self._type} *{self._handle}", *parameters], comment, body)
+    def _function(self, suffix: str, parameters: Sequence[str], comment: str, body: Sequence[str]) -> CFunction:
+        return CFunction(
+            f"{self._name}_{suffix}", "int ", [f"{self._type} *{self._handle}", *parameters], comment, body
+        )
 
     def _tables(self, ports: Sequence[Port]) -> list[str]:
         arrays = (f"(void *){port.array}" if port in ports else "NULL" for port in self._ports)
         shapes = (f"(size_t *){port.shape}" if port in ports and port.shape else "NULL" for port in self._ports)
         return [f"void *const data[] = {c_list(arrays)};", f"size_t *const shapes[] = {c_list(shapes)};"]
 
-    def _with_counts(self, suffix: str, ports: Sequence[Port], comment: str, call: str) -> Function:
+    def _with_counts(self, suffix: str, ports: Sequence[Port], comment: str, call: str) -> CFunction:
         counted = [port for port in ports if port.is_streamed]
         values = {port: f"{port.count} ? *{port.count} : 0" if port.is_output else port.count for port in counted}
         body = [
@@ -222,7 +224,7 @@ class Interface:
         ]
         return self._function(suffix, [text for port in ports for text in port.parameters(True)], comment, body)
 
-    def _run(self) -> Function:
+    def _run(self) -> CFunction:
         return self._function(
             "run",
             [text for port in self._ports for text in port.parameters(with_count=False)],
@@ -233,7 +235,7 @@ class Interface:
             ],
         )
 
-    def _stream_functions(self) -> list[Function]:
+    def _stream_functions(self) -> list[CFunction]:
         given = [port for port in self._ports if port.argument.role in (Role.INPUT, Role.CONTROL)]
         outputs = [port for port in self._ports if port.is_output]
         moving = [*given, *(port for port in outputs if port.is_streamed)]
@@ -285,7 +287,7 @@ class Interface:
             ),
         ]
 
-    def _state_functions(self, port: Port) -> Iterator[Function]:
+    def _state_functions(self, port: Port) -> Iterator[CFunction]:
         for verb, qualifier, is_writing in (("get", "", "false"), ("set", "const ", "true")):
             yield self._function(
                 f"{verb}_state_{port.word}",
@@ -294,7 +296,7 @@ class Interface:
                 [f"return exported_copy_state(stream, {port.position}, (void *){port.array}, {is_writing});"],
             )
 
-    def _error(self) -> Function:
+    def _error(self) -> CFunction:
         parameters = [f"const {self._type} *{self._handle}"]
         body = [f"return exported_message({self._handle});"]
-        return Function(f"{self._name}_error", "const char *", parameters, "Why the last call that failed did.", body)
+        return CFunction(f"{self._name}_error", "const char *", parameters, "Why the last call that failed did.", body)
