@@ -203,9 +203,10 @@ class NestWriter(ExpressionWriter[Point]):
 
     def index_text(self, index: Index, point: Point) -> str:
         """At the first lane of the point."""
+        lane = 0 if point.lane is None else point.lane
         if point.lane is None:
-            point = replace(point, lane=0)
-        shifts = self._tile.shifts(point.vector, point.row, point.lane or 0)
+            point = replace(point, lane=lane)
+        shifts = self._tile.shifts(point.vector, point.row, lane)
         if index.is_affine:
             index += sum(index.constant_stride(variable) * shift for variable, shift in shifts.items())
             shifts = {}

@@ -184,7 +184,8 @@ class _Work:
         index = next((index for index in load.own_indices if tile.along in index.variables), None)
         if index is None or load.loads[0].tensor.value is not None or not self.reduce:
             return 0
-        slides = any((index.stride(variable) or 0) % tile.lanes for variable in self.reduce.over)
+        strides = map(index.stride, self.reduce.over)
+        slides = any(stride is not None and stride % tile.lanes != 0 for stride in strides)
         return slides * min(tile.lanes * load.dtype.itemsize / LINE_BYTES, 1)
 
     def _fetching(self, tile: Tile, load: Expression) -> float:

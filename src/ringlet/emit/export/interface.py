@@ -91,7 +91,7 @@ def _comment(text: str) -> str:
     return "/* " + "\n * ".join(lines).replace(" * \n", " *\n") + " */"
 
 
-class Interface:
+class CInterface:
     def __init__(self, name: str, entry: Entry, memory: Memory, rate: int | None) -> None:
         self._name = name
         self._macro = name.upper()

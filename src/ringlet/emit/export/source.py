@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ringlet.emit.export.code import ModelCode, own_sources, weights_text
-from ringlet.emit.export.interface import Interface
+from ringlet.emit.export.interface import CInterface
 from ringlet.emit.export.result import MARK, Export
 from ringlet.emit.export.sizes import memory_of, object_bytes
 from ringlet.errors import RingletError
@@ -29,7 +29,7 @@ _FLAGS = {
 
 def c_export(name: str, code: ModelCode, rate: int | None) -> Export:
     memory = memory_of(code)
-    interface = Interface(name, code.entry, memory, rate)
+    interface = CInterface(name, code.entry, memory, rate)
     declarations = interface.declarations()
     _check_names_are_free(name, declarations, code.private_text)
     flags = " ".join(["-O2", *(_FLAGS[each] for each in (code.target.extends, code.target.name) if each in _FLAGS)])
