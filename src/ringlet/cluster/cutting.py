@@ -89,7 +89,7 @@ class CutStream:
 
     def _held_steps(self) -> int:
         return min(
-            sum(block.shape[each.time_axis or 0] for block in self._held[name]) // _hop(each)
+            sum(block.shape[each.streamed_axis] for block in self._held[name]) // _hop(each)
             for name, each in self._inputs.items()
         )
 
@@ -124,20 +124,21 @@ def _arguments(model: OpenModel, role: Role) -> dict[str, Argument]:
 
 
 def _hop(argument: Argument) -> int:
-    return argument.shape[argument.time_axis or 0]
+    return argument.shape[argument.streamed_axis]
 
 
 def _frames(argument: Argument, array: np.ndarray, start: int, stop: int | None) -> np.ndarray:
-    return array[(slice(None),) * (argument.time_axis or 0) + (slice(start, stop),)]
+    return array[(slice(None),) * argument.streamed_axis + (slice(start, stop),)]
 
 
 def _empty(argument: Argument) -> np.ndarray:
-    axis = argument.time_axis or 0
+    """An output without a time axis is empty along its first."""
+    axis = 0 if argument.time_axis is None else argument.time_axis
     return np.empty((*argument.shape[:axis], 0, *argument.shape[axis + 1 :]), argument.dtype)
 
 
 def _concatenated(argument: Argument, arrays: list[np.ndarray]) -> np.ndarray:
-    filled = [each for each in arrays if each.shape[argument.time_axis or 0]] or arrays[:1]
+    filled = [each for each in arrays if each.shape[argument.streamed_axis]] or arrays[:1]
     return filled[0] if len(filled) == 1 else np.concatenate(filled, argument.time_axis)
 
 

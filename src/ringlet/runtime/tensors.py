@@ -28,6 +28,12 @@ class Argument:
     least_sizes: Mapping[int, int] = field(default_factory=dict, hash=False)
 
     @property
+    def streamed_axis(self) -> int:
+        """The time axis of an argument that is known to have one."""
+        assert self.time_axis is not None
+        return self.time_axis
+
+    @property
     def allowed_shape(self) -> tuple[int | range, ...]:
         """The shape, with a range for each size that varies."""
         return tuple(

@@ -71,8 +71,15 @@ class OpenModel:
     @cached_property
     def hops(self) -> dict[str, int]:
         """Frames per step of each streamed input."""
+        return {
+            name: self.signature.with_role(Role.INPUT)[name][1].shape[axis] for name, axis in self.time_axes.items()
+        }
+
+    @cached_property
+    def time_axes(self) -> dict[str, int]:
+        """Of the streamed inputs."""
         streamed = self.signature.with_role(Role.INPUT) if self.streams else {}
-        return {name: each.shape[each.time_axis or 0] for name, (_, each) in streamed.items()}
+        return {name: argument.streamed_axis for name, (_, argument) in streamed.items()}
 
     @property
     def hop(self) -> int:

@@ -177,7 +177,7 @@ class _Run:
             if (block := next(self._recordings[name].blocks, None)) is None:
                 unfinished.remove(name)
             else:
-                frames = block.shape[self._model.inputs[name].time_axis or 0]
+                frames = block.shape[self._model.time_axes[name]]
                 steps[name] += Fraction(frames, hops[name])
             self._check_lengths(steps, [each for each in hops if each not in unfinished])
             if block is not None:

@@ -33,7 +33,7 @@ def ticks_per_step(model: OpenModel) -> int:
 def length_in_ticks(model: OpenModel, arrays: Mapping[str, np.ndarray]) -> int | None:
     """That of the first streamed input among the arrays."""
     for name in (name for name in model.hops if name in arrays):
-        return arrays[name].shape[model.inputs[name].time_axis or 0] * ticks_per_step(model) // model.hops[name]
+        return arrays[name].shape[model.time_axes[name]] * ticks_per_step(model) // model.hops[name]
     return None
 
 
@@ -77,7 +77,7 @@ def between(model: OpenModel, arrays: Mapping[str, np.ndarray], start: int, stop
     """The arrays with each signal cut to these ticks."""
     result = dict(arrays)
     for name, hop in model.hops.items():
-        unit, axis = hop // ticks_per_step(model), model.inputs[name].time_axis or 0
+        unit, axis = hop // ticks_per_step(model), model.time_axes[name]
         result[name] = cut(arrays[name], axis, start * unit, None if stop is None else stop * unit)
     return result
 

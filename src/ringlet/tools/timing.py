@@ -115,7 +115,7 @@ def _stream(model: OpenModel, given: Arrays, count: int = 1) -> Iterator[_Subjec
     step = signals.ticks_per_step(model)
     ticks = signals.length_in_ticks(model, given) or _NOISE_STEPS * step
     arrays = signals.filled_with_noise(model, given, ticks, seed=0)
-    lengths = {name: arrays[name].shape[model.inputs[name].time_axis or 0] for name in model.hops}
+    lengths = {name: arrays[name].shape[model.time_axes[name]] for name in model.hops}
     if not (steps := min(length // model.hops[name] for name, length in lengths.items())):
         raise RingletError(f"the input is shorter than the hop of {model.hop} frames; give a longer one")
     hops = itertools.cycle([signals.between(model, arrays, at * step, (at + 1) * step) for at in range(steps)])

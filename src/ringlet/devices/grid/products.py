@@ -49,7 +49,9 @@ def tile_cost(sides: Sequence[int], batches: int, spans: Sequence[int]) -> float
     groups = batches * math.prod(math.ceil(size / (EDGE * span)) for size, span in zip(sides, spans))
     instructions = math.prod(spans) + 1.5 * sum(spans) + 2
     unhidden_wait = 12
-    return math.ceil(groups / MULTIPROCESSORS) * instructions + unhidden_wait
+    time = math.ceil(groups / MULTIPROCESSORS) * instructions + unhidden_wait
+    leaves_card_idle = groups < 0.9 * MULTIPROCESSORS  # and a larger card even more so
+    return 2 * time if leaves_card_idle else time
 
 
 def best_spans(sides: Sequence[int], batches: int) -> tuple[int, ...]:
