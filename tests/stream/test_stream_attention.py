@@ -244,6 +244,12 @@ def test_the_stream_and_its_check_supply_a_length(command):
         assert_close(program.run(inputs), reference(model, inputs), 1e-3)
 
 
+@pytest.mark.slow
+def test_check_makes_a_padding_mask_that_hides_nothing(command):
+    saved(with_padding("attention_mask"), "padded.onnx")
+    assert "matches" in command("check padded.onnx --time x=1 --time attention_mask=1 --steps 600").out
+
+
 def test_a_long_call_makes_no_square(monkeypatch):
     model = one_layer(WINDOW, "alibi")
     monkeypatch.setattr(Job, "plain_binary", None)

@@ -61,6 +61,8 @@ def filled_with_noise(
         if target.time_axis is not None:
             shape[target.time_axis] = ticks * model.hops[name] // ticks_per_step(model)
         arrays[name] = noise(random, shape, np.dtype(target.dtype))
+        if name == "attention_mask" and target.time_axis is not None:  # noise could hide everything from a frame
+            arrays[name] = np.ones_like(arrays[name])
     return arrays
 
 
