@@ -113,7 +113,8 @@ def without_squares(graph: Graph, longest: int | None) -> tuple[Graph, list[Reac
         if not is_square(kernel.output):
             banding.add(kernel)
     for tensor in filter(is_square, graph.outputs.values()):
-        raise refusal(graph.producers[tensor], f"the output {tensor.name!r} relates every frame to every other")
+        reason = f"the output {tensor.name!r} relates every frame to every other, as the scores of attention do"
+        raise refusal(graph.producers[tensor], reason)
     return graph.with_kernels(banding.builder.kernels.values()), banding.reaches
 
 
