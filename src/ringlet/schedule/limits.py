@@ -71,7 +71,7 @@ class _Demand:
     def limited(self, item: Nest | Loop, number: int) -> Nest | Loop:
         if isinstance(item, Nest):
             limits: dict[Variable, Limit] = {} if item.call else self._result_limits(item, item.variables, number)
-            return self._read_by(item, limits, {}, number)
+            return self._read_by(item, limits, {}, number, self._result_guards(item) if limits else ())
         # What later iterations need of earlier ones has been computed by then, so only other readers count.
         read_outside = [nest for nest in nests_in(item.items) if nest.output in self._needed]
         found = [self._result_limits(nest, [item.variable], number).get(item.variable) for nest in read_outside]
@@ -97,6 +97,11 @@ class _Demand:
                     limits |= {variable: limit} if limit else {}
         return limits
 
+    def _result_guards(self, nest: Nest) -> list[Index]:
+        """Conditions outside of which nothing needs what a nest writes."""
+        needs = zip(nest.indices, self._needed.get(nest.output, ()))
+        return [needed[0] - 1 - index for index, needed in needs if needed and len(needed) == 1]
+
     def _limit_from(self, conditions: list[Index], variable: Variable, limits: _Limits, number: int) -> Limit | None:
         """The limit of a variable that matters only where one of the conditions holds."""
         candidates: list[Index] = []
@@ -107,12 +112,21 @@ class _Demand:
             slack = self._upper_bounds(condition - variable.index * stride, limits)
             candidates += (bound // -stride + 1 for bound in slack)
         is_useful = not any(decide(candidate - variable.extent) for candidate in candidates)
-        loads = (load for candidate in candidates for load in candidate.loads)
-        is_ready = all(self._last_writers.get(load.tensor, -1) < number for load in loads)
+        is_ready = all(self._is_ready(candidate, number) for candidate in candidates)
         varies = any(candidate.terms for candidate in candidates)
         return _greatest(candidates) if is_useful and is_ready and varies else None
 
-    def _read_by(self, nest: Nest, limits: dict[Variable, Limit], outer: _Limits, number: int) -> Nest:
+    def _is_ready(self, index: Index, number: int) -> bool:
+        return all(self._last_writers.get(load.tensor, -1) < number for load in index.loads)
+
+    def _read_by(
+        self,
+        nest: Nest,
+        limits: dict[Variable, Limit],
+        outer: _Limits,
+        number: int,
+        result_guards: Sequence[Index] = (),
+    ) -> Nest:
         """Gives the nest the limits of its reductions too, and notes what it reads."""
         nodes = list(placed(nest.body))
         reductions = list(dict.fromkeys(node for node, _ in nodes if isinstance(node, Reduce)))
@@ -130,7 +144,10 @@ class _Demand:
         slacks = [] if may_fail else self._slacks(nest)
         for load, guards in dict.fromkeys(reads):
             if load.tensor.value is None:
-                self._note(load, self._under(guards, {**outer, **limits}, number), slacks)
+                bounding = (
+                    () if may_fail else [each for each in (*guards, *result_guards) if self._is_ready(each, number)]
+                )
+                self._note(load, self._under(guards, {**outer, **limits}, number), slacks, bounding)
         for load in (load for limit in limits.values() for index in limit for load in index.loads):
             self._note(load, {})
         return replace(nest, limits=limits)
@@ -154,7 +171,7 @@ class _Demand:
                     return slacks
         return []
 
-    def _note(self, load: Load, limits: _Limits, slacks: Sequence[Index] = ()) -> None:
+    def _note(self, load: Load, limits: _Limits, slacks: Sequence[Index] = (), guards: Sequence[Index] = ()) -> None:
         earlier = self._needed.get(load.tensor, [()] * load.tensor.rank)
         needed: list[Limit | None] = []
         counts = self._procedure.counts.get(load.tensor, {})
@@ -164,11 +181,33 @@ class _Demand:
             elif old is None or index.uses_length:
                 needed.append(None)
             else:
-                bounds = self._upper_bounds(index, limits)
+                bounds = self._block_bounds(self._bounded_by(guards, index), limits)
                 if slacks and nominal(index.bounds()[0]) > nominal(load.tensor.shape[axis]) // 2:
                     bounds = [_if_needed(bound, slack) for bound in bounds for slack in slacks]
                 needed.append(_greatest([*old, *(bound + 1 for bound in bounds)]))
         self._needed[load.tensor] = needed
+
+    def _bounded_by(self, guards: Sequence[Index], index: Index) -> Index:
+        """For an index such as `32 * k + l`: its bound, if a guard gives one."""
+        if len(index.variables - self._known) < 2:
+            return index
+        bounds = (guard + index for guard in guards if not guard.uses_length)
+        return next((bound for bound in bounds if bound.variables <= self._known), index)
+
+    def _block_bounds(self, index: Index, limits: _Limits) -> list[Index]:
+        """As `_upper_bounds`. In `16 * k + l`, the limit of `l` is a whole count, and tells only in the first block."""
+        limited = [variable for variable in index.variables if variable in limits and (index.stride(variable) or 0) > 0]
+        if len(limited) < 2:
+            return self._upper_bounds(index, limits)
+        block = max(limited, key=lambda variable: (index.stride(variable), variable.order))
+        within_block = index.substitute({block: as_index(0)})
+        bounds = self._upper_bounds(within_block, limits)
+        for count in limits[block]:
+            divisor = max(nominal(count.bounds()[1]), 1)
+            has_second_block = (count - 2 + divisor) // divisor
+            span = nominal(within_block.bounds()[1])
+            bounds += [each - span + has_second_block * span for each in self._upper_bounds(index, {block: (count,)})]
+        return bounds
 
     def _upper_bounds(self, index: Index, limits: _Limits) -> list[Index]:
         """Indices that are free of the nest's variables, and of which the greatest is no less than this one."""
