@@ -277,7 +277,8 @@ class NestWriter(ExpressionWriter[Point]):
             return
         own_loops = self.loops.open[len(self._outer) :]
         summed = [variable for variable in own_loops if variable not in self.nest.variables]
-        is_slow = self._has_far_weights and len(summed) > len(reduce.over)  # as unpacking blocks of weights is
+        is_nested = len(summed) > len(reduce.over) or any(operand.has_reduction for operand in reduce.operands)
+        is_slow = self._has_far_weights and is_nested  # as unpacking blocks of weights is
         of_inner_sums = {
             load for operand in reduce.operands for inner in unconditional_reductions(operand) for load in inner.loads
         }

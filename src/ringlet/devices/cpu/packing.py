@@ -92,7 +92,7 @@ def next_panel(
         for variable in loops
         if variable not in packed.strides and variable not in summed and tile.count(variable) > 1
     ]
-    if packed.table.nbytes < _FEWEST_FETCHED_BYTES or not (reusing or is_slow):
+    if not (is_slow or (reusing and packed.table.nbytes >= _FEWEST_FETCHED_BYTES)):
         return []
     inner, item = loops[loops.index((reusing or summed)[0]) :], packed.table.itemsize
     own = [variable for variable in inner if variable in packed.strides]
