@@ -128,6 +128,10 @@ class _Work:
         self.words = [node for node in self.inner if is_word(node)]
         in_words = {part for word in self.words for part in word.arguments}
         self.inner_loads = [node for node in self.inner - in_words if isinstance(node, Load)] + self.words
+        # In a sum of sums, these stay in registers while the innermost loop takes them apart.
+        is_nested = innermost is not None and bool(innermost[1].reduced)
+        last = self.reduce.over[-1] if self.reduce else None
+        self.held_loads = [load for load in self.inner_loads if is_nested and last not in load.variables]
         self.inner_work = [node for node in self.inner if isinstance(node, Apply)]
         self.inner_instructions = 1 + sum(map(_instructions, self.inner_work))
         self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in outer)
@@ -145,6 +149,7 @@ class _Work:
             registers: float = (
                 points + (sum(reused[:-1]) + 1 if reused else 0) + min(math.ceil(self.inner_instructions - 1), 3)
             )
+            registers += points * sum(tile.copies(load) == points for load in self.held_loads)
             # The C compiler uses every register well only if it is whole vectors that stay in them.
             registers += (
                 (not self.target.has_fused_multiply_add) + (1 < tile.rows < tile.vectors) + 2 * (tile.vectors == 1)
