@@ -152,6 +152,13 @@ def test_a_streamed_padding_mask(reach_of):
     assert reach_of(with_padding("attention_mask"), inputs_of, time={"x": 1, "attention_mask": 1}) == (5, 2)
 
 
+def test_padding_that_hides_a_whole_row_fails_the_step():
+    stream = ringlet.compile(with_padding("attention_mask"), time={"x": 1, "attention_mask": 1}).stream()
+    stream.push({"x": noise(1, 20, 8), "attention_mask": np.ones((1, 20), np.int64)})
+    with pytest.raises(ringlet.RingletError, match="padding mask hides all"):
+        stream.push({"x": noise(1, 20, 8), "attention_mask": np.zeros((1, 20), np.int64)})
+
+
 def cross_attention():
     """Each frame sees the last six of an input that runs twice as fast, and then all of a control."""
     net = Network()

@@ -45,6 +45,7 @@ from ringlet.kernels.index import (
 from ringlet.kernels.length import Length, Size, fixed, largest, size_at, slope
 from ringlet.stream.assuming import Assuming
 from ringlet.stream.conditions import period_of
+from ringlet.stream.failures import hidden_row_failure
 from ringlet.stream.growing import frame_bytes, frame_from_past
 from ringlet.stream.masks import Masks, is_square, settled, time_axes
 from ringlet.stream.reads import refusal
@@ -115,13 +116,15 @@ def without_squares(graph: Graph, longest: int | None) -> tuple[Graph, list[Reac
     for tensor in filter(is_square, graph.outputs.values()):
         reason = f"the output {tensor.name!r} relates every frame to every other, as the scores of attention do"
         raise refusal(graph.producers[tensor], reason)
-    return graph.with_kernels(banding.builder.kernels.values()), banding.reaches
+    graph = replace(graph, pinned=graph.pinned.union(kernel.output for kernel in banding.failures))
+    return graph.with_kernels([*banding.builder.kernels.values(), *banding.failures]), banding.reaches
 
 
 class _Banding:
     def __init__(self, graph: Graph, longest: int | None) -> None:
         self.builder = Builder()
         self.reaches: list[Reach] = []
+        self.failures: list[Kernel] = []  # where data hides a whole row
         self._graph = graph
         self._longest = longest
         self._masks = Masks(graph)
@@ -145,6 +148,8 @@ class _Banding:
         if any(map(is_square, kernel.inputs)):
             raise refusal(kernel, "it picks from a tensor that relates every frame to every other")
         self.builder.kernels[kernel.output] = kernel
+        if self._mask_inputs and isinstance(kernel.body, Reduce) and kernel.body.kind == "max":
+            self.failures.append(hidden_row_failure(kernel))
 
     def _band(self, kernel: Kernel, reduce: Reduce, time: Variable, summed: Variable) -> _Band:
         reduce = replace(reduce, operands=tuple(map(self._masks.inlined, reduce.operands)))

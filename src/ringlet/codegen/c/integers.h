@@ -6,7 +6,8 @@ INLINE i64 shortfall(i64 value, i64 goal) { return value < goal ? goal - value :
 
 INLINE intptr_t checked_index(ringlet_call *call, i64 index, i64 extent) {
     if (index >= -extent && index < extent) return (intptr_t)(index < 0 ? index + extent : index);
-    call->fault = RINGLET_FAULT_INDEX;
+    /* stream/failures.py reports a row that a mask hides by this index. */
+    call->fault = index == -0x4D41534B4D41534B ? RINGLET_FAULT_HIDDEN_ROW : RINGLET_FAULT_INDEX;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 
 /* Those below RINGLET_FAULT_DEVICE lie in the data. */
 enum {
+    RINGLET_FAULT_HIDDEN_ROW = -3,
     RINGLET_FAULT_ENDLESS = -2,
     RINGLET_FAULT_LOOP_SIZE = -1,
     RINGLET_FAULT_INDEX = 1,

@@ -39,7 +39,7 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef float f32;
 
-enum { RINGLET_FAULT_INDEX = 1, RINGLET_FAULT_DIVISION = 2 };
+enum { RINGLET_FAULT_HIDDEN_ROW = -3, RINGLET_FAULT_INDEX = 1, RINGLET_FAULT_DIVISION = 2 };
 
 /* As in device.h. */
 typedef struct {

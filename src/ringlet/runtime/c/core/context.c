@@ -21,6 +21,10 @@ ringlet_status report_fault(const ringlet_context *context, int32_t fault, ringl
     if (fault == RINGLET_FAULT_DEVICE) /* only a hook gives this fault */
         return fail(error, RINGLET_DEVICE_FAILED, "%s", context->hooks->device_failure(context));
     if (fault == RINGLET_FAULT_STOPPED) return fail(error, RINGLET_STOPPED, "the caller stopped the run");
+    if (fault == RINGLET_FAULT_HIDDEN_ROW)
+        return fail(error, RINGLET_BAD_DATA,
+                    "a padding mask hides all that a frame attends to, so the model would average over frames still to "
+                    "come; leave the padding out of the stream");
     if (fault == RINGLET_FAULT_LOOP_SIZE)
         return fail(error, RINGLET_BAD_SIZE,
                     "a loop's results are past their capacity, or sizes in it do not fit together; check the inputs, "
