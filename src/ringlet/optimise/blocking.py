@@ -38,7 +38,8 @@ def block_products(graph: Graph, context: PassContext) -> Graph:
     # A short sum reads a cache line for each term, and must leave room for the other factor.
     short_terms = context.target.first_cache_bytes * 3 // 4 // (4 * _WIDTH)
     chained = _changed(graph, context, functools.partial(_as_chain, short_terms))
-    return _changed(chained, context, _through_panels)
+    # Where sizes vary, a matrix is mostly far smaller than its capacity says.
+    return chained if graph.sizes or graph.counts else _changed(chained, context, _through_panels)
 
 
 def _changed(graph: Graph, context: PassContext, change: _Change) -> Graph:

@@ -285,7 +285,7 @@ class NestWriter(ExpressionWriter[Point]):
         for packed, pointer in filter(
             None, (self._packed.get(load) for load in reduce.loads if load not in of_inner_sums)
         ):
-            for strides, offset in next_panel(packed, summed, own_loops, self._tile, is_slow):
+            for strides, offset in next_panel(packed, summed, own_loops, self._tile, is_slow, self.nest.limits):
                 self.code.line(f"fetch_ahead({pointer}, {self._counted(strides, offset)});")
 
     def _shares_load(self, load: Load, point: Point) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,11 +80,17 @@ def pack_for_any_tile(load: Load, loops: Sequence[Variable], tile: Tile) -> Pack
 
 
 def next_panel(
-    packed: Packed, summed: Sequence[Variable], loops: Sequence[Variable], tile: Tile, is_slow: bool
+    packed: Packed,
+    summed: Sequence[Variable],
+    loops: Sequence[Variable],
+    tile: Tile,
+    is_slow: bool,
+    limited: Collection[Variable],
 ) -> list[Fetch]:
     """While tiles reuse one panel of a large constant, each asks for its share of the panel that follows.
 
     So does a tile that uses its panel once, if it `is_slow` to: its own loads would not run far enough ahead.
+    A `limited` loop may end after any tile, so each of its tiles asks for all.
     Gives the cache lines for one term of the sum.
     """
     reusing = [
@@ -95,6 +101,7 @@ def next_panel(
     if not (is_slow or (reusing and packed.table.nbytes >= _FEWEST_FETCHED_BYTES)):
         return []
     inner, item = loops[loops.index((reusing or summed)[0]) :], packed.table.itemsize
+    inner = [variable for variable in inner if variable not in limited or variable in packed.strides]
     own = [variable for variable in inner if variable in packed.strides]
     if not own or not set(own) <= set(summed):
         return []
