@@ -1,5 +1,6 @@
 """What `push` takes, how it copies, and what it holds on to."""
 
+import contextlib
 import gc
 import pickle
 import sys
@@ -101,11 +102,11 @@ def test_other_threads_run_during_a_push():
     thread = threading.Thread(target=meddle)
     thread.start()
     x = noise(1, 1, 1 << 20)
-    for _ in range(200):
-        try:
-            refusals or stream.push(x)
-        except RingletError:
-            continue
+    pushes = 0
+    while pushes < 200 and not refusals:
+        with contextlib.suppress(RingletError):  # the other thread was there first
+            stream.push(x)
+            pushes += 1
     is_over.set()
     thread.join()
     assert "another thread" in refusals[0]

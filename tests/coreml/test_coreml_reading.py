@@ -110,7 +110,8 @@ def test_damage_is_named(tmp_path, old, new, message):
         ringlet.compile(compiled(tmp_path, function().replace(old, new)))
 
 
-def test_weights_cannot_end_or_lie_outside(tmp_path):
+def test_weights_cannot_end_or_lie_outside(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGLET_CACHE", str(tmp_path / "cache"))
     weights = compiled(tmp_path) / "weights" / "weight.bin"
     sound = weights.read_bytes()
     weights.write_bytes(sound[:80] + struct.pack("<Q", 2**64 - 4) + sound[88:])

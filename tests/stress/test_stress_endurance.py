@@ -41,5 +41,5 @@ def widen(frames, **options):
 
 @pytest.mark.parametrize("options", [{}, {"time": {"x": 0}}], ids=["run", "push"])
 def test_a_result_too_large_for_memory(options):
-    with Capped() as child, pytest.raises(ringlet.RingletError, match="not enough memory for 'y'"):
+    with Capped() as child, pytest.raises(ringlet.RingletError, match=r"not enough memory for .*'y'"):
         child(functools.partial(widen, 2000, **options))

@@ -141,7 +141,8 @@ class CompiledFunction(Function):
     def file_from_compiled(self) -> Sequence[bytes | memoryview] | None:
         """The parts of its program file, which reuse the code that is there. None if there is no such code."""
         if self._stream:
-            return self.job.stream_file(self._stream)
+            # An accelerator's entries share their weights only if they are built together.
+            return None if self.job.options.execution.accelerators else self.job.stream_file(self._stream)
         return [self._declared.contents()] if self._declared else None
 
     @property
