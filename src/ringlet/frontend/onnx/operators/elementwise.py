@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ringlet.frontend.onnx.node import OPERATORS, Node, operator
+from ringlet.frontend.onnx.node import Node, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, cast, literal, sign
@@ -152,7 +152,3 @@ def where(node: Node) -> Tensor:
 def convert(node: Node) -> Tensor:
     dtype = element_type(node.attribute("to")) if node.kind == "Cast" else node[1].dtype
     return arithmetic.converted(node.builder, node[0], dtype)
-
-
-# The operators of this file, all of which broadcast their inputs.
-ELEMENTWISE = frozenset(name for name, lowering in OPERATORS.items() if lowering.__module__ == __name__)
