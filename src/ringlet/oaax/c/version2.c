@@ -76,7 +76,7 @@ RuntimeStatus runtime_load_models(int num_models, const ModelConfig *model_confi
 }
 
 RuntimeStatus runtime_enqueue_input(int model_id, Tensors *in) {
-    oaax_source source = {in && in->num_tensors > 0 ? (size_t)in->num_tensors : 0, read_tensor, in};
+    oaax_source source = {in && in->num_tensors > 0 ? (size_t)in->num_tensors : 0, read_tensor, in, false};
     return oaax_enqueue(model_id, in ? in->id : 0, &source, &format);
 }
 
