@@ -23,7 +23,9 @@ static bool batch_is_pending; /* started, and not yet seen to have ended */
 static struct {
     uint32_t addresses[QUEUE_CAPACITY], first, count;
     bool has_thread;
+    sparsr_batch_state unreported; /* the first fault that the queue's thread saw */
 } queue;
+static caller queue_thread = {"sparsr_execute_batch", false};
 
 static void lock(void) { pthread_mutex_lock(&device_lock); }
 
@@ -62,6 +64,7 @@ void device_initialise(caller *from) {
     lock();
     batch_is_pending = false;
     queue.count = 0;
+    queue.unreported.fault = 0;
     sparsr_failure failure = NULL;
     if (absence == SPARSR_STATUS_FAULT_NOT_INITIALISED) backend = select_backend(problem);
     else if (backend) failure = backend->reset();
@@ -96,13 +99,20 @@ static sparsr_failure start_first_in_queue(void) {
 }
 
 /* Starts each queued batch whose turn has come, so the state is done only when all are. A fault is reported once, by
- * the first call to see it. */
+ * the first of the client's calls to see it, whose thread may be capturing its errors. */
 static sparsr_failure poll_batch(caller *from, sparsr_batch_state *state) {
+    if (from != &queue_thread && queue.unreported.fault) {
+        report_fault(from->name, &queue.unreported);
+        queue.unreported.fault = 0;
+    }
     for (;;) {
         *state = (sparsr_batch_state){0};
         sparsr_failure failure = backend->poll(state);
         if (failure || !state->done) return failure;
-        if (batch_is_pending && state->fault) report_fault(from->name, state);
+        if (batch_is_pending && state->fault) {
+            if (from != &queue_thread) report_fault(from->name, state);
+            else if (!queue.unreported.fault) queue.unreported = *state;
+        }
         batch_is_pending = false;
         if (!queue.count) return NULL;
         if ((failure = start_first_in_queue())) return failure;
@@ -130,11 +140,10 @@ static sparsr_failure wait_until(caller *from, bool (*condition)(void)) {
 sparsr_failure device_wait_for_batch(caller *from) { return wait_until(from, is_idle); }
 
 static void *serve_queue(void *unused) {
-    static caller from = {"sparsr_execute_batch", false};
     lock();
-    sparsr_failure failure = absence ? NULL : wait_until(&from, is_queue_empty);
+    sparsr_failure failure = absence ? NULL : wait_until(&queue_thread, is_queue_empty);
     queue.has_thread = false;
-    device_leave(&from, absence ? NULL : failure);
+    device_leave(&queue_thread, absence ? NULL : failure);
     return unused;
 }
 
