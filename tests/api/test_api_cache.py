@@ -48,6 +48,7 @@ def test_a_damaged_library_is_made_again(empty_cache):
     assert cache.checked("entry", lambda: b"unused").read_bytes() == b"second"
 
 
+@pytest.mark.slow
 def test_two_compiles_at_once(empty_cache, tmp_path):
     (tmp_path / "model.onnx").write_bytes(dense_model().SerializeToString())
     code = f"import ringlet; print(*ringlet.compile('model.onnx').run({{'x': {INPUTS['x'].tolist()}}})['y'][0])"

@@ -80,6 +80,7 @@ def test_a_flushed_stream_is_restored_as_flushed():
         other.step()
 
 
+@pytest.mark.slow
 def test_a_saved_stream_fits_code_for_another_processor():
     inputs, stream = CAUSAL.inputs(2000), CAUSAL.program.stream()
     first, other = stream.push(CAUSAL.part(inputs, 0, 1001)), CAUSAL.compile(target="x86-64").stream()

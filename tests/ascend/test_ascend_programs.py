@@ -19,12 +19,10 @@ OPERATORS = {
     "stream": "Convolution Tanh",
     "stream with a recurrence": "Addmm Sigmoid",
 }
-QUICK = ("elementwise", "matmul", "convolution", "stream")
 
 
-@pytest.mark.parametrize(
-    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in conformance.CASES]
-)
+@pytest.mark.parametrize("name", list(conformance.CASES))
+@pytest.mark.slow
 def test_conformance(standin, name):
     conformance.check("ascend", name)
     assert [each for each in OPERATORS.get(name, "").split() if not standin.calls(f"aclnn{each}")] == []

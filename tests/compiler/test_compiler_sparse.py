@@ -25,6 +25,7 @@ def dense(weights):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.slow
 def test_any_share_of_zeros(sparse_nests, threads):
     weights = noise(1301, 2203)
     program = ringlet.compile(dense(weights), threads=threads)

@@ -43,6 +43,7 @@ def test_conformance(device, case):
 
 
 @pytest.mark.parametrize("case", conformance.CASES)
+@pytest.mark.slow
 def test_cuda_compiles_every_kernel_without_a_gpu(case, tmp_path):
     model, options = conformance.CASES[case].model(), conformance.CASES[case].options
     ringlet.compile(model, devices=["cuda"], **options).save(tmp_path / "program")

@@ -7,9 +7,8 @@ import pool_hosts
 import pytest
 
 
-@pytest.mark.parametrize(
-    "sanitizer", [None, *(pytest.param(each, marks=pytest.mark.slow) for each in ("thread", "address,undefined"))]
-)
+@pytest.mark.parametrize("sanitizer", [None, "thread", "address,undefined"])
+@pytest.mark.slow
 def test_random_graphs(sanitizer, tmp_path):
     program = pool_hosts.build(tmp_path, sanitizer)
     fixed_addresses = ["setarch", platform.machine(), "-R"] if sanitizer else []  # older sanitizers need them

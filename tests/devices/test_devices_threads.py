@@ -96,6 +96,7 @@ def test_a_large_stream_shares_its_steps_and_a_small_one_does_not():
     assert stream_report(ringlet.compile(signal_network(8), hop=4, threads=2))["threads"] == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_long_run(request):
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts without it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))

@@ -61,6 +61,7 @@ def declared(generation):
 
 
 @every_generation
+@pytest.mark.slow
 def test_one_generation_exports_what_its_headers_declare(generation):
     symbols = exported(runtime.library_path(generation))
     assert symbols == declared(generation)
