@@ -43,7 +43,10 @@ def lower_sequence(interface: Interface, settings: Settings, given: Mapping[str,
 def call_shapes(interface: Interface) -> dict[str, Shape] | None:
     """The shapes of one call of a per-call model, unless they change from call to call."""
     settings = settle(interface)
-    if not settings.windows or _one_call(interface, settings, {})[2]:
+    if not settings.windows:
+        return None
+    may_grow = any(open_axes(interface, state) for state in settings.states)
+    if may_grow and _one_call(interface, settings, {})[2]:
         return None
     tensors = input_tensors(interface, settings, settings.windows)
     return {name: tuple(map(_as_range, tensor.shape)) for name, tensor in tensors.items()} or None
