@@ -1,7 +1,9 @@
 """Signals that go on and on, and results that no memory holds."""
 
 import functools
+import multiprocessing
 import resource
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +18,7 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
-@pytest.mark.slow
-def test_more_than_2_to_the_32_frames_really_go_through_in_flat_memory():
+def push_more_than_2_to_the_32_frames():
     """The chunk repeats, so each one after the first must give the same frames."""
     net = Network()
     x = net.input("x", [1, 1, "time"])
@@ -31,6 +32,13 @@ def test_more_than_2_to_the_32_frames_really_go_through_in_flat_memory():
         assert stream.push(chunk)["y"].tobytes() == usual.tobytes()
     assert resident_bytes() - before < 1 << 20
     assert_close({"y": np.concatenate([first, usual, usual, stream.flush()["y"]], 2)}, {"y": expected})
+
+
+@pytest.mark.slow
+def test_more_than_2_to_the_32_frames_really_go_through_in_flat_memory():
+    """In a new interpreter, since the heap and threads that other tests leave behind move the resident size."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as interpreter:
+        interpreter.submit(push_more_than_2_to_the_32_frames).result()
 
 
 def widen(frames, **options):
