@@ -16,8 +16,9 @@ from workloads import WORKLOADS  # isort: skip (it makes `networks` importable, 
 from measuring import markdown, parser_for
 
 from ringlet.api.job import Job
-from ringlet.api.origins import MAIN, OnnxOrigin
+from ringlet.api.model import source_of
 from ringlet.codegen.weights import Weights
+from ringlet.compiler.source import MAIN
 from ringlet.devices.cpu.generate import compiler_flags
 from ringlet.emit import build
 from ringlet.native import targets, toolchain
@@ -30,7 +31,7 @@ _LOOP = re.compile(r"^(\.LBB\w+):.*\n((?:(?!\.LBB).*\n)*?\s+(?:b\.\w+|cbnz)\s.*\
 
 def step_code(model, options):
     """The assembly of one step, and the multiply-adds of each of its kernels by name."""
-    entry = Job(OnnxOrigin(model), checked_options(**options, target=_TARGET.name)).stream_entry(MAIN)
+    entry = Job(source_of(model), checked_options(**options, target=_TARGET.name)).stream_entry(MAIN)
     generated = build.generate([entry], _TARGET, Weights())
     step, sources = generated[0][1]["single"], build.c_sources(generated)
     text, work = sources[f"{step.name}.c"], Counter()

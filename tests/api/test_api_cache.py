@@ -41,6 +41,15 @@ def test_a_program_comes_from_the_cache_unless_its_entry_is_damaged(empty_cache,
         assert len(builds) == count
 
 
+def test_a_cache_hit_imports_no_front_end_and_no_kernels(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(dense_model().SerializeToString())
+    ringlet.compile(tmp_path / "model.onnx")
+    code = "import sys, ringlet; ringlet.compile('model.onnx'); print(*sys.modules)"
+    imported = python(code, cwd=tmp_path).communicate()[0].split()
+    assert "ringlet.runtime.binary" in imported
+    assert not {"onnx", "ringlet.kernels", "ringlet.emit"}.intersection(imported)
+
+
 def test_a_damaged_library_is_made_again(empty_cache):
     cache.checked("entry", lambda: b"first")
     cache.checked("entry", lambda: b"unused").write_bytes(b"fir")

@@ -7,7 +7,7 @@ from networks import Network, assert_close, assert_same_bits, noise, plain_repor
 
 import ringlet
 from ringlet.api.job import Job
-from ringlet.api.origins import OnnxOrigin
+from ringlet.api.model import source_of
 from ringlet.codegen.weights import Weights
 from ringlet.devices.cpu.generate import compiler_flags
 from ringlet.emit import build
@@ -50,7 +50,7 @@ def test_awkward_sizes(target):
 
 @pytest.mark.parametrize("target", [pytest.param(name, marks=pytest.mark.slow) for name in targets.TARGETS])
 def test_generated_code_has_no_warnings_on_any_target(target):
-    entries = Job(OnnxOrigin(awkward_network()), checked_options()).entries("main", False)
+    entries = Job(source_of(awkward_network()), checked_options()).entries("main", False)
     sources = build.c_sources(build.generate(entries, chosen := targets.TARGETS[target], Weights()))
     flags = ["-Wall", "-Wno-unused-variable", "-Wno-missing-braces", "-Werror", *compiler_flags(chosen)]
     assert toolchain.shared_library(sources, chosen, flags).startswith(b"\x7fELF")

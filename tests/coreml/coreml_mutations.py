@@ -50,13 +50,13 @@ def mutations(statement, scope):
             yield replace(statement, blocks=[*statement.blocks[:place], other, *statement.blocks[place + 1 :]]), None
 
 
-def faults(source):
+def faults(function):
     """What was raised besides RingletError, with the statement and the misfit that caused it."""
-    builder, values = Builder(), dict(source.weights)
-    for name in source.inputs:
-        values[name] = Tensor(name, inner_type(source.types[name].element), source.types[name].shape)
-    scope, seen = lowering._Scope(source.package, values, has_declared_shapes=False), set()
-    for statement in (operation.code for operation in source.operations):
+    builder, values = Builder(), dict(function.weights)
+    for name in function.inputs:
+        values[name] = Tensor(name, inner_type(function.types[name].element), function.types[name].shape)
+    scope, seen = lowering._Scope(function.package, values, has_declared_shapes=False), set()
+    for statement in (operation.code for operation in function.operations):
         scope.lower([statement], (), builder)
         form = statement.op_type, *statement.arguments, statement.label if statement.blocks else None
         if form in seen:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ringlet.api.model import origin_of
+from ringlet.api.model import source_of
 from ringlet.compiler.interface import Interface
 from ringlet.kernels.evaluate import evaluate
 from ringlet.options import checked_options
@@ -54,7 +54,7 @@ def built(path, body, inputs, ios=18):
 
 def evaluated(model, inputs, outputs=None):
     """The outputs by the NumPy evaluator, which spares each case the C compiler."""
-    source = origin_of(model).source if isinstance(model, Path) else model
+    source = source_of(model) if isinstance(model, Path) else model
     interface = Interface(source, checked_options(outputs=outputs))
     given = {name: interface.tensor(name, value.shape) for name, value in inputs.items()}
     results = evaluate(interface.graph(given, interface.outputs)[0], inputs)

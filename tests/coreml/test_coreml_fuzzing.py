@@ -103,7 +103,7 @@ def test_a_package_with_loops_and_branches(tmp_path):
 
 
 def assert_only_refusals(source):
-    for fault, statement, misfit in faults(source):
+    for fault, statement, misfit in faults(source.network):
         raise AssertionError(f"{statement} with {misfit!r}") from fault
 
 

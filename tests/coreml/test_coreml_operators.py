@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 from coreml_packages import built, evaluated, tools
 
-from ringlet.api.model import origin_of
+from ringlet.api.model import source_of
 from ringlet.frontend.coreml import lowering
 
 pytestmark = pytest.mark.slow
@@ -466,7 +466,7 @@ def all_cases(tmp_path_factory):
 
     inputs = {key: value for name in CASES for key, value in inputs_of(name).items()}
     path = built(tmp_path_factory.mktemp("operators") / "m.mlpackage", body, inputs)
-    return origin_of(path).source, {name: [result.name for result in results] for name, results in outputs.items()}
+    return source_of(path), {name: [result.name for result in results] for name, results in outputs.items()}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -10,7 +10,7 @@ from networks import assert_close, assert_same_bits, noise, reference, reference
 from onnx_operators.operator_testing import reloaded
 
 import ringlet
-from ringlet.api.model import origin_of
+from ringlet.api.model import source_of
 from ringlet.compiler.interface import Interface
 from ringlet.kernels import repeat
 from ringlet.kernels.evaluate import evaluate
@@ -45,7 +45,7 @@ def test_a_loop_stops_when_its_condition_does(bound, tmp_path):
 
 
 def test_the_evaluator_runs_loops():
-    interface, inputs = Interface(origin_of(roots()).source, checked_options()), positive(9, 30)
+    interface, inputs = Interface(source_of(roots()), checked_options()), positive(9, 30)
     graph, _ = interface.graph({"a": interface.tensor("a", [9])}, interface.outputs)
     assert_close(evaluate(graph, inputs), reference(roots(), inputs))
 

@@ -14,7 +14,7 @@ from stream.random_attention_networks import FILLS, LEVELS, POSITIONS, TABLE, At
 
 import ringlet
 from ringlet.api.job import Job
-from ringlet.api.origins import OnnxOrigin
+from ringlet.api.model import source_of
 from ringlet.compiler import streams
 from ringlet.kernels.evaluate import evaluate
 from ringlet.options import checked_options
@@ -26,7 +26,7 @@ WINDOW = Mask(behind=5, ahead=2)
 
 
 def planned(model, **options):
-    return Job(OnnxOrigin(model), checked_options(**{"time": TIME} | options)).stream_entry("main")
+    return Job(source_of(model), checked_options(**{"time": TIME} | options)).stream_entry("main")
 
 
 @pytest.fixture

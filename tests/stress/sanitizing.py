@@ -18,10 +18,11 @@ from unittest import mock
 import numpy as np
 from c.c_hosts import new_path
 
-from ringlet.api.job import MAIN, Job
-from ringlet.api.model import origin_of
+from ringlet.api.job import Job
+from ringlet.api.model import source_of
 from ringlet.api.saving import save_jobs
 from ringlet.codegen.weights import Weights
+from ringlet.compiler.source import MAIN
 from ringlet.emit import build, procedures
 from ringlet.native import targets, toolchain
 from ringlet.options import checked_options
@@ -90,7 +91,7 @@ def guarded_code(edit, procedure, name, execution, target, weights, borrowed):
 
 def sanitized_program(model, edit=str, **options):
     """The path of a program file. `edit` changes the C of each procedure."""
-    job, flags = Job(origin_of(model), checked_options(**options)), build.cpu.compiler_flags
+    job, flags = Job(source_of(model), checked_options(**options)), build.cpu.compiler_flags
     with (
         mock.patch.object(procedures, "plan_memory", spread_memory),
         mock.patch.multiple(build, Weights=SpreadWeights, generate_procedure=functools.partial(guarded_code, edit)),

@@ -13,10 +13,11 @@ import numpy as np
 from ringlet.api import descriptions
 from ringlet.api.banded_streams import BandedStreams
 from ringlet.api.descriptions import Descriptions
-from ringlet.api.job import MAIN, Job
-from ringlet.api.origins import ModelOrigin
+from ringlet.api.job import Job
 from ringlet.api.ranges import Shapes
 from ringlet.api.specialisations import Specialisations
+from ringlet.compiler.model_source import ModelSource
+from ringlet.compiler.source import MAIN
 from ringlet.errors import BadSizeError, RingletError
 from ringlet.native import targets
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
@@ -156,7 +157,7 @@ class CompiledFunction(Function):
                 return descriptions.of_arguments(binary.signatures[0].arguments)
         elif self.is_streamed or self.job.interface.fixed_shapes is not None:
             return descriptions.of_arguments(self.job.entries(MAIN, self.is_streamed)[0].arguments)
-        return descriptions.of_interface(self.job.interface, is_network=not isinstance(self.job.origin, ModelOrigin))
+        return descriptions.of_interface(self.job.interface, is_network=not isinstance(self.job.source, ModelSource))
 
     def plain(self, shapes: Shapes) -> tuple[Binary, Signature]:
         is_declared = self.job.interface.fixed_shapes == shapes

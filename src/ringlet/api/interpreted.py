@@ -15,8 +15,8 @@ from ringlet.api import descriptions
 from ringlet.api.descriptions import Descriptions
 from ringlet.api.functions import Arrays, CompiledFunction, Function
 from ringlet.api.job import Job
-from ringlet.api.origins import ModelOrigin
 from ringlet.api.ranges import Shapes
+from ringlet.compiler.model_source import ModelSource
 from ringlet.errors import CallsPythonError, NoPlanError, blaming
 from ringlet.model.code import CALLS_PYTHON, calls_python, code_for, numbers
 from ringlet.model.operation import Operation
@@ -29,7 +29,7 @@ _NO_STREAM: dict[str, Any] = dict.fromkeys(("time", "hop", "window", "states", "
 
 def function_for(job: Job) -> CompiledFunction | InterpretedFunction:
     """A stream is planned without Python wherever it can be. Nothing is compiled yet."""
-    if not isinstance(job.origin, ModelOrigin):
+    if not isinstance(job.source, ModelSource):
         return CompiledFunction(job)
     operations = job.interface.plan(job.interface.outputs).operations
     if not any(calls_python(each, job.options.execution.accelerators) for each in operations):
@@ -50,7 +50,7 @@ def part_job(
     """One call of some of a plan's operations, with the options of the whole."""
     ends: dict[str, Any] = {"inputs": tuple(inputs), "outputs": tuple(outputs), "shapes": {}, "constants": constants}
     execution = replace(job.options.execution, group=1)
-    return Job(ModelOrigin(operations), replace(job.options, **ends, **_NO_STREAM, eager=False, execution=execution))
+    return Job(ModelSource(operations), replace(job.options, **ends, **_NO_STREAM, eager=False, execution=execution))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +138,7 @@ class InterpretedFunction(Function):
     @cached_property
     def _native(self) -> CompiledFunction | None:
         """The cheapest plan that can be streamed and saved, if there is one."""
-        assert isinstance(self.job.origin, ModelOrigin)
-        job = Job(ModelOrigin(self.job.origin.operations, allows_python=False), self.job.options)
+        job = Job(ModelSource(self.job.source.operations, allows_python=False), self.job.options)
         try:
             job.interface.plan(job.interface.outputs)
         except NoPlanError:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ringlet import cache, files
-from ringlet.api.origins import MAIN, Origin
 from ringlet.api.ranges import Shapes
+from ringlet.compiler.source import MAIN, Source
 from ringlet.errors import DecisiveInputsError, RingletError, warn
 from ringlet.native import targets
 from ringlet.native.targets import Target
@@ -39,19 +39,21 @@ def _compiler_digest() -> str:
 
 
 class Job:
-    def __init__(self, origin: Origin, options: Options, built_for: Sequence[Target] = ()) -> None:
+    def __init__(self, source: Source, options: Options, built_for: Sequence[Target] = ()) -> None:
         """`built_for` takes the place of the target that the options name."""
-        options = origin.completed(options)
-        self.options, self.origin, self._targets = options, origin, tuple(built_for) or targets.named(options.target)
-        self._digest, self._built_for = cache.key(self.origin.digest, options.digest), built_for
+        self.options = source.completed(options)
+        self.source = source.with_accelerators(options.execution.accelerators)
+        self._built_for = built_for
+        self._targets = tuple(built_for) or targets.named(options.target)
+        self._digest = cache.key(self.source.digest, self.options.digest)
         self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.origin, self.options, self._built_for)
+        return Job, (self.source, self.options, self._built_for)
 
     def with_options(self, options: Options) -> Job:
         """What this job has warned of is not said again."""
-        job = Job(self.origin, options, self._built_for)
+        job = Job(self.source, options, self._built_for)
         job._warned = self._warned
         return job
 
@@ -59,7 +61,7 @@ class Job:
     def interface(self) -> Interface:
         from ringlet.compiler.interface import Interface
 
-        interface = Interface(self.origin.source_for(self.options.execution.accelerators), self.options)
+        interface = Interface(self.source, self.options)
         self._warn(interface.notices)
         return interface
 
@@ -79,7 +81,7 @@ class Job:
     def stream_entry(self, function: str) -> Entry:
         from ringlet.compiler.streams import stream_entry
 
-        entry = stream_entry(self.interface, function, self._digest)
+        entry = stream_entry(self.interface, function)
         self._warn(entry.warnings)
         return entry
 
@@ -127,7 +129,7 @@ class Job:
             if path := cache.find(name):
                 binary = Binary(path)
                 if all(
-                    files.digest(self.origin.folder / each) == digest
+                    files.digest((self.source.folder or Path()) / each) == digest
                     for each, digest in binary.report["external_data"].items()
                 ):
                     self._warn(binary.report["notices"])
@@ -135,7 +137,7 @@ class Job:
         from ringlet.emit.build import build_program
 
         compiled = entries()
-        notes = {"external_data": self.interface.source.external_digests(), "notices": self.interface.notices}
+        notes = {"external_data": self.source.external_digests(), "notices": self.interface.notices}
         parts = build_program(compiled, chosen, notes)
         try:
             path = cache.store(name, *parts)

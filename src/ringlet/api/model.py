@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
-from ringlet.api.origins import MAIN, ModelOrigin, NetworkOrigin, Origin, is_network, network_origins, require_main
+from ringlet.api.sources import is_network, network_sources
 from ringlet.api.torch_modules import exported
+from ringlet.compiler.model_source import ModelSource
+from ringlet.compiler.source import Source, only_function
 from ringlet.errors import RingletError, blaming
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model import families
 from ringlet.model.code import Code, PythonCode
 from ringlet.model.operation import Operation, loose_ends
-from ringlet.options import Options, checked_options
+from ringlet.options import checked_options
 from ringlet.plan.nesting import NestedModel
 from ringlet.plan.planner import Plan, plan
 from ringlet.pretrained import catalogue
@@ -134,17 +135,16 @@ def locate_model(model: Any, notify: Notify | None = None, rate: int | None = No
     return located
 
 
-def origins_of(model: Any, function: str | None = None) -> Mapping[str, Origin]:
+def sources_of(model: Any, function: str | None = None) -> Mapping[str, Source]:
     """The function named, or all of a model's functions with the default one first."""
     if not isinstance(model, Model):
-        return network_origins(model, function)
-    require_main(function)
-    return {MAIN: ModelOrigin(list(model._operations.values()))}
+        return network_sources(model, function)
+    return only_function(ModelSource(list(model._operations.values())), function)
 
 
-def origin_of(model: Any, function: str | None = None) -> Origin:
+def source_of(model: Any, function: str | None = None) -> Source:
     """The function named, or the default one."""
-    return next(iter(origins_of(model, function).values()))
+    return next(iter(sources_of(model, function).values()))
 
 
 def _variables(side: str, named: Any) -> list[str]:
@@ -187,8 +187,10 @@ def _as_code(code: Any, inputs: Variables, outputs: Variables, options: Mapping[
         raise RingletError(
             f"its code must be a Python function, a fragment, a C function or a model, not {type(code).__name__}"
         )
-    origin, *_ = network_origins(code, options.get("function")).values()
-    source, checked = origin.source, checked_options(**options)
+    from ringlet.compiler.network_code import NetworkCode
+
+    source, *_ = network_sources(code, options.get("function")).values()
+    checked = checked_options(**options)
     states = {**source.states, **(checked.states or {})}
     own_inputs = [name for name in source.inputs if name not in (*states, *checked.constants)]
     own_outputs = [name for name in source.outputs if name not in states.values()]
@@ -196,13 +198,5 @@ def _as_code(code: Any, inputs: Variables, outputs: Variables, options: Mapping[
         "inputs": _connected("inputs", inputs, own_inputs, source.label),
         "outputs": _connected("outputs", outputs, own_outputs, source.label),
     }
-    connected = origin.completed(checked_options(**options, **ports))
-    return _network_code(origin, connected, dict(options.get("join", {})))
-
-
-def _network_code(origin: NetworkOrigin, options: Options, join: Mapping[str, int]) -> Code:
-    from ringlet.compiler.network_code import NetworkCode
-
-    code = NetworkCode(origin.source, origin.digest, options, join)
-    code.remake = functools.partial(_network_code, origin, options, join)
-    return code
+    connected = source.completed(checked_options(**options, **ports))
+    return NetworkCode(source, connected, dict(options.get("join", {})))

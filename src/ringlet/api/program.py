@@ -13,10 +13,11 @@ from ringlet import files
 from ringlet.api.descriptions import Description
 from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
 from ringlet.api.interpreted import InterpretedFunction, function_for
-from ringlet.api.job import MAIN, Job
-from ringlet.api.model import locate_model, origin_of, origins_of
+from ringlet.api.job import Job
+from ringlet.api.model import locate_model, source_of, sources_of
 from ringlet.api.saving import save_jobs
 from ringlet.api.torch_modules import exported, is_torch_module
+from ringlet.compiler.source import MAIN
 from ringlet.errors import RingletError
 from ringlet.options import Options, checked_options
 from ringlet.runtime.binary import Binary
@@ -168,8 +169,8 @@ def compile(
     running = {"weights": weights, "group": group, "threads": threads, "devices": devices, "policy": policy}
     located = locate_model(model)
     options = checked_options(target, **located.options_with({**ends, **streaming, **bounds, **running}))
-    source = exported(model, example, options) if example is not None or is_torch_module(model) else located.source
-    program = _program_of(source, function, options)
+    needs_export = example is not None or is_torch_module(model)
+    program = _program_of(exported(model, example, options) if needs_export else located.source, function, options)
     first = program.implementation  # the others are compiled when they are used or saved
     if isinstance(first, CompiledFunction):
         first.prepare()
@@ -184,13 +185,13 @@ def unbuilt(model: Any, function: str | None = None, **options: Any) -> Program:
 
 
 def _program_of(model: Any, function: str | None, options: Options) -> Program:
-    origins = origins_of(model, function)
-    return Program({name: function_for(Job(origin, options)) for name, origin in origins.items()}, next(iter(origins)))
+    sources = sources_of(model, function)
+    return Program({name: function_for(Job(source, options)) for name, source in sources.items()}, next(iter(sources)))
 
 
 def interface_of(model: Any, options: Mapping[str, Any]) -> Interface:
     """A model as `compile` would see it with these options."""
-    return Job(origin_of(model, options.get("function")), checked_options(**options)).interface
+    return Job(source_of(model, options.get("function")), checked_options(**options)).interface
 
 
 def without_python(program: Program) -> Program:

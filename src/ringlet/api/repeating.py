@@ -5,7 +5,6 @@ from __future__ import annotations
 from numbers import Integral
 
 from ringlet.api.model import Model
-from ringlet.api.origins import ModelOrigin
 from ringlet.compiler.repeated_code import RepeatedCode
 from ringlet.errors import NoPlanError, RingletError
 from ringlet.limits import MAXIMUM_REPEATS
@@ -39,4 +38,4 @@ def repeat(code: Code | Model, most: int | None = None) -> Code:
     except NoPlanError:
         in_python = next(each for each in plan(operations, inputs, outputs).operations if each not in native)
         raise RingletError(f"{in_python.name!r} calls Python, and so cannot be repeated; {NATIVE_REMEDY}") from None
-    return RepeatedCode(native, ModelOrigin(native).digest, inputs, outputs, most and int(most))
+    return RepeatedCode(native, inputs, outputs, most and int(most))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ringlet.api.functions import Arrays, CompiledFunction
 from ringlet.api.job import Job
-from ringlet.api.origins import OnnxOrigin
+from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.errors import RingletError
 from ringlet.options import WEIGHTS, Execution, Options
 
@@ -42,7 +42,7 @@ def exported(model: Any, example: Any, options: Options) -> onnx.ModelProto:
     for name, export in module.exporters().items():
         try:
             candidate = export(open_axes)
-            function = CompiledFunction(Job(OnnxOrigin(candidate), exact))
+            function = CompiledFunction(Job(OnnxSource.of_proto(candidate), exact))
             function.prepare()
             for inputs, expected in trials:
                 _compare(function, inputs, expected)

@@ -97,7 +97,7 @@ def check(
 
 def _shared_out(request: "Request", against: str) -> "tuple[Request, Against]":
     """Constants go to whichever side has an input of that name. A program file takes neither those nor shapes."""
-    from ringlet.api.model import origin_of
+    from ringlet.api.model import source_of
     from ringlet.tools.opening import is_program_file, locate
     from ringlet.tools.subjects import Against
 
@@ -108,7 +108,7 @@ def _shared_out(request: "Request", against: str) -> "tuple[Request, Against]":
     if is_program_file(Path(request.model)):
         shapes = options.pop("shapes", {})
     elif constants:
-        names = origin_of(locate(request.model, terminal.notify).source).source_for(()).names
+        names = source_of(locate(request.model, terminal.notify).source).names
         options["constants"] = {name: value for name, value in constants.items() if name in names}
     usual = location.located.options.get("constants", {})
     return replace(request, options=options), Against(location.source, usual | constants, shapes)

@@ -9,11 +9,11 @@ import numpy as np
 
 from ringlet.api.functions import LoadedFunction
 from ringlet.api.interpreted import part_job, planned_operations
-from ringlet.api.origins import ModelOrigin
 from ringlet.api.program import Program
 from ringlet.cluster.grouping import Groups, estimate_work, group_for_sending
 from ringlet.cluster.messages import Need, Stage
 from ringlet.cluster.subprograms import CompiledSubprogram, LoadedSubprogram
+from ringlet.compiler.model_source import ModelSource
 from ringlet.kernels.expression import Tensor
 from ringlet.model.code import PythonCode, code_for, numbers
 from ringlet.model.operation import Operation
@@ -38,7 +38,7 @@ class Division:
             return
         self._job, self._execution = job, job.options.execution
         self.accelerators = self._execution.accelerators
-        if not isinstance(job.origin, ModelOrigin):
+        if not isinstance(job.source, ModelSource):
             is_free = CPU in self._execution.devices
             self._add_whole({} if is_free else {self.accelerators: "the model"}, streams)
             return
@@ -134,7 +134,7 @@ class Division:
         job = part_job(self._job, operations, list(inputs), list(outputs), constants)
         subprogram = CompiledSubprogram(job, frozenset(own[name] for name in read if name in exact))
         codes = tuple(group[0].code.values()) if is_python else ()  # Python has no digest
-        key = job.origin.digest, job.options.digest, subprogram.exact_types, codes
+        key = job.source.digest, job.options.digest, subprogram.exact_types, codes
         if self._numbers.setdefault(key, len(self.subprograms)) == len(self.subprograms):
             self.subprograms.append(subprogram)
         names = ", ".join(repr(each.name) for each in group[:8]) + ", ..." * (len(group) > 8)

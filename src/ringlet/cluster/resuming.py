@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ringlet import cache, files
-from ringlet.compiler.source import NetworkSource
 from ringlet.formats import ReadOptions
 from ringlet.tools.model import OpenModel
 from ringlet.version import VERSION
@@ -25,11 +24,11 @@ def job_digest(model: OpenModel, reading: ReadOptions) -> str | None:
     if (job := model.job) is None:
         made_from = [cache.key(model.code[0].contents()), model.signature.function]
     else:
-        made_from = [job.origin.digest, job.options.digest]
+        made_from = [job.source.digest, job.options.digest]
         if model.streams:
             made_from += model.code[0].report["external_data"].values()
-        elif isinstance(source := job.interface.source, NetworkSource):
-            made_from += source.all_external_digests().values()
+        else:
+            made_from += job.source.all_external_digests().values()
     return cache.key(VERSION, *made_from, repr((model.streams, model.rate, model.output_names, reading)))
 
 

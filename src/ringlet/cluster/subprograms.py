@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from ringlet import cache
 from ringlet.api.functions import LoadedFunction
-from ringlet.api.job import MAIN, Job
-from ringlet.api.origins import ModelOrigin
+from ringlet.api.job import Job
 from ringlet.cluster.messages import Executable, InputForm, Machine, ProgramFile
 from ringlet.compiler.model_source import ModelSource
+from ringlet.compiler.source import MAIN
 from ringlet.model.code import PythonCode, code_for
-from ringlet.model.operation import Declaration, Operation
 from ringlet.native import targets
 from ringlet.options import CPU
 
@@ -39,8 +36,7 @@ class CompiledSubprogram:
 
     def ready_executable(self, machine: Machine) -> Executable | None:
         """None where the code depends on the shapes."""
-        assert isinstance(self.job.origin, ModelOrigin)
-        code = code_for(self.job.origin.operations[0], machine.accelerators)
+        code = code_for(self.job.source.operations[0], machine.accelerators)
         return code if isinstance(code, PythonCode) else None
 
     def stream_executable(self, machine: Machine) -> Executable:
@@ -59,34 +55,12 @@ class CompiledSubprogram:
         return ProgramFile(binary.contents(), MAIN)
 
     def _job_for(self, machine: Machine, types: Mapping[str, np.dtype]) -> Job:
-        options, origin = self.job.options, self.job.origin
+        options, source = self.job.options, self.job.source
         devices = tuple(name for name in options.execution.devices if name in (CPU, *machine.accelerators))
         options = replace(options, execution=replace(options.execution, devices=devices or (CPU,)))
         built_for = (targets.TARGETS[machine.target],) if options.target == "native" else targets.named(options.target)
         if not any(map(targets.runs_here, built_for)):
             built_for = (*built_for, targets.native())  # the cache checks a program by opening it
-        if types and isinstance(origin, ModelOrigin):
-            origin = _TypedOrigin(origin.operations, types)
-        return Job(origin, options, built_for)
-
-
-class _TypedOrigin(ModelOrigin):
-    def __init__(self, operations: Sequence[Operation], types: Mapping[str, np.dtype]) -> None:
-        super().__init__(operations)
-        self._types = types
-
-    @cached_property
-    def digest(self) -> str:
-        return cache.key(ModelOrigin(self.operations).digest, repr(self._types))
-
-    def source_for(self, accelerators: Sequence[str]) -> ModelSource:
-        return _TypedSource(self.operations, accelerators, self._types)
-
-
-class _TypedSource(ModelSource):
-    def __init__(self, operations: Sequence[Operation], accelerators: Sequence[str], types: Mapping[str, np.dtype]):
-        super().__init__(operations, accelerators)
-        self._types = types
-
-    def declaration(self, name: str) -> Declaration:
-        return Declaration(self._types[name], None) if name in self._types else super().declaration(name)
+        if types and isinstance(source, ModelSource):
+            source = ModelSource(source.operations, input_types=types)
+        return Job(source, options, built_for)

@@ -12,12 +12,12 @@ import numpy as np
 from distributed import Reschedule
 
 from ringlet.api.functions import Arrays, Function, LoadedFunction
-from ringlet.api.job import MAIN
 from ringlet.api.program import Program
 from ringlet.api.ranges import Shapes
 from ringlet.cluster.messages import Executable, InputForm, ModelOutline, ProgramFile, Question, Stage, Ticket
 from ringlet.cluster.worker_cache import WorkerCache, cache_for
 from ringlet.cluster.workers import IS_STOPPED
+from ringlet.compiler.source import MAIN
 from ringlet.errors import DecisiveInputsError, RingletError, blaming
 from ringlet.model.code import PythonCode
 from ringlet.pretrained.catalogue import NAMED

@@ -3,24 +3,138 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from ringlet.compiler.network_code import NetworkCode
-from ringlet.compiler.source import Lowered
-from ringlet.errors import NoPlanError, RingletError, blaming
-from ringlet.kernels.builder import Builder
-from ringlet.kernels.capacity import counts_in_tensor
-from ringlet.kernels.expression import FLOAT32, Tensor
-from ringlet.model.code import CALLS_PYTHON, NativeCode, calls_python, code_for
+import numpy as np
+
+from ringlet import cache
+from ringlet.compiler.source import Lowered, Source
+from ringlet.errors import NoPlanError, RingletError
+from ringlet.model.code import Code, calls_python, code_for
 from ringlet.model.operation import Declaration, Operation, loose_ends
 from ringlet.plan.planner import Plan, plan
-from ringlet.stream.calls import StateRing
+
+if TYPE_CHECKING:
+    from ringlet.kernels.builder import Builder
+    from ringlet.kernels.expression import Tensor
 
 
-def _of_fixed_size(builder: Builder, name: str, value: Tensor) -> Tensor:
-    if any(unknown in builder.unknowns.values() for count in counts_in_tensor(value) for unknown in count.unknowns):
-        raise RingletError(f"the size of {name!r} depends on data, so only a Python function can take it")
-    return value
+class ModelSource(Source):
+    """The operations that a model had when it was compiled. External files are part of the digests of their code."""
+
+    label = "the model"
+
+    def __init__(
+        self,
+        operations: Sequence[Operation],
+        accelerators: Sequence[str] = (),
+        allows_python: bool = True,
+        input_types: Mapping[str, np.dtype] | None = None,
+    ) -> None:
+        """`input_types` take the place of what the operations declare."""
+        self._operations = list(operations)
+        self._accelerators = accelerators
+        self._allows_python = allows_python
+        self._input_types = input_types or {}
+        self._plans: dict[tuple[frozenset[str], tuple[str, ...]], Plan] = {}
+        self._planned: set[Operation] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelSource, (self._operations, self._accelerators, self._allows_python, self._input_types)
+
+    def with_accelerators(self, accelerators: Sequence[str]) -> ModelSource:
+        return ModelSource(self._operations, accelerators, self._allows_python, self._input_types)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = cache.key(*map(_summary, self._operations))
+        return cache.key(digest, repr(self._input_types)) if self._input_types else digest
+
+    @property
+    def operations(self) -> list[Operation]:
+        return self._operations
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        unproduced, _ = loose_ends(self._operations)
+        return unproduced
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        _, unread = loose_ends(self._operations)
+        return unread
+
+    @cached_property
+    def names(self) -> Collection[str]:
+        return {name for operation in self._operations for name in (*operation.inputs, *operation.outputs)}
+
+    @cached_property
+    def _codes(self) -> dict[Operation, Code]:
+        """Of the operations that can be used."""
+        return {
+            operation: code
+            for operation in self._operations
+            if self._allows_python or not calls_python(operation, self._accelerators)
+            if (code := code_for(operation, self._accelerators))
+        }
+
+    @cached_property
+    def _readers(self) -> dict[str, list[tuple[Operation, int]]]:
+        """By variable, each with the position at which it takes it."""
+        readers = defaultdict(list)
+        for operation in self._operations:
+            for position, name in enumerate(operation.inputs):
+                readers[name].append((operation, position))
+        return readers
+
+    def declaration(self, name: str) -> Declaration:
+        """What the planned operations that read a variable say of it."""
+        if name in self._input_types:
+            return Declaration(self._input_types[name], None)
+        found = [
+            declared
+            for operation, position in self._readers.get(name, ())
+            if operation in self._planned and (declared := self._codes[operation].parameter(position))
+        ]
+        return max(
+            found,
+            key=lambda declared: (declared.shape is not None, not declared.is_hint),
+            default=Declaration(np.dtype(np.float32), None),
+        )
+
+    def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
+        if not wanted:
+            raise RingletError("every variable is an input of some operation; name the ones wanted in `outputs`")
+        key = frozenset(given), tuple(wanted)
+        if key not in self._plans:
+            chosen = self._usable_plan(given, wanted)
+            _refuse_updates_in_place(self._operations, chosen, wanted)
+            self._plans[key] = chosen
+            self._planned.update(chosen.operations)
+        return self._plans[key]
+
+    def _usable_plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
+        try:
+            return plan(list(self._codes), given, wanted)
+        except NoPlanError:
+            needed = plan(self._operations, given, wanted).operations
+            lacking = next(operation for operation in needed if operation not in self._codes)
+            raise NoPlanError(
+                f"{lacking.name!r} is needed and has no code for the CPU; add some, or name its device in `devices`"
+            ) from None
+
+    def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
+        from ringlet.compiler.model_lowering import lower
+
+        operations = self.plan(list(given), wanted).operations
+        return lower({operation: self._codes[operation] for operation in operations}, builder, given, wanted)
+
+
+def _summary(operation: Operation) -> str:
+    digests = {device: code.digest for device, code in operation.code.items()}
+    return repr((operation.name, operation.inputs, operation.outputs, operation.cost, digests))
 
 
 def _refuse_updates_in_place(operations: Sequence[Operation], chosen: Plan, wanted: Sequence[str]) -> None:
@@ -32,93 +146,3 @@ def _refuse_updates_in_place(operations: Sequence[Operation], chosen: Plan, want
                     f"operation {operation.name!r} both reads and writes {name!r}, and a variable has only one value; "
                     "give the result a name of its own"
                 )
-
-
-class ModelSource:
-    label = "the model"
-
-    def __init__(
-        self, operations: Sequence[Operation], accelerators: Sequence[str] = (), allows_python: bool = True
-    ) -> None:
-        self.operations = list(operations)
-        usable = [operation for operation in operations if allows_python or not calls_python(operation, accelerators)]
-        self.codes = {operation: code for operation in usable if (code := code_for(operation, accelerators))}
-        self._readers: dict[str, list[tuple[Operation, int]]] = defaultdict(list)
-        for operation in operations:
-            for position, name in enumerate(operation.inputs):
-                self._readers[name].append((operation, position))
-        produced = dict.fromkeys(name for operation in operations for name in operation.outputs)
-        self.names = {*produced, *self._readers}
-        self.inputs, self.outputs = loose_ends(operations)
-        self._plans: dict[tuple[frozenset[str], tuple[str, ...]], Plan] = {}
-        self._planned: set[Operation] = set()
-
-    def declaration(self, name: str) -> Declaration:
-        """What the planned operations that read a variable say of it."""
-        readers = [pair for pair in self._readers.get(name, ()) if pair[0] in self._planned]
-        found = [declared for operation, position in readers if (declared := self.codes[operation].parameter(position))]
-        return max(
-            found,
-            key=lambda declared: (declared.shape is not None, not declared.is_hint),
-            default=Declaration(FLOAT32, None),
-        )
-
-    def plan(self, given: Sequence[str], wanted: Sequence[str]) -> Plan:
-        if not wanted:
-            raise RingletError("every variable is an input of some operation; name the ones wanted in `outputs`")
-        if (key := (frozenset(given), tuple(wanted))) not in self._plans:
-            try:
-                chosen = plan(list(self.codes), given, wanted)
-            except NoPlanError:
-                lacking = next(
-                    operation
-                    for operation in plan(self.operations, given, wanted).operations
-                    if operation not in self.codes
-                )
-                raise NoPlanError(
-                    f"{lacking.name!r} is needed and has no code for the CPU; add some, or name its device in `devices`"
-                ) from None
-            _refuse_updates_in_place(self.operations, chosen, wanted)
-            self._plans[key] = chosen
-            self._planned.update(chosen.operations)
-        return self._plans[key]
-
-    def lower(self, builder: Builder, given: Mapping[str, Tensor], wanted: Sequence[str]) -> Lowered:
-        values, states, rings = dict[str, Tensor](given), dict[str, Tensor](), list[StateRing]()
-        warnings = list[str]()
-        for operation in self.plan(list(given), wanted).operations:
-            code = self.codes[operation]
-            builder.origin, builder.name = f"operation {operation.name!r}", operation.outputs[0]
-            with blaming(builder.origin):
-                arguments = [_of_fixed_size(builder, name, values[name]) for name in operation.inputs]
-                if isinstance(code, NetworkCode):
-                    lowered = code.lower_with_states(builder, arguments)
-                    results, rings = list(lowered.outputs.values()), [*rings, *lowered.rings]
-                    warnings += lowered.warnings
-                    states |= {
-                        f"{operation.name}.{name}" if name in states else name: state
-                        for name, state in lowered.states.items()
-                    }
-                elif isinstance(code, NativeCode):
-                    results = list(code.lower(builder, arguments))
-                else:
-                    raise RingletError(f"it {CALLS_PYTHON}")
-            for name, result in zip(operation.outputs, results):
-                values.setdefault(name, result)
-        return Lowered({name: values[name] for name in wanted}, states, tuple(rings), warnings=tuple(warnings))
-
-    def infer_states(self, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:
-        return {}
-
-    @property
-    def states(self) -> Mapping[str, str]:
-        return {}
-
-    def infer_time(self, candidates: Sequence[str], states: Mapping[str, str]) -> dict[str, int]:
-        return {}
-
-    def notices(self, plan: Plan) -> list[str]:
-        return []  # a variable is always a tensor
-
-    def external_digests(self) -> dict[str, str]:
-        return {}  # they are part of the digests of the operations' code

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from ringlet import cache
@@ -28,7 +28,7 @@ _NOMINAL_SIZE = 128  # of an open axis other than the first, when estimating the
 class NetworkCode(Code):
     """`options.inputs` and `options.outputs` name the model's tensors in the order of the operation's variables."""
 
-    def __init__(self, source: NetworkSource, digest: str, options: Options, join: Mapping[str, int]) -> None:
+    def __init__(self, source: NetworkSource, options: Options, join: Mapping[str, int]) -> None:
         self._source, self._inputs, self._outputs = source, options.inputs or (), options.outputs or ()
         states = options.states
         declared = {name: own for name, own in source.states.items() if name not in (*self._inputs, *options.constants)}
@@ -50,7 +50,9 @@ class NetworkCode(Code):
         self._interface.check_names("join", join, self._outputs, self._outputs)
         self._is_repeated = self._interface.options.asks_for_stream or bool(join)  # also along a signal of known length
         self.name = Path(source.label).stem if source.folder else "network"
-        self.digest = cache.key(digest, options.digest, repr(self._join), *source.all_external_digests().values())
+        external = source.all_external_digests()
+        self.digest = cache.key(source.digest, options.digest, repr(self._join), *external.values())
+        self.remake = partial(NetworkCode, source, options, join)
 
     def parameter(self, position: int) -> Declaration:
         name = self._inputs[position]

@@ -25,12 +25,7 @@ class RepeatedCode(NativeCode):
     name = "repeat"
 
     def __init__(
-        self,
-        operations: Sequence[Operation],
-        digest: str,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        most: int | None,
+        self, operations: Sequence[Operation], inputs: Sequence[str], outputs: Sequence[str], most: int | None
     ) -> None:
         require(
             1 < len(outputs) <= len(inputs) + 1,
@@ -42,8 +37,8 @@ class RepeatedCode(NativeCode):
         self.cost = self._source.plan(inputs, outputs).cost * min(most or _USUAL_ITERATIONS, _USUAL_ITERATIONS)
         self.parameters = list(map(self._source.declaration, inputs))
         self.result_count = len(outputs)
-        self.digest = cache.key(self.name, digest, repr((inputs, outputs, most)))
-        self.remake = functools.partial(RepeatedCode, operations, digest, inputs, outputs, most)
+        self.digest = cache.key(self.name, self._source.digest, repr((inputs, outputs, most)))
+        self.remake = functools.partial(RepeatedCode, operations, inputs, outputs, most)
 
     def lower(self, builder: Builder, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
         carried = len(self._outputs) - 1

@@ -9,6 +9,7 @@ from typing import Any
 
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import Settings, input_tensors, settle
+from ringlet.compiler.source import MAIN
 from ringlet.compiler.streams import stream_entry
 from ringlet.errors import RingletError
 from ringlet.frontend.onnx.planning import values_read
@@ -75,7 +76,7 @@ def _crossing(before: Sequence[Operation], after: Sequence[Operation], outputs: 
 
 def _streams(interface: Interface, **changes: Any) -> bool:
     try:
-        stream_entry(Interface(interface.source, replace(interface.options, hop=None, **changes)), "main", "")
+        stream_entry(Interface(interface.source, replace(interface.options, hop=None, **changes)), MAIN)
     except RingletError:
         return False
     return True

@@ -33,8 +33,7 @@ from ringlet.stream.step import Step
 _MOST_GUESSES = 24
 
 
-def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntry:
-    """The digest is of the model and its options."""
+def stream_entry(interface: Interface, function: str) -> StreamEntry:
     settings = settle(interface)
     hop = math.gcd(*settings.hops.values()) if settings.hops else None
     units = (
@@ -44,15 +43,15 @@ def stream_entry(interface: Interface, function: str, digest: str) -> StreamEntr
     )
     if settings.mode == "per-call":
         with suppress(CannotStreamError, UnorderedError):
-            entry = _entry(interface, settings, Signal(), hop, units, function, digest)
+            entry = _entry(interface, settings, Signal(), hop, units, function)
             if entry.plan.is_prompt:
                 return entry
         # Sharing frames needs a proof, from the indices alone, that each call stays within its own window.
-        return _entry(interface, settings, Signal(), hop, units, function, digest, shares_frames=False)
+        return _entry(interface, settings, Signal(), hop, units, function, shares_frames=False)
     signal = Signal(follows_short_signals=True)
     while True:
         try:
-            return _entry(interface, settings, signal, hop, units, function, digest)
+            return _entry(interface, settings, signal, hop, units, function)
         except SomeLengthsError as narrowing:
             signal = Signal(signal.follows_short_signals, narrowing.accepted)
         except CannotStreamError as refusal:
@@ -91,7 +90,6 @@ def _entry(
     hop: int | None,
     units: Mapping[str, int],
     function: str,
-    digest: str,
     shares_frames: bool = True,
 ) -> StreamEntry:
     """Each streamed input has so many `units` of frames for each frame of the signal, which the hop counts."""
@@ -123,14 +121,15 @@ def _entry(
         "window": settings.windows,
         "states": settings.states,
     }
-    origin = cache.key(digest, *interface.source.external_digests().values())
+    source = interface.source
+    digest = cache.key(cache.key(source.digest, interface.options.digest), *source.external_digests().values())
     return StreamEntry(
         function,
         optimisation,
         plan,
         interface.options,
         settings.mode,
-        origin,
+        digest,
         lowered.states,
         settled,
         lowered.warnings,

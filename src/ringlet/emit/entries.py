@@ -95,7 +95,7 @@ class StreamEntry:
     plan: StreamPlan
     options: Options
     mode: str
-    origin: str  # a digest of the model and of the options that change what it computes
+    digest: str  # of the model and of the options that change what it computes
     states: Mapping[str, Tensor]  # as the rings know them
     settings: SettingsReport
     warnings: tuple[str, ...] = ()
@@ -224,7 +224,7 @@ class StreamEntry:
         tensors = [(each.name, each.dtype.str, list(map(str, each.shape))) for each in self.remembered]
         arguments = [(each.name, int(each.role), each.dtype.str, each.shape, each.time_axis) for each in self.arguments]
         layout = _STATE_REVISION, arguments, tensors, timings, self.plan.warm_up, self.plan.rehearsals
-        return self.origin[:20] + cache.key(repr(layout))[:20]
+        return self.digest[:20] + cache.key(repr(layout))[:20]
 
 
 Entry = PlainEntry | StreamEntry

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from ringlet import files
-from ringlet.api.job import MAIN
 from ringlet.api.program import interface_of
+from ringlet.compiler.source import MAIN
 from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify

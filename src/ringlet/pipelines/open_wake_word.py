@@ -10,8 +10,7 @@ from numpy.typing import DTypeLike
 
 from ringlet import signal
 from ringlet.api.codes import fragment
-from ringlet.api.model import Model, locate_model
-from ringlet.api.origins import OnnxOrigin
+from ringlet.api.model import Model, locate_model, source_of
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Piece
 from ringlet.pipelines.microphone import File, Microphone, chain, file_of
@@ -93,7 +92,7 @@ def _fetched(words: Collection[File]) -> tuple[Path, dict[str, Path]]:
 
 def _input_of(network: Path) -> tuple[str, int]:
     """Its name, and how many embeddings it takes."""
-    source = OnnxOrigin(network).source
+    source = source_of(network)
     shape = source.declaration(source.inputs[0]).shape if len(source.inputs) == 1 else None
     if not shape or len(shape) != 3 or not isinstance(shape[1], int) or shape[2] != 96:
         raise RingletError(f"{network} does not take one input [1, chunks, 96]; give a model that openWakeWord trained")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 
 from ringlet.compiler.interface import Interface
+from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.frontend.onnx.planning import full_name, functions_of
 from ringlet.frontend.onnx.reading import OnnxFile, subgraphs
 
@@ -23,8 +24,9 @@ def draws_anywhere(model: onnx.ModelProto) -> bool:
 
 def random_node(interface: Interface, output: str, states: Mapping[str, str]) -> str | None:
     """The first that the output depends on, in this call or through a state."""
-    file, wanted = interface.source, [output]
-    assert isinstance(file, OnnxFile)
+    assert isinstance(interface.source, OnnxSource)
+    file = interface.source.network
+    wanted = [output]
     for name in wanted:  # which grows meanwhile
         for operation in interface.plan([name]).operations:
             if any(_draws(file, node) for node in _with_inner_nodes(file, [operation.code])):

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ringlet import files
-from ringlet.api.job import MAIN, Job
-from ringlet.api.origins import ModelOrigin
+from ringlet.api.job import Job
 from ringlet.api.program import unbuilt
 from ringlet.codegen.weights import Weights
+from ringlet.compiler.model_source import ModelSource
 from ringlet.compiler.onnx_source import OnnxSource
+from ringlet.compiler.source import MAIN
 from ringlet.compiler.streamable_parts import streamable_parts
 from ringlet.emit.build import Generated, c_sources, generate
 from ringlet.emit.entries import Entry, StreamEntry
@@ -72,7 +73,7 @@ def advice_on_cutting(request: Request, notify: Notify) -> list[str]:
     """For an ONNX model that was refused as a stream, the options with which its start and its end would be one."""
     location = locate(request.model, notify, request.rate)
     job = unbuilt(location.source, **location.located.options_with(request.options)).implementation.job
-    if job is None or not isinstance(job.interface.source, OnnxSource):
+    if job is None or not isinstance(job.source, OnnxSource):
         return []
     parts = streamable_parts(job.interface)
     advice = []
@@ -89,8 +90,8 @@ def advice_on_cutting(request: Request, notify: Notify) -> list[str]:
 def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:
     updates = report["settings"]["states"].values() if "settings" in report else ()
     plan = job.interface.plan([*job.interface.outputs, *updates])
-    counts = {"nodes": len(plan.operations), "nodes_in_file": len(job.interface.source.operations)}
-    if not isinstance(job.origin, ModelOrigin):
+    counts = {"nodes": len(plan.operations), "nodes_in_file": len(job.source.operations)}
+    if not isinstance(job.source, ModelSource):
         return counts | {"operators": dict(Counter(each.code.op_type for each in plan.operations).most_common())}
     operations = [
         {"name": each.name, "inputs": each.inputs, "outputs": each.outputs, "cost": each.cost}

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ringlet import files
-from ringlet.api.job import MAIN, Job
+from ringlet.api.job import Job
+from ringlet.compiler.source import MAIN
 from ringlet.emit.entries import Entry, StreamEntry
 from ringlet.emit.export.code import model_code
 from ringlet.emit.export.names import check_name, default_name
@@ -47,7 +48,7 @@ def export_model(
     model.require_native("be exported")
     if job.interface.fixed_shapes is None:
         model = stream_if_open(model, request, notify)
-    job = Job(job.origin, job.options, [target])
+    job = Job(job.source, job.options, [target])
     entry: Entry = job.stream_entry(MAIN) if model.streams else job.entries(MAIN, is_streamed=False)[0]
     if isinstance(entry, StreamEntry):
         entry = replace(entry, takes_batches=not target.wants_small_code if large_pushes is None else large_pushes)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ringlet import files
-from ringlet.compiler.source import NetworkSource
 from ringlet.errors import RingletError
 from ringlet.plan.drawing import draw
 from ringlet.tools.model import OpenModel
@@ -22,7 +21,7 @@ def write_graph(model: OpenModel, path: Path) -> None:
         raise RingletError(f"{model.label} holds machine code and no graph; give the model that it was compiled from")
     interface = job.interface
     source, given = interface.source, [*interface.inputs, *job.options.constants]
-    weights = source.weights.keys() - {*given} if isinstance(source, NetworkSource) else set()
+    weights = set(source.weights).difference(given)
     shown = {
         each: replace(each, inputs=tuple(name for name in each.inputs if name not in weights))
         for each in source.operations

@@ -18,7 +18,7 @@ from ringlet.pretrained.named import Display, NamedModel
 from ringlet.runtime.binary import Binary, Signature
 from ringlet.runtime.types import Role
 
-Source = Path | Model
+PathOrModel = Path | Model
 Advance = Callable[[int, int | None], None]  # is told how much is done, and of how much if that is known
 
 
@@ -26,7 +26,7 @@ Advance = Callable[[int, int | None], None]  # is told how much is done, and of 
 class OpenModel:
     label: str
     path: Path
-    source: Source
+    source: PathOrModel
     program: Program
     options: Mapping[str, Any]  # for `ringlet.compile`
     streams: bool
@@ -101,9 +101,7 @@ class OpenModel:
             }
         return {
             name: self.from_files.get(name)
-            or Input(
-                name, job.interface.source.declaration(name).dtype, _with_open_sizes(job.interface.ranked_shape(name))
-            )
+            or Input(name, job.source.declaration(name).dtype, _with_open_sizes(job.interface.ranked_shape(name)))
             for name in job.interface.inputs
         }
 

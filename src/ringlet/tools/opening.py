@@ -13,16 +13,16 @@ import numpy as np
 import ringlet
 from ringlet.api.functions import LoadedFunction
 from ringlet.api.model import Model, locate_model
-from ringlet.api.origins import is_core_ml
 from ringlet.api.program import unbuilt, without_python
 from ringlet.api.saving import save_jobs
+from ringlet.api.sources import format_of
 from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.options import checked_options
 from ringlet.pretrained.catalogue import NAMED, files_in
 from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
-from ringlet.tools.model import OpenModel, Source
+from ringlet.tools.model import OpenModel, PathOrModel
 from ringlet.tools.scripts import load_model, split_script
 
 _MOST_NOTED_VALUES = 1024
@@ -40,7 +40,7 @@ class Request:
 @dataclass(frozen=True)
 class Location:
     path: Path
-    source: Source
+    source: PathOrModel
     located: Located
 
 
@@ -140,19 +140,16 @@ def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenMo
 def stream_if_stateful(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
     """A model that declares states of its own is meant to be called again and again."""
     job = model.job
-    return (
-        as_stream(model, notify) if job and may_infer_stream(model, request) and job.interface.source.states else model
-    )
+    return as_stream(model, notify) if job and may_infer_stream(model, request) and job.source.states else model
 
 
 def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
     """Writes the program, with what later commands need to know about it. `request.function` names its function.
 
-    Of a Core ML model, it writes that function, or all of them.
+    Of a model that has named functions, it writes that one, or all of them.
     """
-    model = open_model(
-        request if is_core_ml(request.model) else replace(request, function=None), notify, is_for_saving=True
-    )
+    picked = request.function if format_of(request.model).has_named_functions else None
+    model = open_model(replace(request, function=picked), notify, is_for_saving=True)
     if (job := model.job) is None:
         raise RingletError(f"{model.label} is compiled already; give its model")
     model.require_native("be saved")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ringlet.api.origins import ModelOrigin
+from ringlet.compiler.model_source import ModelSource
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions, Recording, is_audio, open_recording, parse_input
 from ringlet.formats.descriptions import Input, Notify
@@ -22,7 +22,7 @@ Sources = dict[str, str]  # a file, or "-", by input
 
 def with_forms_of_files(model: OpenModel, arguments: Sequence[str]) -> OpenModel:
     """An .npy file gives its number of axes to an input that has no shape, and its type to one that has none."""
-    if model.streams or not (job := model.job) or not isinstance(job.origin, ModelOrigin):
+    if model.streams or not (job := model.job) or not isinstance(job.source, ModelSource):
         return model
     interface, found = job.interface, {}
     parsed = [parse_input(argument, interface.inputs) for argument in arguments]

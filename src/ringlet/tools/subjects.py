@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import ringlet
-from ringlet.api.origins import CORE_ML_SUFFIXES
+from ringlet.api.sources import format_of
+from ringlet.compiler.onnx_source import OnnxSource
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
-from ringlet.tools.model import OpenModel, Source
+from ringlet.tools.model import OpenModel, PathOrModel
 from ringlet.tools.reference.calls import Convention, State
 from ringlet.tools.reference.engines import default_engine
 from ringlet.tools.reference.expectation import Arrays, Reference
@@ -25,15 +26,15 @@ from ringlet.tools.reference.twin import Twin, has_same_names
 from ringlet.tools.unstreamed import Unstreamed
 
 
-def is_onnx_file(source: Source) -> bool:
-    return isinstance(source, Path) and source.suffix.lower() not in (".npz", *CORE_ML_SUFFIXES)
+def is_onnx_file(source: PathOrModel) -> bool:
+    return isinstance(source, Path) and source.suffix.lower() != ".npz" and format_of(source) is OnnxSource
 
 
 @dataclass(frozen=True)
 class Against:
     """A model or a file of results to compare with, and the options that are meant for it."""
 
-    source: Source
+    source: PathOrModel
     constants: Mapping[str, Any] = field(default_factory=dict)
     shapes: Mapping[str, OpenShape] = field(default_factory=dict)
 

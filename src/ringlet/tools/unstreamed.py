@@ -7,7 +7,7 @@ from typing import Any
 
 from ringlet.api.program import unbuilt
 from ringlet.errors import RingletError
-from ringlet.tools.model import Source
+from ringlet.tools.model import PathOrModel
 from ringlet.tools.reference.calls import Convention, drive
 from ringlet.tools.reference.expectation import Arrays, Expectation, ReferenceFailedError, Trial
 
@@ -17,7 +17,7 @@ _STREAMING_OPTIONS = ("time", "hop", "window", "mode", "max_length", "eager", "g
 class Unstreamed:
     name = "`run`"
 
-    def __init__(self, source: Source, options: Mapping[str, Any], convention: Convention) -> None:
+    def __init__(self, source: PathOrModel, options: Mapping[str, Any], convention: Convention) -> None:
         plain = {name: value for name, value in options.items() if name not in _STREAMING_OPTIONS}
         self._program, self._convention = unbuilt(source, **plain), convention
 

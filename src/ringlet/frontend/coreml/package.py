@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ringlet import files
+from ringlet import cache, files
 from ringlet.errors import RingletError
 
 if TYPE_CHECKING:
@@ -46,10 +46,10 @@ class Package:
             model = self._root_model()
             self.folder, self._data = (self._root / model).parent, self._read(self._root, model)
 
-    @property
-    def contents(self) -> tuple[bytes, bytes]:
-        """All but the weights."""
-        return self._data, self._metadata or b""
+    @cached_property
+    def digest(self) -> str:
+        """Of all but the weights."""
+        return cache.key(self._data, self._metadata or b"")
 
     @property
     def size(self) -> int:
