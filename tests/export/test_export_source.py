@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import subprocess
 
 import numpy as np
@@ -22,6 +23,7 @@ from export.export_testing import (
 )
 from networks import Network, assert_close, assert_same_bits, noise, reference
 
+import ringlet
 from ringlet import RingletError
 from ringlet.cli.main import main
 
@@ -53,6 +55,26 @@ def results_of(compiler):
 def test_a_stream_with_uneven_delays_equals_the_reference():
     exported = export(UNEVEN.model, large_pushes=False, time=UNEVEN.time, **UNEVEN.options)
     check_stream(UNEVEN, exported, session_command(exported, "gcc", ("-O0",)))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "mode", "eager"),
+    [
+        slow(0, 5, "constant", False),
+        slow(11, 0, "reflect", False),
+        slow(2, 3, "constant", True),
+        (11, 1, "reflect", True),
+    ],
+)
+def test_the_header_gives_the_longest_lag_that_pushes_of_one_sample_meet(before, after, mode, eager):
+    net = Network()
+    padded = net.Pad(net.input("x", [1, 1, "time"]), [0, 0, before, 0, 0, after], mode=mode)
+    model = net.model(y=net.Conv(padded, net.weights(1, 1, before + after + 1)))
+    options = {"time": {"x": 2}, "hop": 8, "eager": eager}
+    header = (export(model, large_pushes=False, **options).folder / "model.h").read_text()
+    stream = ringlet.compile(model, **options).stream()
+    lags = np.cumsum([1 - stream.push(noise(1, 1, 1))["y"].shape[2] for _ in range(64)])
+    assert int(re.search(r"MODEL_LONGEST_LAG (\d+)", header)[1]) == lags.max()
 
 
 @pytest.mark.slow

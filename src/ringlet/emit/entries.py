@@ -168,6 +168,17 @@ class StreamEntry:
         lengths = self.plan.latency, self.plan.startup_latency, self.minimum_length
         return tuple(math.ceil(each * self.unit) for each in lengths)  # type: ignore[return-value]
 
+    @property
+    def longest_lag(self) -> int:
+        """The most frames by which an output is ever behind the first streamed input, whatever the sizes of pushes."""
+        hop = self.plan.hop * self.unit
+        if not (counts := self.steps[0].counts):
+            _, startup_latency, _ = self.lengths
+            return hop - 1 + startup_latency
+        first_input = next(each for _, role, each in self.tensors if role is Role.INPUT)
+        held_at_start = max(self.plan.rehearsals, default=0) * hop
+        return max(counts.settling.longest_lag, counts.settling.frames_before_start(first_input) - 1, held_at_start)
+
     @cached_property
     def steps(self) -> list[Step]:
         """A single step, and where a loop can follow its recurrences a batch of steps."""

@@ -54,8 +54,7 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
             report["max_length"] = entry.max_length
         report["cuts"] = _cuts(entry)
         report["eager"] = entry.options.eager
-        if counts := entry.steps[0].counts:
-            report["longest_lag"] = counts.settling.longest_lag
+        report["longest_lag"] = entry.longest_lag
         report["group"] = execution.group
         report["batch_steps"] = entry.steps[-1].batch
     return report

@@ -91,6 +91,6 @@ class EntryReport(TypedDict):
     supplied: NotRequired[dict[str, str]]  # the inputs that the stream makes itself, and what they hold
     cuts: NotRequired[CutsReport]
     eager: NotRequired[bool]
-    longest_lag: NotRequired[int]  # of an eager stream at any block size, unless it must wait for whole hops anyway
+    longest_lag: NotRequired[int]  # at any block size
     group: NotRequired[int]
     batch_steps: NotRequired[int]

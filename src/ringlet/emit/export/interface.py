@@ -141,6 +141,7 @@ class CInterface:
             self._define("HOP", entry.plan.hop * entry.unit, "of one step"),
             self._define("LATENCY", latency, "that a push's outputs lag, beyond waiting for a whole hop"),
             self._define("STARTUP_LATENCY", startup_latency, "the same for the first output"),
+            self._define("LONGEST_LAG", entry.longest_lag, "that the outputs are ever behind, with pushes of any size"),
             self._define("MIN_LENGTH", min_length, "of a signal that can be flushed"),
         ]
         if self._memory.max_length:
