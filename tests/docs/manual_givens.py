@@ -57,13 +57,33 @@ def token_encoder():
     return net.model(hidden=net.MatMul(net.Softmax(net.MatMul(rows, net.Transpose(rows, perm=[0, 2, 1]))), rows))
 
 
+def windowed_transformer():
+    net = Network()
+    x = net.input("x", [1, "time", 8])
+    scores = net.MatMul(net.MatMul(x, net.weights(8, 8)), net.Transpose(x, perm=[0, 2, 1]))
+    everything = net.Expand(np.array(True), net.Shape(scores))
+    visible = net.Trilu(net.Trilu(everything, upper=0), np.int64(-15), upper=1)
+    return net.model(y=net.MatMul(net.Softmax(net.Where(visible, scores, -1e9)), x))
+
+
+def language_model():
+    net = Network()
+    embedded = net.Gather(net.weights(30, 8), net.input("input_ids", [1, "new"], np.int64))
+    keys = net.Concat(net.input("past_keys", [1, "past", 8]), embedded, axis=1)
+    attended = net.MatMul(net.Softmax(net.MatMul(embedded, net.Transpose(keys, perm=[0, 2, 1]))), keys)
+    return net.model(logits=net.MatMul(attended, net.weights(8, 30)), present_keys=keys)
+
+
 def provide(page, folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
     shutil.copy(ROOT / "examples" / "speech.wav", folder / "noisy.wav")
     (folder / "given.py").write_text(VARIABLES + CLUSTER_VARIABLES * (page.name == "cluster.md"))
     for name, model in {"model": speech_detector(), "denoiser": denoiser(), "gtcrn": masking_network()}.items():
         onnx.save(model, folder / f"{name}.onnx")
-    if page.name == "sizes.md":
+    if page.name == "transformer.md":
+        onnx.save(windowed_transformer(), folder / "transformer.onnx")
+        onnx.save(language_model(), folder / "language_model.onnx")
+    if page.name in ("sizes.md", "attention.md"):
         onnx.save(token_encoder(), folder / "encoder.onnx")
         onnx.save(decoder(), folder / "decoder.onnx")
     if page.name == "coreml.md":
