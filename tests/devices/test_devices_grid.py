@@ -1,5 +1,6 @@
 """The kernels for OpenCL and CUDA: their shape, judged from the indices, and their results in groups."""
 
+import re
 from unittest import mock
 
 import numpy as np
@@ -98,6 +99,19 @@ def test_a_recurrence_has_a_work_group_for_each_stream_and_each_sequence():
     batched = net.LSTM(net.input("x", [20, 200, 8]), net.weights(1, 256, 8), net.weights(1, 256, 64), hidden_size=64)
     kernels, _ = kernels_of(net.model(y=batched))
     assert 200 in [part.groups for parts in kernels for part in parts if isinstance(part, Rows)]
+
+
+def test_no_variable_takes_the_name_of_a_type():
+    net = Network()
+    value = net.input("x", [6, 5, 7])
+    for _ in range(4):
+        value = net.Softmax(value)
+    job = unbuilt(net.model(y=value), devices=["opencl"]).implementation.job
+    generated = build.generate(job.entries("main", False), targets.native(), Weights())
+    (source,) = (text for name, text in build.c_sources(generated).items() if name.endswith(".cl"))
+    names = set(re.findall(r"const \w+ (\w+) =", source))
+    assert len(names) > 64
+    assert not [name for name in names if re.fullmatch(r"[iuf]\d+", name)]
 
 
 @pytest.mark.parametrize("device", ["opencl", "cuda"])

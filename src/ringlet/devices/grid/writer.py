@@ -69,14 +69,14 @@ class GridWriter(ExpressionWriter[None]):
     def bind(self, texts: Mapping[Variable, str]) -> None:
         """Gives variables their values, until the present block ends."""
         for variable, text in texts.items():
-            self._names[variable] = self.code.fresh_name("i")
+            self._names[variable] = self.code.fresh_name("index")
             self.code.line(f"const i32 {self._names[variable]} = {text};")
             if variable is self._member:
                 self.code.line(f"ringlet_call *const call = members + {self._names[variable]};")
 
     @contextmanager
     def loop(self, variable: Variable) -> Iterator[None]:
-        name = self._names[variable] = self.code.fresh_name("i")
+        name = self._names[variable] = self.code.fresh_name("index")
         with self.code.nested(f"for (i32 {name} = 0; {name} < {variable.extent}; {name}++)"):
             yield
 
