@@ -86,7 +86,20 @@ def test_work_that_is_shared_with_the_cpu_waits_only_where_it_changes_place(gpu)
     with gpu.counting() as counts:
         assert_close(program.run(inputs), reference(model, inputs))
     assert counts["kernels"] >= 8
-    assert counts["waits"] <= counts["copies"] + 2
+    assert counts["waits"] == counts["cuMemcpyDtoHAsync_v2"] + 2  # the kernels before and after TopK, and no upload
+    assert counts["pageable_bytes_uploaded"] == counts["pageable_bytes_downloaded"] == 0
+
+
+@pytest.mark.slow
+def test_work_that_is_shared_with_the_cpu_may_exceed_its_pinned_memory(gpu):
+    net = Network()
+    sizes = {"a": 200_000, "b": 200_000, "c": 400_000}  # floats, against a mebibyte
+    joined = net.Tanh(net.Concat(*(net.input(name, [size]) for name, size in sizes.items()), axis=0))
+    model = net.model(y=joined, largest=net.TopK(joined, np.array([3]), outputs=2)[0])
+    program = ringlet.compile(model, devices=["cuda"])
+    for seed in range(2):
+        inputs = {name: noise(size, seed=3 * seed + at) for at, (name, size) in enumerate(sizes.items())}
+        assert_close(program.run(inputs), reference(model, inputs))
 
 
 @pytest.mark.slow

@@ -5,8 +5,9 @@
 #include "../core/errors.h"
 
 #define PROBE_BYTES (1 << 20)
+#define STAGING_BYTES (1 << 20)
 
-bool blame(const place *place, ringlet_error *error) { return blame_device(place->name, error); }
+static bool blame(const place *place, ringlet_error *error) { return blame_device(place->name, error); }
 
 bool use_queue(worker *worker, int32_t number) {
     const place *place = &worker->pool->places[number];
@@ -14,23 +15,59 @@ bool use_queue(worker *worker, int32_t number) {
            blame(place, &worker->error);
 }
 
-/* Done when it returns. */
-static bool copy(worker *worker, int32_t number, bool is_upload, void *memory, size_t offset, char *host,
-                 size_t bytes) {
+bool finish_queue(worker *worker, int32_t number, bool is_sound) {
+    const place *place = &worker->pool->places[number];
+    is_sound = place->table->wait(worker->queues[number], is_sound ? &worker->error : &(ringlet_error){0}) && is_sound;
+    worker->stagings[number].used = 0;
+    return is_sound || blame(place, &worker->error);
+}
+
+/* NULL if there is no room. The driver then copies from pageable memory, which costs a large block little more. */
+static char *reserve_staging(staging *staging, size_t bytes) {
+    if (bytes > staging->capacity - staging->used) return NULL;
+    char *reserved = staging->memory + staging->used;
+    staging->used += bytes;
+    return reserved;
+}
+
+static void record_copy(const worker *worker, int32_t number, int64_t bytes, int64_t start) {
+    record(worker->pool->trace,
+           (ringlet_event){NO_TASK, worker->number, number, bytes, start, system_nanoseconds() - start});
+}
+
+/* A device's own worker does not wait, since its launch follows in the same queue. */
+static bool send_bytes(worker *worker, int32_t number, void *memory, size_t offset, const void *host, size_t bytes) {
     pool *pool = worker->pool;
-    const place *place = &pool->places[number];
-    void *queue = worker->queues[number];
     if (!bytes) return true;
     int64_t start = pool->trace ? system_nanoseconds() : 0;
     if (!use_queue(worker, number)) return false;
-    bool is_sound = is_upload ? place->table->upload(queue, memory, offset, host, bytes, &worker->error)
-                              : place->table->download(queue, memory, offset, host, bytes, &worker->error);
-    is_sound = place->table->wait(queue, is_sound ? &worker->error : &(ringlet_error){0}) && is_sound;
-    if (pool->trace)
-        record(pool->trace,
-               (ringlet_event){NO_TASK, worker->number, number, is_upload ? (int64_t)bytes : -(int64_t)bytes, start,
-                               system_nanoseconds() - start});
-    return is_sound || blame(place, &worker->error);
+    char *staged = reserve_staging(&worker->stagings[number], bytes);
+    if (staged) memcpy(staged, host, bytes);
+    bool is_sound = pool->places[number].table->upload(worker->queues[number], memory, offset, staged ? staged : host,
+                                                       bytes, &worker->error);
+    bool is_measured = pool->is_timed || pool->trace;
+    if (is_sound && staged && worker->place == number && !is_measured) {
+        pool->places[number].unfinished = worker;
+        return true;
+    }
+    is_sound = finish_queue(worker, number, is_sound);
+    if (pool->trace) record_copy(worker, number, (int64_t)bytes, start);
+    return is_sound;
+}
+
+/* Done when it returns. */
+static bool receive_bytes(worker *worker, int32_t number, void *memory, size_t offset, void *host, size_t bytes) {
+    const pool *pool = worker->pool;
+    if (!bytes) return true;
+    int64_t start = pool->trace ? system_nanoseconds() : 0;
+    if (!use_queue(worker, number)) return false;
+    char *staged = reserve_staging(&worker->stagings[number], bytes);
+    bool is_sound = pool->places[number].table->download(worker->queues[number], memory, offset, staged ? staged : host,
+                                                         bytes, &worker->error);
+    is_sound = finish_queue(worker, number, is_sound);
+    if (is_sound && staged) memcpy(host, staged, bytes);
+    if (pool->trace) record_copy(worker, number, -(int64_t)bytes, start);
+    return is_sound;
 }
 
 static bool measure_copies(pool *pool, int32_t number, char *zeros) {
@@ -39,7 +76,7 @@ static bool measure_copies(pool *pool, int32_t number, char *zeros) {
     int64_t best[] = {INT64_MAX, INT64_MAX};
     for (int round = 0; round < 6; round++) {
         int64_t start = system_nanoseconds();
-        if (!copy(pool->workers, number, true, place->memory, 0, zeros, sizes[round % 2])) return false;
+        if (!send_bytes(pool->workers, number, place->memory, 0, zeros, sizes[round % 2])) return false;
         best[round % 2] = least(best[round % 2], system_nanoseconds() - start);
     }
     place->copy_time = (double)best[0];
@@ -68,7 +105,25 @@ static bool upload_own_weights(pool *pool, int32_t number, const device_set *dev
     place *place = &pool->places[number];
     place->weights = place->table->allocate(place->device, devices->weight_bytes + ALIGNMENT, &pool->workers->error);
     if (!place->weights) return blame(place, &pool->workers->error);
-    return copy(pool->workers, number, true, place->weights, 0, (char *)devices->weights, devices->weight_bytes);
+    return send_bytes(pool->workers, number, place->weights, 0, devices->weights, devices->weight_bytes);
+}
+
+static bool open_queue(worker *worker, int32_t number, ringlet_error *error) {
+    const place *place = &worker->pool->places[number];
+    worker->queues[number] = place->table->open_queue(place->device, error);
+    if (!worker->queues[number]) return false;
+    if (place->table->version == 1) return true;
+    staging *staging = &worker->stagings[number];
+    staging->capacity = (size_t)least(worker->pool->graph->device_bytes, STAGING_BYTES);
+    staging->memory = ((const ringlet_device_2 *)place->table)->allocate_host(place->device, staging->capacity, error);
+    return staging->memory != NULL;
+}
+
+static void close_queue(worker *worker, int32_t number) {
+    const place *place = &worker->pool->places[number];
+    char *staged = worker->stagings[number].memory;
+    if (staged) ((const ringlet_device_2 *)place->table)->release_host(place->device, staged);
+    if (worker->queues[number]) place->table->close_queue(worker->queues[number]);
 }
 
 static bool start_place(pool *pool, int32_t number, device_set *devices, char *zeros) {
@@ -77,15 +132,14 @@ static bool start_place(pool *pool, int32_t number, device_set *devices, char *z
     ringlet_error *error = &pool->workers->error;
     if (!start_device(place, &pool->graph->devices[number - 1], devices, error)) return false;
     for (worker *member = pool->workers; member < pool->workers + pool->worker_count; member++)
-        if ((!member->place || member->place == number || pool->place_count > 2) &&
-            !(member->queues[number] = table->open_queue(place->device, error)))
+        if ((!member->place || member->place == number || pool->place_count > 2) && !open_queue(member, number, error))
             return blame(place, error);
     if (!use_queue(pool->workers, number)) return false;
     place->memory = table->allocate(place->device, (size_t)pool->graph->device_bytes, error);
     if (!place->memory) return blame(place, error);
     for (int64_t offset = 0; offset < pool->graph->device_bytes; offset += PROBE_BYTES)
-        if (!copy(pool->workers, number, true, place->memory, (size_t)offset, zeros,
-                  (size_t)least(pool->graph->device_bytes - offset, PROBE_BYTES)))
+        if (!send_bytes(pool->workers, number, place->memory, (size_t)offset, zeros,
+                        (size_t)least(pool->graph->device_bytes - offset, PROBE_BYTES)))
             return false;
     return (place->weights || upload_own_weights(pool, number, devices)) && measure_copies(pool, number, zeros);
 }
@@ -109,7 +163,7 @@ void stop_places(pool *pool) {
         if (place->memory) place->table->release(place->device, place->memory);
         if (place->weights && !place->kernels) place->table->release(place->device, place->weights);
         for (worker *member = pool->workers; member < pool->workers + pool->worker_count; member++)
-            if (member->queues[number]) place->table->close_queue(member->queues[number]);
+            close_queue(member, number);
         if (!place->kernels) place->table->stop(place->device);
     }
 }
@@ -134,23 +188,35 @@ static bool bring(worker *worker, int32_t number, int32_t destination, bool is_w
     bool is_sound = true;
     if (valid && !(valid & (here | 1))) {
         int32_t source = __builtin_ctz(valid);
-        is_sound =
-            copy(worker, source, false, pool->places[source].memory, (size_t)block->offset, host, (size_t)block->bytes);
+        is_sound = receive_bytes(worker, source, pool->places[source].memory, (size_t)block->offset, host,
+                                 (size_t)block->bytes);
         valid |= 1;
     }
     if (is_sound && valid && !(valid & here))
-        is_sound = copy(worker, destination, true, pool->places[destination].memory, (size_t)block->offset, host,
-                        (size_t)block->bytes);
+        is_sound = send_bytes(worker, destination, pool->places[destination].memory, (size_t)block->offset, host,
+                              (size_t)block->bytes);
     if (is_sound) residence->valid = is_written ? here : valid ? valid | here : 0;
     system_unlock(&residence->mutex);
     return is_sound;
+}
+
+/* Tells the kernels of a device of version 2 about the run, once. */
+static bool send_member(worker *worker) {
+    pool *pool = worker->pool;
+    place *own = &pool->places[worker->place];
+    if (!own->kernels || own->has_member) return true;
+    const ringlet_call *call = &pool->call;
+    own->has_member = true;
+    ringlet_member member = {
+        .edge = call->edge, .count = 1, .step = call->step, .phase = call->phase, .length = call->length};
+    return send_bytes(worker, worker->place, own->memory, (size_t)pool->graph->fault_offset, &member, sizeof member);
 }
 
 bool bring_operands(worker *worker, int32_t number) {
     const ringlet_task *task = &worker->pool->procedure->tasks[number];
     for (const ringlet_access *access = task->accesses; access < task->accesses + task->access_count; access++)
         if (!bring(worker, access->block, worker->place, access->is_written)) return false;
-    return true;
+    return send_member(worker);
 }
 
 /* What a last task wrote goes home at once, while others still run. */
@@ -196,8 +262,8 @@ int32_t collect_results(pool *pool) {
         void *memory = pool->places[number].memory;
         size_t offset = (size_t)pool->graph->fault_offset;
         if (pool->places[number].kernels && !pool->places[number].has_member) continue; /* nothing ran there */
-        if (!copy(pool->workers, number, false, memory, offset, (char *)&fault, sizeof fault) ||
-            (fault && !copy(pool->workers, number, true, memory, offset, (char *)&none, sizeof none)))
+        if (!receive_bytes(pool->workers, number, memory, offset, &fault, sizeof fault) ||
+            (fault && !send_bytes(pool->workers, number, memory, offset, &none, sizeof none)))
             return RINGLET_FAULT_DEVICE;
         found = fault && !pool->is_trial ? fault : found;
     }

@@ -5,11 +5,12 @@
 
 #include "tables.h"
 
-bool blame(const place *place, ringlet_error *error);
 bool start_places(pool *pool, device_set *devices, ringlet_error *error);
 void stop_places(pool *pool);
 void forget_transients(pool *pool);
 bool use_queue(worker *worker, int32_t place);
+/* Waits, also after a failure, whose message it then leaves as it is. */
+bool finish_queue(worker *worker, int32_t place, bool is_sound);
 bool bring_operands(worker *worker, int32_t task);
 bool send_results_ahead(worker *worker, int32_t task);
 int32_t collect_results(pool *pool);

@@ -13,6 +13,7 @@
 #define MOST_PLACES 8
 
 typedef struct pool pool;
+typedef struct worker worker;
 
 /* A task enters a queue at most once in a run, so nothing wraps. */
 typedef struct {
@@ -24,10 +25,9 @@ typedef struct {
     const ringlet_device *table; /* NULL for the CPU */
     const char *name;
     void *device, *memory, *weights;
-    void *kernels;         /* NULL unless the table has version 2, and the program owns the device and its weights */
-    ringlet_member member; /* what those kernels know of this run */
-    bool has_member;       /* whether that has been sent */
-    void *unfinished;      /* the queue of a launch that nobody has waited for, or NULL */
+    void *kernels;      /* NULL unless the table has version 2, and the program owns the device and its weights */
+    bool has_member;    /* whether those kernels have been told of this run */
+    worker *unfinished; /* whose queue has work that nobody has waited for, or NULL */
     int32_t workers;
     task_queue queue;              /* the tasks that only this place can run */
     int64_t own_time, shared_time; /* what this place would take for its queue, and for the shared one */
@@ -35,15 +35,23 @@ typedef struct {
     double copy_time, byte_time;   /* nanoseconds, to or from the host */
 } place;
 
+/* Pinned memory that one queue's copies pass through. Only a device of version 2 offers any. */
 typedef struct {
+    char *memory;
+    size_t capacity;
+    size_t used; /* by uploads that may still be under way */
+} staging;
+
+struct worker {
     _Alignas(ALIGNMENT) pool *pool;
     system_thread thread;
     bool has_thread;
     int32_t number, place;
     int64_t started, busy_until;
     void *queues[MOST_PLACES];
+    staging stagings[MOST_PLACES];
     ringlet_error error;
-} worker;
+};
 
 typedef struct {
     int32_t waiting; /* for so many tasks */

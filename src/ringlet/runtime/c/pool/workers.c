@@ -57,16 +57,6 @@ static void await_news(pool *pool, unsigned seen, bool is_caller) {
     system_unlock(&pool->sleep_mutex);
 }
 
-static bool send_member(pool *pool, place *own, void *queue, ringlet_error *error) {
-    if (!own->kernels || own->has_member) return true;
-    const ringlet_call *call = &pool->call;
-    own->has_member = true;
-    own->member = (ringlet_member){
-        .edge = call->edge, .count = 1, .step = call->step, .phase = call->phase, .length = call->length};
-    size_t offset = (size_t)pool->graph->fault_offset;
-    return own->table->upload(queue, own->memory, offset, &own->member, sizeof own->member, error);
-}
-
 /* Gives the fault, if any. Tasks that follow each other on a device are launched without a wait in between. */
 static int32_t launch(worker *worker, int32_t task) {
     pool *pool = worker->pool;
@@ -82,26 +72,25 @@ static int32_t launch(worker *worker, int32_t task) {
                              .edge = call->edge,
                              .kernels = own->kernels,
                              .slots = own->memory};
-    bool is_sound = send_member(pool, own, queue, &worker->error) && own->table->launch(queue, &launch, &worker->error);
+    bool is_sound = own->table->launch(queue, &launch, &worker->error);
     if (is_sound && is_followed_in_place(pool, task, worker->place)) return 0;
     if (is_sound && stays_in_queue(pool, task, worker->place)) {
-        own->unfinished = queue;
+        own->unfinished = worker;
         return 0;
     }
     if (own->workers == 1) own->unfinished = NULL;
-    is_sound = own->table->wait(queue, is_sound ? &worker->error : &(ringlet_error){0}) && is_sound;
-    return is_sound || blame(own, &worker->error) ? 0 : RINGLET_FAULT_DEVICE;
+    return finish_queue(worker, worker->place, is_sound) ? 0 : RINGLET_FAULT_DEVICE;
 }
 
 /* After a run, when the devices' own workers are idle. */
 static bool wait_for_devices(pool *pool, ringlet_error *error) {
     bool is_sound = true;
-    for (place *own = pool->places + 1; own < pool->places + pool->place_count; own++) {
-        void *queue = own->unfinished;
-        own->unfinished = NULL;
-        if (!queue || ((!own->table->bind || own->table->bind(queue, error)) && own->table->wait(queue, error)))
-            continue;
-        is_sound = blame(own, error);
+    for (int32_t number = 1; number < pool->place_count; number++) {
+        worker *owner = pool->places[number].unfinished;
+        pool->places[number].unfinished = NULL;
+        if (!owner || (use_queue(owner, number) && finish_queue(owner, number, true))) continue;
+        *error = owner->error;
+        is_sound = false;
     }
     return is_sound;
 }
