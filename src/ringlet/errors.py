@@ -13,19 +13,27 @@ class RingletError(Exception):
     """Any failure. The message says what is wrong, where, and what to do about it."""
 
 
-class NoPlanError(RingletError):
+class RefusalError(RingletError):
+    """The compiler cannot make this form of a model. Nothing is wrong with the machine, the files or the data."""
+
+
+class MisfitError(RefusalError):
+    """The model does not fit the shapes, types, constants or options that it is given. It may fit others."""
+
+
+class NoPlanError(RefusalError):
     """The wanted variables cannot be computed from the given ones."""
 
 
-class CallsPythonError(RingletError):
+class CallsPythonError(RefusalError):
     """A stream or a file was asked for, and every plan calls Python."""
 
 
-class CannotStreamError(RingletError):
+class CannotStreamError(RefusalError):
     """What a graph does along time, or with the signal's length, is beyond a stream. Another lowering may not be."""
 
 
-class VaryingSizeError(RingletError):
+class VaryingSizeError(MisfitError):
     """Something needs a fixed size where there is one that is known only at run time."""
 
     def __init__(self, message: str, count: object = None) -> None:
@@ -33,12 +41,28 @@ class VaryingSizeError(RingletError):
         self.count = count
 
 
-class DecisiveInputsError(RingletError):
+class DecisiveInputsError(MisfitError):
     """The values of some inputs decide a shape or a branch, so code can be generated only for given values."""
 
     def __init__(self, message: str, names: list[str] | None = None) -> None:
         super().__init__(message)
         self.names = names or []
+
+
+class ExportError(RingletError):
+    """One of PyTorch's exporters fails on a module, or gives a model that differs from it."""
+
+
+class NoMemoryError(RingletError):
+    """The machine has too little memory for these sizes."""
+
+
+class BadFileError(RingletError):
+    """A program file is unreadable, damaged, newer than this runtime, or for another processor."""
+
+
+class BadDataError(RingletError):
+    """In a call, an index was out of range or an integer was divided by zero."""
 
 
 class BadSizeError(RingletError):
@@ -73,7 +97,7 @@ def blaming(where: str) -> Iterator[None]:
         failure.args = (f"{where}: {failure}",)
         raise
     except MemoryError:
-        raise RingletError(f"{where}: there is not enough memory; use smaller shapes, or a larger machine") from None
+        raise NoMemoryError(f"{where}: there is not enough memory; use smaller shapes, or a larger machine") from None
     except Exception as fault:
         is_innermost = not hasattr(fault, "__notes__")
         fault.add_note(f"This is a fault in Ringlet, not in the model, at {where}" if is_innermost else f"in {where}")

@@ -1,6 +1,7 @@
 """Sizes that vary from call to call: ranges that are given, and those that `run` picks."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from networks import Network, assert_close, assert_same_bits, noise, reference
 import ringlet
 from ringlet import RingletError
 from ringlet.api.job import Job
+from ringlet.errors import MisfitError
 
 
 @pytest.fixture
@@ -31,6 +33,27 @@ def test_one_saved_program_serves_every_size_in_its_ranges(compiled_shapes):
         check(loaded, encoder(), encoder_inputs(*sizes))
         assert_same_bits(ranged_encoder().run(encoder_inputs(*sizes)), loaded.run(encoder_inputs(*sizes)))
     assert not compiled_shapes
+
+
+def test_only_a_refusal_of_a_range_goes_unmentioned(monkeypatch):
+    net, original = Network(), Job.plain_binary
+    model = net.model(y=net.Neg(net.input("x", ["n"])))
+
+    def run_two_sizes(failure):
+        def without_ranges(job, shapes, values):
+            if isinstance(shapes["x"][0], range):
+                raise failure
+            return original(job, shapes, values)
+
+        monkeypatch.setattr(Job, "plain_binary", without_ranges)
+        program = ringlet.compile(model)
+        for size in (2, 3):
+            check(program, model, {"x": noise(size)})
+
+    with warnings.catch_warnings(action="error"):
+        run_two_sizes(MisfitError("the sizes must be fixed"))
+    with pytest.warns(ringlet.RingletWarning, match="the C compiler crashed"):
+        run_two_sizes(RingletError("the C compiler crashed"))
 
 
 def test_a_size_of_zero():

@@ -69,6 +69,16 @@ def test_the_length_of_a_rolling_cache_is_not_guessed():
     assert planned(model, time={"x": 1}, shapes={"cache": [None, 5]}).states["cache"].shape == (1, 5)
 
 
+def test_positions_are_not_supplied_where_no_state_grows():
+    net = Network()
+    joined = net.Concat(net.input("cache", [1, "past"]), net.input("x", [1, 1]), axis=1)
+    positions = net.Cast(net.input("position_ids", [1, 1], np.int64), to=1)
+    model = net.model(y=net.Add(net.ReduceSum(joined, [1]), positions), cache_out=net.Slice(joined, [1], [END], [1]))
+    with pytest.raises(ringlet.RingletError, match="does not grow, so the stream cannot supply 'position_ids'"):
+        planned(model, time={"x": 1})
+    assert "position_ids" in planned(model, time={"x": 1}, shapes={"cache": [1, 5]}).graph.inputs
+
+
 def test_an_open_batch_is_not_growth():
     net = Network()
     total = net.Add(net.input("state", ["batch", 4]), net.input("x", ["batch", 4]))

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ringlet.api.job import Job
-from ringlet.errors import RingletError, warn
+from ringlet.errors import RefusalError, warn
 from ringlet.runtime.binary import Binary
 
 _SMALLEST_SQUARE = 512  # frames of attention; below that, one call costs little
@@ -22,10 +22,10 @@ def _giving_up() -> Iterator[None]:
     """Nobody asked for a stream, so a model that has none must still run."""
     try:
         yield
-    except RingletError:
+    except RefusalError:
         pass
     except Exception as fault:
-        warn(f"a fault in Ringlet keeps it from looking for bands in this model, so it runs as written: {fault!r}")
+        warn(f"Ringlet failed while looking for bands in this model, so it runs as written: {fault!r}")
 
 
 class _Candidate:

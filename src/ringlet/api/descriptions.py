@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Role
 
@@ -89,7 +89,7 @@ def of_interface(interface: Interface, is_network: bool) -> Descriptions:
 def _declared_output(interface: Interface, name: str) -> Description | None:
     try:
         declaration = interface.source.declaration(name)
-    except RingletError:  # it is no numeric tensor in the file
+    except MisfitError:  # it is no numeric tensor in the file
         return None
     if declaration.shape is None:
         return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,7 @@ from ringlet.api.ranges import Shapes
 from ringlet.api.specialisations import Specialisations
 from ringlet.compiler.model_source import ModelSource
 from ringlet.compiler.source import MAIN
-from ringlet.errors import BadSizeError, RingletError
+from ringlet.errors import BadSizeError, MisfitError, NoMemoryError, RingletError
 from ringlet.native import targets
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
 from ringlet.runtime.report import accepts_length
@@ -190,10 +189,16 @@ class CompiledFunction(Function):
         """The code that succeeds serves the later calls too."""
         for capacity in _LARGER_CAPACITIES:
             calls = Specialisations(self.job.with_options(replace(self.job.options, capacity=capacity)))
-            with suppress(RingletError):
+            try:
                 results = self._run_by(calls, inputs)
-                self._calls = calls
-                return results
+            except BadSizeError as failure:
+                if failure.is_past_capacity:
+                    continue
+                raise
+            except (MisfitError, NoMemoryError):  # its tensors would be too large
+                break
+            self._calls = calls
+            return results
         raise refusal
 
     def _run_by(self, calls: Specialisations, inputs: Mapping[str, Any]) -> Arrays:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ import numpy as np
 from ringlet import cache, files
 from ringlet.api.ranges import Shapes
 from ringlet.compiler.source import MAIN, Source
-from ringlet.errors import DecisiveInputsError, RingletError, warn
+from ringlet.errors import BadFileError, DecisiveInputsError, RefusalError, warn
 from ringlet.native import targets
 from ringlet.native.targets import Target
 from ringlet.options import Options, arrays_digest
@@ -122,29 +121,37 @@ class Job:
             self.entries(MAIN, is_streamed)
 
     def _binary(self, purpose: str, entries: Callable[[], Sequence[Entry]]) -> Binary:
-        """From the cache, unless the entry there is damaged or the model's external data has changed."""
-        chosen = self._targets
-        name = f"{cache.key(_compiler_digest(), self._digest, purpose, repr(chosen), self._execution_digest)}.ringlet"
-        with suppress(RingletError):
-            if path := cache.find(name):
-                binary = Binary(path)
-                if all(
-                    files.digest((self.source.folder or Path()) / each) == digest
-                    for each, digest in binary.report["external_data"].items()
-                ):
-                    self._warn(binary.report["notices"])
-                    return binary
+        """`purpose` tells the entries from the job's others. They are compiled only if the cache lacks their code."""
+        key = cache.key(_compiler_digest(), self._digest, purpose, repr(self._targets), self._execution_digest)
+        name = f"{key}.ringlet"
+        if binary := self._cached(name):
+            self._warn(binary.report["notices"])
+            return binary
         from ringlet.emit.build import build_program
 
         compiled = entries()
         notes = {"external_data": self.source.external_digests(), "notices": self.interface.notices}
-        parts = build_program(compiled, chosen, notes)
+        parts = build_program(compiled, self._targets, notes)
         try:
             path = cache.store(name, *parts)
-        except RingletError:  # a full disk costs only the caching
+        except files.WriteError:  # a full disk costs only the caching
             return Binary(b"".join(parts))
         del compiled, parts  # large weights are let go of before they are read back
         return Binary(path)
+
+    def _cached(self, name: str) -> Binary | None:
+        """None too if the entry is damaged, or the model's external data has changed."""
+        path = cache.find(name)
+        if path is None:
+            return None
+        try:
+            binary = Binary(path)
+            external = binary.report["external_data"]
+        except BadFileError:
+            return None
+        folder = self.source.folder or Path()
+        is_current = all(files.digest(folder / file) == digest for file, digest in external.items())
+        return binary if is_current else None
 
     def stream_binary(self) -> Binary:
         binary = self._binary("stream", lambda: [self.stream_entry(MAIN)])
@@ -159,7 +166,7 @@ class Job:
 
             try:
                 return str(shortest_banded_signal(self.interface, smallest_square) or 0).encode()
-            except RingletError:
+            except RefusalError:
                 return b"0"
 
         name = f"{cache.key(_compiler_digest(), self._digest, str(smallest_square))}.band"

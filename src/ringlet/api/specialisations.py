@@ -10,7 +10,7 @@ import numpy as np
 
 from ringlet.api.job import Job
 from ringlet.api.ranges import Axis, SeenShapes, Shapes, covers, ranks_of
-from ringlet.errors import BadSizeError, DecisiveInputsError, RingletError, warn
+from ringlet.errors import BadSizeError, DecisiveInputsError, NoMemoryError, RefusalError, warn
 from ringlet.options import arrays_digest
 from ringlet.runtime.binary import Binary, PlainFunction
 
@@ -124,8 +124,11 @@ class Specialisations:
                 function = self._compiled_for(candidate)
             except DecisiveInputsError:
                 break
-            except RingletError:
+            except (RefusalError, NoMemoryError):  # tighter ranges may fit the model's tables, and the memory
                 continue
+            except Exception as fault:
+                warn(f"Ringlet failed on a range of sizes, so each is compiled by itself: {fault!r}")
+                break
             self._ranged[ranks_of(shapes)] = function
             self._shortcuts.clear()  # so that narrower code and its weights are let go of
             return function
@@ -133,13 +136,7 @@ class Specialisations:
         return None
 
     def _compiled_for(self, ranges: Shapes) -> PlainFunction:
-        try:
-            binary = self._job.plain_binary(ranges, {})
-        except RingletError:
-            raise
-        except Exception as fault:
-            warn(f"a fault in Ringlet keeps it from serving a range of sizes, so each is compiled by itself: {fault!r}")
-            raise RingletError(str(fault)) from fault
+        binary = self._job.plain_binary(ranges, {})
         function = PlainFunction(binary, binary.signatures[0])
         function.reserve_memory()
         return function

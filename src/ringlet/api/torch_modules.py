@@ -12,7 +12,7 @@ import numpy as np
 from ringlet.api.functions import Arrays, CompiledFunction
 from ringlet.api.job import Job
 from ringlet.compiler.onnx_source import OnnxSource
-from ringlet.errors import RingletError
+from ringlet.errors import BadDataError, BadSizeError, ExportError, RefusalError, RingletError
 from ringlet.options import WEIGHTS, Execution, Options
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def exported(model: Any, example: Any, options: Options) -> onnx.ModelProto:
             for inputs, expected in trials:
                 _compare(function, inputs, expected)
             return candidate
-        except RingletError as failure:
+        except (ExportError, RefusalError, BadSizeError, BadDataError) as failure:  # a frozen size gives the last two
             failures.append(f"through {name}: {failure}")
     raise RingletError("\n  ".join(["cannot compile the module", *failures]))
 
@@ -76,6 +76,8 @@ def _trials(
     module: TorchModule, open_axes: Mapping[str, set[int]], options: Options
 ) -> Iterator[tuple[Arrays, Arrays]]:
     """Inputs and the module's results: the example, and noise like it at each size that the module takes."""
+    from ringlet.frontend.pytorch import ModuleRaisedError
+
     random = np.random.default_rng(0)
 
     def noise_like(name: str, shape: list[int]) -> np.ndarray:
@@ -93,7 +95,7 @@ def _trials(
         inputs = {name: noise_like(name, shape) for name, shape in shapes.items()}
         try:
             yield inputs, module.run(inputs)
-        except RingletError:
+        except ModuleRaisedError:  # it need not take other sizes than the example's
             if not number:
                 raise
 
@@ -131,7 +133,7 @@ def _compare(function: CompiledFunction, inputs: Arrays, expected: Arrays) -> No
             if not wrong.any():
                 continue
             difference = f"has {got[wrong][0]:.6g} where the module has {wanted[wrong][0]:.6g}"
-        raise RingletError(
+        raise ExportError(
             f"for {shapes}, {name!r} {difference}; look for Python code that depends on a size, "
             "for random numbers, and for a state kept in an attribute"
         )

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from ringlet.compiler.model_source import ModelSource
-from ringlet.errors import RingletError
-from ringlet.kernels.builder import Builder, NeedsConstantError
+from ringlet.errors import RefusalError
+from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Call, Tensor
 from ringlet.kernels.graph import multiply_adds
 from ringlet.model.code import PythonCode, code_for
@@ -49,7 +49,7 @@ def _measure(
     }
     try:
         lowered = ModelSource([operation], accelerators).lower(builder, given, operation.outputs)
-    except (RingletError, NeedsConstantError):  # compiling reports it, or waits for the values that decide
+    except RefusalError:  # compiling reports it, or waits for the values that decide
         return math.inf, []
     kernels = [each for each in builder.kernels.values() if not each.is_view]
     work = sum(multiply_adds(each.variables, each.body) + _PER_ELEMENT * each.output.elements for each in kernels)

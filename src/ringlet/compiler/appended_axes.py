@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ringlet.compiler.source import Source
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.axis_uses import is_appended
 from ringlet.kernels.builder import Builder, check_shape
 from ringlet.kernels.expression import Tensor
@@ -18,7 +18,7 @@ def appended_axes(source: Source, candidates: Sequence[str], states: Mapping[str
         return {}
     try:
         call = _usual_call(source, list(states.values()))
-    except RingletError:  # compiling the stream will say what is wrong
+    except MisfitError:  # the usual shapes are only a guess
         return {}
     pairs = [(call.inputs[name], call.outputs[update]) for name, update in states.items()]
     signals = {name: call.inputs[name] for name in candidates}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import Settings
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import MisfitError, blaming
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Signal
@@ -33,7 +33,7 @@ def supplied_lengths(interface: Interface, settings: Settings, given: Mapping[st
     }
 
 
-def needs_max_length(interface: Interface, cause: str, frame_bytes: int) -> RingletError:
+def needs_max_length(interface: Interface, cause: str, frame_bytes: int) -> MisfitError:
     return interface.refusal(
         f"{cause}, so the stream must remember its whole past, at {frame_bytes:,} bytes for each frame; "
         "say how long a signal can be with `max_length` (--max-length)"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import Settings, input_tensors
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.axis_uses import Mixing, uses_of_axis
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.graph import Graph
@@ -46,6 +46,6 @@ def forgetting_warnings(interface: Interface, settings: Settings, call: Graph) -
 def _longer_call(interface: Interface, settings: Settings) -> Graph:
     """One frame does not show how a model reads along time. This is as much of a longer call as its shapes allow."""
     builder, given = Builder(), input_tensors(interface, settings, dict.fromkeys(settings.time, _PROBE_FRAMES))
-    with suppress(RingletError):
+    with suppress(MisfitError):
         interface.lower(builder, given, settings.outputs)
     return Graph(given, {}, tuple(builder.kernels.values()))

@@ -11,7 +11,7 @@ import numpy as np
 from ringlet.compiler.attention import needs_max_length
 from ringlet.compiler.interface import Interface, shape_text
 from ringlet.compiler.settings import Settings
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import MisfitError, blaming
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.count import Count, Unknown, value_of
@@ -113,14 +113,14 @@ def _lowered(
         for name, cache in caches.items():
             update = outputs[settings.states[name]]
             if update.shape != replaced(states[name].shape, cache.axis, sizes[name] + cache.frames):
-                raise RingletError(
+                raise MisfitError(
                     f"the state {name!r} does not grow by the same number of entries in each call; fix its size in "
                     "`shapes` (--shape)"
                 )
             outputs[settings.states[name]] = split_append(builder, cache, update, sizes[name])
         possible_calls = min([calls, *_bounds(builder, earlier_calls)])
         if possible_calls == 0:
-            raise RingletError("the model cannot be called with empty states; fix their sizes in `shapes` (--shape)")
+            raise MisfitError("the model cannot be called with empty states; fix their sizes in `shapes` (--shape)")
         inputs |= {name: cache.past for name, cache in caches.items()}
         inputs |= {f"present {name}": cache.present for name, cache in caches.items()} | {"number of the call": number}
         graph = replace(lowered, outputs=outputs).finish(builder, inputs)
@@ -145,15 +145,21 @@ def _bounds(builder: Builder, earlier_calls: Unknown) -> Iterator[int]:
 
 def refuse_free_sizes(interface: Interface, settings: Settings, call: Graph, known: Mapping[str, Tensor]) -> None:
     """A rolling cache takes any length, so 1 would be a guess. A batch axis differs: it must fit the other inputs."""
+    if settings.supplied:
+        state = next(state for state in settings.states if open_axes(interface, state))
+        raise interface.refusal(
+            f"the state {state!r} {shape_text(interface.ranked_shape(state))} does not grow, so the stream cannot "
+            f"supply {settings.supplied[0]!r}; give the sizes of the states with `shapes` (--shape), and then pass "
+            "that input yourself"
+        )
     by_name: dict[object, dict[str, int]] = defaultdict(dict)
     for state in settings.states:
         for axis in open_axes(interface, state):
             by_name[interface.ranked_shape(state)[axis] or (state, axis)][state] = axis
     for axes in list(by_name.values())[:_MOST_PROBES]:
         longer = {state: interface.tensor(state, replaced(call.inputs[state].shape, axes[state], 2)) for state in axes}
-        try:
-            probe, _ = interface.graph({**call.inputs, **known, **longer}, settings.outputs)
-        except RingletError:
+        probe = interface.graph_if_fits({**call.inputs, **known, **longer}, settings.outputs)
+        if probe is None:
             continue
         updates_fit = all(probe.outputs[settings.states[state]].shape == longer[state].shape for state in axes)
         is_read = not probe.downstream(longer.values()).isdisjoint(probe.outputs[name] for name in settings.results)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ringlet.compiler.source import Lowered, Source
 from ringlet.compiler.stand_ins import settled_shape
-from ringlet.errors import DecisiveInputsError, RingletError, blaming
+from ringlet.errors import DecisiveInputsError, MisfitError, blaming
 from ringlet.kernels.builder import Builder, NeedsConstantError, check_shape, constant, input_count
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
@@ -41,8 +41,8 @@ class Interface:
         self.check_names("time", options.time or (), self.offered, self.offered)
         self.inputs = self.inputs_for(self.outputs)
 
-    def refusal(self, problem: str) -> RingletError:
-        return RingletError(f"{self.source.label}: {problem}")
+    def refusal(self, problem: str) -> MisfitError:
+        return MisfitError(f"{self.source.label}: {problem}")
 
     def check_names(self, option: str, names: Iterable[str], known: Collection[str], usual: Sequence[str]) -> None:
         for name in (name for name in names if name not in known):
@@ -246,6 +246,14 @@ class Interface:
         inputs, lowered = self.lower_with(builder, given, outputs)
         with blaming(self.source.label):
             return lowered.finish(builder, inputs), lowered
+
+    def graph_if_fits(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> Graph | None:
+        """For learning how a model behaves at sizes of the compiler's own choosing, which it need not take."""
+        try:
+            graph, _ = self.graph(given, outputs)
+        except MisfitError:
+            return None
+        return graph
 
     def lower_with(
         self, builder: Builder, given: Mapping[str, Tensor], outputs: Sequence[str]

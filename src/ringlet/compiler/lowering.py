@@ -13,7 +13,7 @@ from ringlet.compiler.growth import Growth, growing_call, growing_states, open_a
 from ringlet.compiler.interface import Interface, Shape
 from ringlet.compiler.settings import Settings, input_tensors, settle
 from ringlet.compiler.source import Lowered
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import MisfitError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.count import Count
@@ -89,7 +89,7 @@ def _one_call(
     try:
         supplied = supplied_inputs(interface, settings, builder, given, past=1)
         call, lowered = interface.graph(given | supplied, settings.outputs, builder)
-    except RingletError as refusal:
+    except MisfitError as refusal:
         if interface.options.window is None and set(settings.windows.values()) == {1}:
             refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
         raise
@@ -119,7 +119,7 @@ def lower_calls(
     fixed_states = {name: update for name, update in settings.states.items() if name not in growths}
     with blaming(interface.source.label):
         if inner.states:
-            raise RingletError(
+            raise MisfitError(
                 "it holds a per-call model with states, and so must stream as a sequence; leave out `window`"
             )
         call = without_masked_tails(simplify(without_checks(fit_updates(call, fixed_states))))

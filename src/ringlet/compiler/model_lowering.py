@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ringlet.compiler.network_code import NetworkCode
 from ringlet.compiler.source import Lowered
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import MisfitError, blaming
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.capacity import counts_in_tensor
 from ringlet.kernels.expression import Tensor
@@ -39,7 +39,7 @@ def lower(
             elif isinstance(code, NativeCode):
                 results = list(code.lower(builder, arguments))
             else:
-                raise RingletError(f"it {CALLS_PYTHON}")
+                raise MisfitError(f"it {CALLS_PYTHON}")
         for name, result in zip(operation.outputs, results):
             values.setdefault(name, result)
     return Lowered({name: values[name] for name in wanted}, states, tuple(rings), warnings=tuple(warnings))
@@ -47,5 +47,5 @@ def lower(
 
 def _of_fixed_size(builder: Builder, name: str, value: Tensor) -> Tensor:
     if any(unknown in builder.unknowns.values() for count in counts_in_tensor(value) for unknown in count.unknowns):
-        raise RingletError(f"the size of {name!r} depends on data, so only a Python function can take it")
+        raise MisfitError(f"the size of {name!r} depends on data, so only a Python function can take it")
     return value

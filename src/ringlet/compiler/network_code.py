@@ -8,21 +8,25 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ringlet import cache
-from ringlet.compiler.interface import Interface, shape_text
+from ringlet.compiler.interface import Interface, OpenShape, shape_text
 from ringlet.compiler.lowering import lower_calls, zero_states
 from ringlet.compiler.settings import settle
 from ringlet.compiler.source import Lowered, NetworkSource
-from ringlet.errors import NoPlanError, RingletError
+from ringlet.errors import MisfitError, NoPlanError
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.graph import multiply_adds
+from ringlet.kernels.graph import Graph, multiply_adds
 from ringlet.model.code import Code
 from ringlet.model.operation import Declaration
 from ringlet.operators.checks import normal_axis
 from ringlet.options import Options
 
 _NOMINAL_SIZE = 128  # of an open axis other than the first, when estimating the cost
+
+
+def _nominal(shape: OpenShape) -> list[int]:
+    return [size if isinstance(size, int) else _NOMINAL_SIZE if axis else 1 for axis, size in enumerate(shape)]
 
 
 class NetworkCode(Code):
@@ -43,7 +47,7 @@ class NetworkCode(Code):
                 loose := [name for name in source.inputs if name not in (*self._inputs, *options.constants, *states)]
             ):
                 raise
-            raise RingletError(
+            raise MisfitError(
                 f"nothing is connected to {', '.join(map(repr, loose))} of {source.label}; "
                 "name each in `inputs`, `constants` or `states`"
             ) from None
@@ -61,30 +65,32 @@ class NetworkCode(Code):
     @cached_property
     def cost(self) -> float:  # type: ignore[override]
         """The scalar operations of one call."""
-        interface, given = self._interface, {}
-        try:
-            for name in interface.inputs:
-                sizes = enumerate(interface.ranked_shape(name))
-                given[name] = interface.tensor(
-                    name, [size if isinstance(size, int) else _NOMINAL_SIZE if axis else 1 for axis, size in sizes]
-                )
-            kernels = interface.graph(given, interface.outputs)[0].kernels
-        except RingletError:
+        call = self._nominal_call()
+        if call is None:
             return float(len(self._source.operations) * _NOMINAL_SIZE**2)
         return float(
             sum(
                 multiply_adds(kernel.variables, kernel.body) or kernel.output.elements
-                for kernel in kernels
+                for kernel in call.kernels
                 if not kernel.is_view
             )
         )
+
+    def _nominal_call(self) -> Graph | None:
+        """None if a shape is unknown, or the model does not take the nominal sizes."""
+        interface = self._interface
+        try:
+            given = {name: interface.tensor(name, _nominal(interface.ranked_shape(name))) for name in interface.inputs}
+        except MisfitError:
+            return None
+        return interface.graph_if_fits(given, interface.outputs)
 
     def lower_with_states(self, builder: Builder, arguments: Sequence[Tensor]) -> Lowered:
         given, options = dict(zip(self._inputs, arguments)), self._interface.options
         time = {name: tensor.time_axis for name, tensor in given.items() if tensor.time_axis is not None}
         for name in options.time or () if time else ():
             if time.get(name) != (options.time or {})[name] % given[name].rank:
-                raise RingletError(
+                raise MisfitError(
                     f"its input {name!r} is {list(given[name].shape)}, where T is time, and `time` names another axis"
                 )
         if not time and not self._is_repeated:
@@ -125,7 +131,7 @@ class NetworkCode(Code):
             sizes = [pair for axis, pair in enumerate(zip(wanted, tensor.shape)) if axis != time.get(name)]
             fits = len(wanted) == tensor.rank and all(isinstance(own, str) or own == size for own, size in sizes)
             if not fits or tensor.dtype != declared.dtype:
-                raise RingletError(
+                raise MisfitError(
                     f"its input {name!r} must be {declared.dtype}{shape_text(wanted)}, "
                     f"not {tensor.dtype}{list(tensor.shape)}; check the operations before it, and `shapes` and `time`"
                 )

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 from ringlet.compiler.interface import Interface, OpenShape, shape_text
-from ringlet.errors import RingletError
 from ringlet.kernels import arrays
 from ringlet.kernels.axis_uses import Mixing, uses_of_axis
 from ringlet.kernels.expression import Tensor
@@ -115,10 +113,12 @@ def _refuse_features_as_time(interface: Interface, settings: Settings) -> None:
 
 def _is_dense(interface: Interface, settings: Settings, name: str) -> bool:
     """Whether nothing but dense layers combine the frames of an input."""
-    with suppress(RingletError):  # compiling the stream will say what is wrong
-        call, _ = interface.graph(input_tensors(interface, settings, settings.windows), settings.outputs)
-        return {use.mixing for use in uses_of_axis(call, call.inputs[name], settings.time[name])} == {Mixing.DENSE}
-    return False
+    if settings.supplied:  # it has no call without those
+        return False
+    call = interface.graph_if_fits(input_tensors(interface, settings, settings.windows), settings.outputs)
+    if call is None:  # compiling the stream will say what is wrong
+        return False
+    return {use.mixing for use in uses_of_axis(call, call.inputs[name], settings.time[name])} == {Mixing.DENSE}
 
 
 def input_tensors(interface: Interface, settings: Settings, lengths: Mapping[str, Size]) -> dict[str, Tensor]:

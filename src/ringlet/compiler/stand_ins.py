@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ringlet.compiler.source import Source
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError, NoPlanError
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.length import Size, fixed
@@ -43,7 +43,7 @@ def _traced_back(source: Source, name: str, sizes: Sequence[Size | None], given:
 
     try:
         trials = [inner_sizes(trial) for trial in (_TRIAL, _TRIAL + 1, 2 * _TRIAL)]
-    except RingletError:
+    except (MisfitError, NoPlanError):  # the latter if a streamed input leads to the inner tensors too
         return None
     actual = [size for other in inner for size in given[other].shape]
     for size, base, following, doubled in zip(actual, *trials) if len(actual) == len(trials[0]) else ():

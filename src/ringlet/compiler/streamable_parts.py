@@ -11,7 +11,7 @@ from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import Settings, input_tensors, settle
 from ringlet.compiler.source import MAIN
 from ringlet.compiler.streams import stream_entry
-from ringlet.errors import RingletError
+from ringlet.errors import RefusalError
 from ringlet.frontend.onnx.planning import values_read
 from ringlet.kernels.length import fixed
 from ringlet.model.operation import Operation
@@ -77,7 +77,7 @@ def _crossing(before: Sequence[Operation], after: Sequence[Operation], outputs: 
 def _streams(interface: Interface, **changes: Any) -> bool:
     try:
         stream_entry(Interface(interface.source, replace(interface.options, hop=None, **changes)), MAIN)
-    except RingletError:
+    except RefusalError:
         return False
     return True
 
@@ -113,13 +113,12 @@ def _tail(interface: Interface, settings: Settings, operations: Sequence[Operati
 def _with_shapes(interface: Interface, settings: Settings, names: list[str]) -> list[Tail]:
     """Those tensors that have one axis which follows the signal's length."""
     inputs = [input_tensors(interface, settings, dict.fromkeys(settings.time, length)) for length in _TRIAL_LENGTHS]
-    try:
-        short, long = (interface.graph(given, names)[0].outputs for given in inputs)
-    except RingletError:
+    short, long = (interface.graph_if_fits(given, names) for given in inputs)
+    if short is None or long is None:
         return []
     tails = []
     for name in names:
-        sizes = zip(short[name].shape, long[name].shape)
+        sizes = zip(short.outputs[name].shape, long.outputs[name].shape)
         shape = tuple(fixed(size) if size == other else None for size, other in sizes)
         if shape.count(None) == 1:
             tails.append(Tail(name, shape))

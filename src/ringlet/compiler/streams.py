@@ -15,7 +15,7 @@ from ringlet.compiler.lowering import lower_calls, lower_sequence, sequence_grap
 from ringlet.compiler.optimising import optimisation_of
 from ringlet.compiler.settings import SUPPLIED, Settings, input_tensors, settle
 from ringlet.emit.entries import StreamEntry
-from ringlet.errors import CannotStreamError, RingletError, blaming
+from ringlet.errors import CannotStreamError, MisfitError, blaming
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.length import Signal, SomeLengthsError
@@ -56,7 +56,7 @@ def stream_entry(interface: Interface, function: str) -> StreamEntry:
             signal = Signal(signal.follows_short_signals, narrowing.accepted)
         except CannotStreamError as refusal:
             if isinstance(refusal, arrays.RateError) and len(units) > 1:
-                raise RingletError(
+                raise MisfitError(
                     f"{refusal}. Give `hop` a number for each input, in the ratio of their rates"
                 ) from None
             if not signal.follows_short_signals:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 
 _DIRECTIONS = {"in", "input", "out", "output", "n", "t", "init", "initial", "final", "last"}
 _SUCCESSIONS = {"new", "next", "prev", "previous", "past", "present", "old", "updated"}
@@ -111,7 +111,7 @@ def infer_states(flow: Flow, candidates: Sequence[str], needs_a_signal: bool) ->
             found = [name for name in free if (name in reached[source] or test is _names_match) and test(source, name)]
             found = [name for name in found if flow.may_have_same_type(source, name)]
             if len(found) > 1:
-                raise RingletError(
+                raise MisfitError(
                     f"{flow.label}: {source!r} looks like a state, and {', '.join(map(repr, found))} could "
                     "be fed back into it; name the pairs with `states` (--state INPUT=OUTPUT)"
                 )

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import torch
 
-from ringlet.errors import RingletError
+from ringlet.errors import ExportError, RingletError
 
 Arrays = dict[str, np.ndarray]
 OpenAxes = Mapping[str, Collection[int]]  # by input
@@ -74,6 +74,10 @@ def _watched_type() -> Any:
     return Watched
 
 
+class ModuleRaisedError(RingletError):
+    """The module's own code fails on some inputs."""
+
+
 class TorchModule:
     """The example's keys are parameters of `forward`, or else stand for its arguments in order."""
 
@@ -114,7 +118,7 @@ class TorchModule:
         except RingletError:
             raise
         except Exception as failure:
-            raise RingletError(
+            raise ModuleRaisedError(
                 f"the module raised {type(failure).__name__}: {failure}; check `example`, and that it is on the CPU"
             ) from failure
 
@@ -127,7 +131,7 @@ class TorchModule:
         with self._exporting():
             self._flat(*(tensor.clone().as_subclass(watched) for tensor in tensors))
             if watched.escapes:
-                raise RingletError(
+                raise ExportError(
                     f"the module takes a value out of its data with {watched.escapes[0]}, and tracing would freeze "
                     "that of the example; use torch.where or torch.cond"
                 )
@@ -158,8 +162,8 @@ class TorchModule:
         except RingletError:
             raise
         except ImportError as failure:
-            raise RingletError(f"{failure}; install it with `pip install 'ringlet[torch]'`") from failure
+            raise ExportError(f"{failure}; install it with `pip install 'ringlet[torch]'`") from failure
         except Exception as failure:
             cause = failure.__cause__ or failure
             first_line = str(cause).strip().partition("\n")[0]
-            raise RingletError(f"{type(cause).__name__}: {first_line:.300}") from failure
+            raise ExportError(f"{type(cause).__name__}: {first_line:.300}") from failure

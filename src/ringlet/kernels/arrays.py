@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ringlet.errors import CannotStreamError, RingletError
+from ringlet.errors import CannotStreamError, MisfitError, RefusalError
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.count import Count
 from ringlet.kernels.expression import (
@@ -58,11 +58,11 @@ class RateError(CannotStreamError):
     ratio = Fraction(1)
 
 
-def _mismatch(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RingletError:
+def _mismatch(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RefusalError:
     """The refusal of pairs of sizes that must be equal."""
     if not (rates := {slope(size) for pair in pairs for size in pair} - {0}):
         uses_length = any(isinstance(size, Length) for pair in pairs for size in pair)
-        return CannotStreamError(problem) if uses_length else RingletError(problem)
+        return CannotStreamError(problem) if uses_length else MisfitError(problem)
     if len(rates) == 1:
         return unequal(f"{problem}; T is the signal's length", pairs)
     error = RateError(f"{problem}; T is the signal's length")
@@ -100,7 +100,7 @@ def elementwise(builder: Builder, function: Callable[..., Expression], *tensors:
 
 def transpose(builder: Builder, tensor: Tensor, order: Sequence[int]) -> Tensor:
     if sorted(order) != list(range(tensor.rank)):
-        raise RingletError(f"{list(order)} is not an order of {tensor.rank} axes")
+        raise MisfitError(f"{list(order)} is not an order of {tensor.rank} axes")
     return builder.compute(
         [tensor.shape[axis] for axis in order], lambda *at: tensor[(at[order.index(axis)] for axis in range(len(at)))]
     )
@@ -263,11 +263,11 @@ def index_reader(builder: Builder, indices: Tensor, size: Size) -> Callable[[Seq
         only = table.flat[0] if table.dtype == object else int(table.flat[0])
         place = only + size if is_less_assuming_long(only, 0) else only
         if not (assume_nonnegative(place) and assume_nonnegative(size - 1 - place)):
-            raise RingletError(f"the index {only} is outside an axis of size {size}")
+            raise MisfitError(f"the index {only} is outside an axis of size {size}")
         return lambda _: as_index(place)
     if table is not None and table.size and table.dtype != object and not slope(size) and not isinstance(size, Count):
         if table.min() < -fixed(size) or table.max() >= fixed(size):
-            raise RingletError(f"an index is outside an axis of size {size}")
+            raise MisfitError(f"an index is outside an axis of size {size}")
         if formula := as_formula(table.astype(np.int64) % fixed(size)):
             return formula
 

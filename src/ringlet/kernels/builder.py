@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError, RingletError
 from ringlet.kernels import symbolic
 from ringlet.kernels.capacity import AtCapacity, counts_in, counts_in_tensor
 from ringlet.kernels.count import Count, Unknown
@@ -37,7 +37,7 @@ from ringlet.limits import MAXIMUM_ELEMENTS, MAXIMUM_RANK
 _LARGEST_FOLD = 1 << 24  # evaluations; more than this and than the largest constant read is left for run time
 
 
-class NeedsConstantError(RingletError):
+class NeedsConstantError(MisfitError):
     """A value that decides a shape or a branch is known only at run time."""
 
     def __init__(self, message: str, tensor: Tensor) -> None:
@@ -60,15 +60,15 @@ def define(name: str, shape: Iterable[Size], element: Callable[..., Expression],
 def check_shape(shape: Sequence[Size]) -> None:
     fixed = [size for size in shape if not isinstance(size, Symbolic)]
     if len(shape) > MAXIMUM_RANK:
-        raise RingletError(f"a tensor has {len(shape)} axes; the limit is {MAXIMUM_RANK}")
+        raise MisfitError(f"a tensor has {len(shape)} axes; the limit is {MAXIMUM_RANK}")
     if sum(isinstance(size, Length) for size in shape) > 2:
-        raise RingletError("its result has more than two axes along time; stream the model per call with `window`")
+        raise MisfitError("its result has more than two axes along time; stream the model per call with `window`")
     if any(abs(size.at(0)) + abs(slope(size)) > MAXIMUM_ELEMENTS for size in shape if isinstance(size, Length)):
-        raise RingletError(f"a tensor's padding or rate along time is past the limit of {MAXIMUM_ELEMENTS} frames")
+        raise MisfitError(f"a tensor's padding or rate along time is past the limit of {MAXIMUM_ELEMENTS} frames")
     if not all(assume_nonnegative(size - (slope(size) > 0)) for size in shape):
-        raise RingletError(f"a tensor would have the shape {list(shape)}; check the shapes of the inputs")
+        raise MisfitError(f"a tensor would have the shape {list(shape)}; check the shapes of the inputs")
     if math.prod(max(size, 1) for size in fixed) > MAXIMUM_ELEMENTS:
-        raise RingletError(f"a tensor of shape {list(shape)} is past the limit of {MAXIMUM_ELEMENTS} elements")
+        raise MisfitError(f"a tensor of shape {list(shape)} is past the limit of {MAXIMUM_ELEMENTS} elements")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels import symbolic
 from ringlet.kernels.expression import (
     Apply,
@@ -59,7 +59,7 @@ class _Evaluation:
             elif isinstance(atom, Lookup):
                 part, extent = self.expression(atom.value).astype(np.int64), self.number(atom.extent)
                 if (((part < -extent) | (part >= extent)) & self.active).any():
-                    raise RingletError(f"an index is outside an axis of size {extent}")
+                    raise MisfitError(f"an index is outside an axis of size {extent}")
                 part = part % max(extent, 1)
             else:
                 inner = self.index(atom.inner)
@@ -125,7 +125,7 @@ class _Evaluation:
             return np.asarray(function(*(argument.astype(object) for argument in arguments)), object)
         divides = node.function in DIVISIONS and node.dtype.kind != "f"
         if divides and ((arguments[1] == 0) & self.active).any():
-            raise RingletError("an integer is divided by zero")
+            raise MisfitError("an integer is divided by zero")
         return convert(np.asarray(FUNCTIONS[node.function](*arguments)), node.dtype)
 
     def expression(self, node: Expression) -> np.ndarray:
@@ -188,7 +188,7 @@ def _run_loop(loop: LoopBody, operands: Sequence[np.ndarray], packed: np.ndarray
         inputs = dict(zip(graph.inputs, [*states, *outside, np.array(len(rows), np.int64)]))
         goes_on, fits, *results = evaluate(graph, inputs).values()
         if not fits or len(rows) == loop.most_iterations:
-            raise RingletError("a loop has gone past its capacity")
+            raise MisfitError("a loop has gone past its capacity")
         states = results[: loop.state_count]
         rows.append(results[loop.state_count :])
     parts = [np.int64(len(rows)), *states, *map(np.stack, zip(*rows))]
@@ -240,7 +240,7 @@ def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) ->
             changed = group[0].output in graph.recurrences and before != after
     for holds, message in graph.checks:
         if not values[holds]:
-            raise RingletError(message)
+            raise MisfitError(message)
     results = {name: values[tensor] for name, tensor in graph.outputs.items()}
     for name, counts in graph.counts.items():
         for axis, count in counts.items():

@@ -7,13 +7,13 @@ function is stored as its values over one period, so every question about it is 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
 
-from ringlet.errors import CannotStreamError
+from ringlet.errors import CannotStreamError, MisfitError, RefusalError
 from ringlet.kernels import count
 from ringlet.kernels.count import Count
 from ringlet.limits import MAXIMUM_PERIOD
@@ -305,8 +305,10 @@ def unsteady(problem: str, sizes: Iterable[Size]) -> CannotStreamError:
     return _only_where(problem, sizes, lambda values: values == values[0])
 
 
-def unequal(problem: str, pairs: Iterable[tuple[Size, Size]]) -> CannotStreamError:
+def unequal(problem: str, pairs: Sequence[tuple[Size, Size]]) -> RefusalError:
     """The refusal of sizes that must be equal, and may be for some lengths, as around a U-Net's skip connection."""
+    if not any(isinstance(size, Length) for pair in pairs for size in pair):
+        return MisfitError(problem)
     return _only_where(problem, [first - second for first, second in pairs], lambda values: values == 0)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.expression import Call
 from ringlet.native import systems, targets, toolchain
 from ringlet.native.libraries import Library
@@ -35,7 +35,7 @@ def run_routine(call: Call, operands: Sequence[np.ndarray], result: np.ndarray) 
     """The result is dense, and is filled in."""
     routine = call.routine
     if routine.device != "cpu":
-        raise RingletError(f"`{routine.name}` has code only for the device {routine.device!r}; run it there")
+        raise MisfitError(f"`{routine.name}` has code only for the device {routine.device!r}; run it there")
     declaration, invocation = call_text(call, [f"at[{number + 1}]" for number in range(len(operands))], "at[0]")
     status = invocation if routine.prototype else f"{invocation}, 0"
     caller = f'{declaration}\n__attribute__((visibility("default"))) int run(void **at) {{ return {status}; }}\n'
@@ -45,4 +45,4 @@ def run_routine(call: Call, operands: Sequence[np.ndarray], result: np.ndarray) 
     library = ctypes.CDLL(str(path))
     arrays = [result, *map(np.ascontiguousarray, operands)]
     if library.run((ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))):
-        raise RingletError(f"the C function `{routine.name}` reported a failure")
+        raise MisfitError(f"the C function `{routine.name}` reported a failure")

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.builder import Builder, define
 from ringlet.kernels.capacity import AtCapacity
 from ringlet.kernels.count import Count, Unknown, most_of
@@ -70,7 +70,7 @@ def repeat(
     lowered = _Lowered(builder, number, initial, [], capacity, body)
     if growing := lowered.changing_axes():
         if not may_grow:
-            raise RingletError("the shape of a carried value changes")
+            raise MisfitError("the shape of a carried value changes")
         sizes = [initial[state].shape[axis] for axes in growing for state, axis in axes]
         lowered = _Lowered(builder, number, initial, growing, max(capacity, *map(most_of, sizes)), body)
     graph, outside = lowered.graph()
@@ -95,7 +95,7 @@ def repeat(
 def _refuse_time(tensor: Tensor) -> None:
     elements = tensor.value.flat if tensor.value is not None and tensor.value.dtype == object else ()
     if any(isinstance(size, Length) for size in (*tensor.shape, *elements)):
-        raise RingletError("data can end it, so it cannot take a whole signal; stream the model per call with `window`")
+        raise MisfitError("data can end it, so it cannot take a whole signal; stream the model per call with `window`")
 
 
 def _stored(builder: Builder, shape: Sequence[Size], element: Callable[..., Expression]) -> Tensor:
@@ -169,7 +169,7 @@ class _Lowered:
                 raise _changed(state, update)
         own = set(inner.unknowns.values())
         if any(isinstance(size, Count) and own & size.unknowns for row in rows for size in row.shape):
-            raise RingletError("the results of its iterations must be of fixed size")
+            raise MisfitError("the results of its iterations must be of fixed size")
         counts = [self._count(position(size), "it is past the capacity") for size in sizes]
         return [
             _stored(inner, (), lambda: self.iteration.goes_on[()]),
@@ -207,7 +207,7 @@ class _Lowered:
         kernels = [each.with_body(rewrite(each.body, {self._number: index})) for each in conversion.ordered_kernels()]
         graph = Graph({}, outputs, (), frozenset(conversion.scalars), counts).with_kernels([*kernels, fits])
         if any(not kernel.body.variables <= set(kernel.variables) for kernel in graph.kernels):
-            raise RingletError("it picks elements by the counter of a loop around it")
+            raise MisfitError("it picks elements by the counter of a loop around it")
         outer_seed = Tensor(SEED.name, SEED.dtype, ())
         graph = seeded(graph, random_bits(outer_seed[()], self._inner.new_draw(self._inner.name), [index]))
 
@@ -219,8 +219,8 @@ class _Lowered:
         return replace(graph, inputs=inputs), originals
 
 
-def _changed(state: Tensor, update: Tensor) -> RingletError:
-    return RingletError(
+def _changed(state: Tensor, update: Tensor) -> MisfitError:
+    return MisfitError(
         f"a carried value changes from {state.dtype}{list(state.shape)} to {update.dtype}{list(update.shape)}"
     )
 

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Expression, Tensor, apply, literal, lookup, position
@@ -42,7 +42,7 @@ def _runs(old: Sequence[Size], new: Sequence[Size]) -> Iterator[tuple[list[int],
         if _volume(sizes[0]) != _volume(sizes[1]):
             may_be_equal = not any(isinstance(size, Length) for size in (*sizes[0], *sizes[1]))
             if not (may_be_equal and assume_equal(math.prod(sizes[0]), math.prod(sizes[1]))):
-                raise RingletError(f"it cannot turn the shape {list(old)} into {list(new)}")
+                raise MisfitError(f"it cannot turn the shape {list(old)} into {list(new)}")
         yield runs[0], runs[1]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.builder import Builder, define
 from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Call, Load, Routine, Tensor
@@ -33,7 +33,7 @@ def call(
         if isinstance(size, Count):
             size.refuse()
     if any(isinstance(size, Length) for size in (*seen, *numbers, *(size for _, shape in results for size in shape))):
-        raise RingletError("it takes the whole signal at once, which no stream can give it; apply it to each frame")
+        raise MisfitError("it takes the whole signal at once, which no stream can give it; apply it to each frame")
     staged = [(tensor if tensor.value is not None else _copy(builder, tensor), rank) for tensor, rank in operands]
     inputs = [f"{{{number}}}" for number in range(len(operands))]
     if len(results) == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.builder import Builder, check_shape
 from ringlet.kernels.capacity import AtCapacity
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, choose, rewrite
@@ -79,7 +79,7 @@ def scan(
     builder.kernels.update((kernel.output, kernel) for kernel in repeated.kernels)
     for history, first, update in zip(histories, initial, updated, strict=True):
         if (update.shape, update.dtype) != (first.shape, first.dtype):
-            raise RingletError(
+            raise MisfitError(
                 f"a carried value changes from {first.dtype}{list(first.shape)} to {update.dtype}{list(update.shape)}"
             )
         builder.fill(history, lambda at, *rest: choose([at - 1], repeated.read(update, at - 1, rest), first[rest]))
@@ -102,7 +102,7 @@ def _without_own_counts(body: Builder, results: Sequence[Tensor]) -> Iterable[Ke
         conversion.add(kernel)
     conversion.add_assumptions()
     if conversion.checks or any(conversion.tensor(result) is not result for result in results):
-        raise RingletError("the results of its iterations, and the sizes that meet in them, must be of fixed size")
+        raise MisfitError("the results of its iterations, and the sizes that meet in them, must be of fixed size")
     return conversion.ordered_kernels()
 
 

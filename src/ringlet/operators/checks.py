@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.length import Length
 
 
 def require(condition: object, problem: str) -> None:
     if not condition:
-        raise RingletError(problem)
+        raise MisfitError(problem)
 
 
 def require_same_type(*tensors: Tensor) -> None:
@@ -39,7 +39,7 @@ def only_element(tensor: Tensor, role: str) -> Expression:
 def normal_axis(axis: int, rank: int) -> int:
     """The axis counted from the start, where a negative one counts from the end."""
     if isinstance(axis, Length) or not -rank <= axis < rank:
-        raise RingletError(f"there is no axis {axis} in a tensor of rank {rank}")
+        raise MisfitError(f"there is no axis {axis} in a tensor of rank {rank}")
     return axis % rank
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, check_shape, constant
@@ -113,7 +113,7 @@ def _scatter(
     if is_streamed:
         regular = scatter_regularly(builder, data, updates, listed, target, reduction)
         if regular is None:
-            raise RingletError(_ALONG_TIME)
+            raise MisfitError(_ALONG_TIME)
         return regular
     if any(isinstance(size, Count) for size in (*listed, *data.shape)):
         return _scatter_varying(builder, data, updates, listed, target, reduction)

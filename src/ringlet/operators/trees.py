@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.builder import Builder, check_shape, constant
 from ringlet.kernels.expression import INT32, Expression, Routine, Tensor, apply, cast, lookup, reduce_over
@@ -94,7 +94,7 @@ def _check(forest: Forest, feature_count: int) -> None:
         ("target", votes.targets, forest.target_count),
     ):
         for number in numbers[(numbers < 0) | (numbers >= count)]:
-            raise RingletError(
+            raise MisfitError(
                 f"its trees use the {role} {number}, and there are {count}; check the model and its input"
             )
     nodes = forest.roots
@@ -102,7 +102,7 @@ def _check(forest: Forest, feature_count: int) -> None:
         if not len(nodes := nodes[nodes < len(splits)]):
             return
         nodes = np.unique(np.concatenate([splits.if_true[nodes], splits.if_false[nodes]]))
-    raise RingletError(f"a tree has a cycle, or reaches the limit of {MAXIMUM_TREE_DEPTH} levels")
+    raise MisfitError(f"a tree has a cycle, or reaches the limit of {MAXIMUM_TREE_DEPTH} levels")
 
 
 def _rounded_down(thresholds: np.ndarray, is_strict: np.ndarray, dtype: np.dtype) -> np.ndarray:

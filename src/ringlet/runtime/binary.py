@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ringlet import files
-from ringlet.errors import RingletError
+from ringlet.errors import BadFileError
 from ringlet.runtime import library
 from ringlet.runtime.tensors import Argument, as_array, check_names, describe, new_output, require_names
 from ringlet.runtime.types import DTYPES, Kind, Role
@@ -81,7 +81,7 @@ class Binary:
         try:
             return json.loads(self._section(self.lib.ringlet_tool_report))
         except ValueError:
-            raise RingletError("the program is damaged: its report cannot be read; compile it again") from None
+            raise BadFileError("the program is damaged: its report cannot be read; compile it again") from None
 
 
 # While this is a list, each new context records what its workers do and is added to it.

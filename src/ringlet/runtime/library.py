@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ringlet import cache
-from ringlet.errors import BadSizeError, RingletError
+from ringlet.errors import BadDataError, BadFileError, BadSizeError, NoMemoryError, RingletError
 from ringlet.native import systems, targets, toolchain
 from ringlet.native.libraries import Library
 from ringlet.native.targets import Target
@@ -92,8 +92,14 @@ def signal_check() -> Any:
 def error_of(status: int, message: bytes) -> BaseException:
     if _interruptions and threading.current_thread() is threading.main_thread():  # even if junk then failed the run
         return _interruptions.pop()
-    kind = BadSizeError if status == load()[1].RINGLET_BAD_SIZE else RingletError
-    return kind(message.decode(errors="replace"))
+    _, lib = load()
+    kinds = {
+        lib.RINGLET_BAD_DATA: BadDataError,
+        lib.RINGLET_BAD_FILE: BadFileError,
+        lib.RINGLET_BAD_SIZE: BadSizeError,
+        lib.RINGLET_NO_MEMORY: NoMemoryError,
+    }
+    return kinds.get(status, RingletError)(message.decode(errors="replace"))
 
 
 def error_from(error: Any) -> BaseException:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import NoMemoryError, RingletError
 from ringlet.runtime.types import DTYPES, TYPE_NUMBERS, Role
 
 _MAX_RANK = 12  # as in ringlet.h
@@ -74,7 +74,7 @@ def new_output(argument: Argument, shape: tuple[int, ...]) -> np.ndarray:
     try:
         return np.empty(shape, argument.dtype)
     except MemoryError:
-        raise RingletError(
+        raise NoMemoryError(
             f"there is not enough memory for {argument.name!r}, of shape {list(shape)}; pass less at a time"
         ) from None
 

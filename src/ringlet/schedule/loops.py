@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ringlet.errors import RingletError
+from ringlet.errors import RefusalError
 from ringlet.kernels.expression import Load, Place, Tensor
 from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import Index, Ranges, Variable, bounds_given, decide, within
@@ -18,7 +18,7 @@ from ringlet.ordering import strong_components
 _SMALL_ITERATION = 2048  # multiply-adds; such loops wait on latency, so independent ones share a loop
 
 
-class UnorderedError(RingletError):
+class UnorderedError(RefusalError):
     """Some elements depend on each other in a way that no loop along an axis can follow."""
 
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import RefusalError
 from ringlet.kernels.arrays import pad, replaced
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import (
@@ -70,7 +70,7 @@ _UNEVEN_SHIFT = (
 )
 
 
-class NeedsMaxLengthError(RingletError):
+class NeedsMaxLengthError(RefusalError):
     """A stream must remember all of its past, and nothing says how long that can be."""
 
     def __init__(self, cause: str) -> None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Load, Place, Tensor, rewrite
@@ -59,7 +59,7 @@ def split_append(builder: Builder, cache: Cache, update: Tensor, size: Size) -> 
 
     earlier, appended = parts(update)
     if earlier != cache.past[old]:
-        raise RingletError(
+        raise MisfitError(
             f"the state {cache.past.name!r} grows, and its update also changes or moves the earlier entries. "
             "Call `run` and feed the update back yourself, or fix the state's size in `shapes` (--shape)"
         )

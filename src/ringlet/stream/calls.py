@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, define
 from ringlet.kernels.expression import Expression, Tensor, choose, position
@@ -49,14 +49,14 @@ def fit_updates(call: Graph, states: Mapping[str, str]) -> Graph:
     builder = Builder()
     builder.kernels.update(call.producers)
     if len(set(states.values())) < len(states):
-        raise RingletError("`states` feeds one output back into two inputs; give each its own")
+        raise MisfitError("`states` feeds one output back into two inputs; give each its own")
     for name, update in states.items():
         state = call.inputs[name]
         builder.name = update
         builder.origin = call.producers[outputs[update]].origin
         result = _tail_that_fits(builder, outputs[update], state)
         if (result.shape, result.dtype) != (state.shape, state.dtype) or not state.elements:
-            raise RingletError(
+            raise MisfitError(
                 f"the state {name!r} is {state.dtype}{list(state.shape)}, and {update!r}, which is fed back into it, "
                 f"is {result.dtype}{list(result.shape)}; check `states`, or give the state's size in `shapes`"
             )
@@ -112,7 +112,7 @@ def repeat_per_call(
         signals.add(padded)
         readers[call.inputs[name]] = _window_reader(padded, axis, hop)
     if len(counts) > 1:
-        raise RingletError("its streamed inputs fill different numbers of hops; give each its own `hop`")
+        raise MisfitError("its streamed inputs fill different numbers of hops; give each its own `hop`")
     count = counts.pop()
     windows = []
     for tensor in () if shares_frames else list(readers):
@@ -135,7 +135,7 @@ def repeat_per_call(
     if growing.number:
         readers[growing.number] = position
         if not (assume_short(count, growing.most_calls) or count <= growing.most_calls):
-            raise RingletError(
+            raise MisfitError(
                 f"its states have room for {growing.most_calls} calls, and the signal needs {count}; raise `max_length`"
             )
     controls = [

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.limits import MAXIMUM_PERIOD
 
 
@@ -68,7 +68,7 @@ class Staircase:
 
     def _over(self, period: int) -> np.ndarray:
         if period > MAXIMUM_PERIOD:
-            raise RingletError(
+            raise MisfitError(
                 f"with `eager`, the strides along time multiply to {period} frames; the limit is {MAXIMUM_PERIOD}"
             )
         return self.at(np.arange(period))

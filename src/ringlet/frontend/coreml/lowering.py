@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Container, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ringlet.errors import RingletError, blaming
+from ringlet.errors import MisfitError, blaming
 from ringlet.frontend.coreml import mil, operators  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.coreml.constants import array_of, inner_type, outer_type
 from ringlet.frontend.coreml.node import OPERATORS, Node, Value
@@ -106,7 +106,7 @@ def plan_operations(function: CoreMlFunction, given: Sequence[str], wanted: Sequ
             unsupported.setdefault(statement.op_type, statement.label)
     if unsupported:
         listed = ", ".join(f"{name} (first at {where})" for name, where in sorted(unsupported.items()))
-        raise RingletError(
+        raise MisfitError(
             f"these operators are not supported: {listed}. Replace them in the model, or compile the parts "
             "around them with `inputs` and `outputs`"
         )
@@ -128,7 +128,7 @@ def lower(
     for name in wanted:
         value, declared = scope.value(name), function.types[name]
         if not isinstance(value, Tensor):
-            raise RingletError(f"the output {name!r} is not a tensor of numbers; ask for others with `outputs`")
+            raise MisfitError(f"the output {name!r} is not a tensor of numbers; ask for others with `outputs`")
         builder.origin, builder.name = f"output {name!r}", name
         is_label = declared.kind == "dict" or declared.element == "string"  # of a classifier
         outputs[name] = value if is_label else converted(builder, value, outer_type(declared.element))

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.coreml import mil
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, NeedsConstantError
@@ -86,7 +86,7 @@ class Node:
     def text(self, name: str, default: Any = _REQUIRED) -> str:
         value = self.values(name)[0] if name in self or default is _REQUIRED else default
         if not isinstance(value, str):
-            raise RingletError(f"its argument {name!r} must be text")
+            raise MisfitError(f"its argument {name!r} must be text")
         return value
 
     def choice(self, name: str, choices: Mapping[str, _Choice], default: Any = _REQUIRED) -> _Choice:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError, RingletError
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _CONTEXT = 70  # characters shown on either side of the caret
@@ -39,7 +39,7 @@ def reporting(text: str, subject: str) -> Iterator[None]:
         *earlier, before = _LINE_END.split(text[: mistake.offset])
         after = _LINE_END.split(text[mistake.offset :], maxsplit=1)[0]
         shown = _visible(before[-_CONTEXT:]).lstrip()
-        raise RingletError(
+        raise MisfitError(
             f"{subject}, line {len(earlier) + 1}, column {len(before) + 1}: {mistake}\n"
             f"    {shown}{_visible(after[:_CONTEXT])}\n    {' ' * len(shown)}^"
         ) from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.model.operation import Operation
 
 _CLASSIFIERS = ("LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier")
@@ -22,7 +22,7 @@ def refuse_text_labels(operations: Sequence[Operation], wanted: Sequence[str]) -
     for operation in (operation for operation in operations if operation.code.op_type in _CLASSIFIERS):
         has_text = any(isinstance(label, str) for label in _labels(operation))
         if has_text and used.intersection(operation.code.output[:1]):
-            raise RingletError(
+            raise MisfitError(
                 f"the labels of {operation.name} are text, which is not supported. Ask only for its scores with "
                 f"`outputs` (--output {operation.outputs[-1]}); their columns are {_labels(operation)!r:.300}"
             )

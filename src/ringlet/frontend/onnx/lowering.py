@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import RingletError, VaryingSizeError, blaming
+from ringlet.errors import MisfitError, VaryingSizeError, blaming
 from ringlet.frontend.onnx import standard
 from ringlet.frontend.onnx.node import OPERATORS, Node, Value, blame_data, unstacked
 from ringlet.frontend.onnx.planning import TOO_DEEP, full_name, functions_of, plan_nodes
@@ -141,5 +141,5 @@ def lower(file: OnnxFile, builder: Builder, given: Mapping[str, Tensor], wanted:
     scope.run(plan_nodes(file, list(given), wanted).operations, builder, given)
     outputs = {name: value for name in wanted if isinstance(value := scope.value(name), Tensor)}
     if sequences := [name for name in wanted if name not in outputs]:
-        raise RingletError(f"the output {sequences[0]!r} is a sequence or is empty; ask for tensors with `outputs`")
+        raise MisfitError(f"the output {sequences[0]!r} is a sequence or is empty; ask for tensors with `outputs`")
     return outputs

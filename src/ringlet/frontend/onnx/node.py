@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 import onnx
 
-from ringlet.errors import RingletError, VaryingSizeError
+from ringlet.errors import MisfitError, RingletError, VaryingSizeError
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, NeedsConstantError
 from ringlet.kernels.count import Count
@@ -70,7 +70,7 @@ class Node:
     def __getitem__(self, position: int) -> Tensor:
         tensor = self.optional(position)
         if tensor is None:
-            raise RingletError(f"its input {position} is missing")
+            raise MisfitError(f"its input {position} is missing")
         return tensor
 
     def value(self, position: int) -> Any:
@@ -88,7 +88,7 @@ class Node:
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
         if default is _REQUIRED and name not in self.attributes:
-            raise RingletError(f"its attribute {name!r} is missing")
+            raise MisfitError(f"its attribute {name!r} is missing")
         return self.attributes.get(name, default)
 
     def known(self, position: int) -> np.ndarray:
@@ -179,4 +179,4 @@ def undecided(builder: Builder, value: Tensor, problem: str, remedy: str) -> Rin
     causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([value])
     if SEED not in causes and all(cause.elements == 1 for cause in causes if cause.value is None):
         return NeedsConstantError(f"{problem}, so that must be known while compiling", value)
-    return RingletError(f"{problem}; {remedy}")
+    return MisfitError(f"{problem}; {remedy}")

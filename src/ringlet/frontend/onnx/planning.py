@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import onnx
 
-from ringlet.errors import NoPlanError, RingletError
+from ringlet.errors import MisfitError, NoPlanError
 from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.onnx.labels import refuse_text_labels
 from ringlet.frontend.onnx.node import OPERATORS
@@ -43,7 +43,7 @@ def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None
             pending += [inner for graph in subgraphs(node) for inner in graph.node]
     if unsupported:
         listed = ", ".join(f"{name} (first at {where})" for name, where in sorted(unsupported.items()))
-        raise RingletError(
+        raise MisfitError(
             f"these operators are not supported: {listed}. Replace them in the model, or compile the parts "
             "around them with `inputs` and `outputs`"
         )

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError, RingletError
 from ringlet.frontend.onnx.standard import schema_of
 from ringlet.frontend.onnx.wire import split_weights
 from ringlet.kernels.builder import check_shape
@@ -30,7 +30,7 @@ def element_type(number: int) -> np.dtype:
     if number not in _DTYPES:
         known = number in onnx.TensorProto.DataType.values()
         name = onnx.TensorProto.DataType.Name(number).lower() if known else number
-        raise RingletError(f"the element type {name} is not supported; use one of {', '.join(_TYPES.split())}")
+        raise MisfitError(f"the element type {name} is not supported; use one of {', '.join(_TYPES.split())}")
     return _DTYPES[number]
 
 
@@ -75,7 +75,7 @@ class OnnxFile:
         self.opsets = opsets_of(self.proto)
         graph = self.proto.graph
         if len(graph.node) > MAXIMUM_NODES:
-            raise RingletError(f"{label} has {len(graph.node)} nodes; the limit is {MAXIMUM_NODES}")
+            raise MisfitError(f"{label} has {len(graph.node)} nodes; the limit is {MAXIMUM_NODES}")
         for sparse in graph.sparse_initializer:
             graph.node.insert(0, onnx.helper.make_node("Constant", [], [sparse.values.name], sparse_value=sparse))
         del graph.sparse_initializer[:]
@@ -126,7 +126,7 @@ class OnnxFile:
             sizes = tuple(size.dim_value if size.dim_value > 0 else size.dim_param for size in tensor.shape.dim)
             return Declaration(element_type(tensor.elem_type), sizes if tensor.HasField("shape") else None)
         except RingletError as refusal:
-            raise RingletError(f"{self.label}: input {name!r} must be a numeric tensor: {refusal}") from None
+            raise MisfitError(f"{self.label}: input {name!r} must be a numeric tensor: {refusal}") from None
 
     def array(self, tensor: onnx.TensorProto) -> np.ndarray:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)

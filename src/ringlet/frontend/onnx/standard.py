@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.kernels.length import Symbolic
 
 
@@ -63,10 +63,10 @@ def body_of(
                 version, resolved.SerializeToString(), types
             )
         except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as failure:
-            raise RingletError(f"its attributes do not fit its inputs ({failure}); check the input shapes") from None
+            raise MisfitError(f"its attributes do not fit its inputs ({failure}); check the input shapes") from None
     function = onnx.FunctionProto.FromString(data)
     if not function.output:
-        raise RingletError("the standard does not define it for these attributes and inputs; check them")
+        raise MisfitError("the standard does not define it for these attributes and inputs; check them")
     function.attribute_proto.extend(
         each.default_value for each in schema.attributes.values() if each.default_value.name
     )

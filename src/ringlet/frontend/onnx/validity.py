@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.onnx.node import Value
 from ringlet.frontend.onnx.standard import schema_of
 from ringlet.kernels.expression import Tensor
@@ -86,7 +86,7 @@ def _rules(kind: str, opset: int) -> _Rules | None:
 def _check_type(name: str, attribute: onnx.AttributeProto, wanted: int) -> None:
     if attribute.type != wanted:
         listed = onnx.AttributeProto.AttributeType.Name(wanted)
-        raise RingletError(f"its attribute {name!r} must be of the type {listed}; {_REMEDY}")
+        raise MisfitError(f"its attribute {name!r} must be of the type {listed}; {_REMEDY}")
 
 
 def _check_attribute(kind: str, name: str, attribute: onnx.AttributeProto, rules: _Rules) -> None:
@@ -119,4 +119,4 @@ def check_node(kind: str, opset: int, attributes: Mapping[str, onnx.AttributePro
         is_allowed = f"tensor({_STANDARD_NAMES.get(dtype.name, dtype.name)})" in rules.types[name]
         require(is_allowed, f"its input {name!r} cannot be {dtype}; cast it first")
         if parameter and (other := bound.setdefault(parameter, dtype)) != dtype:
-            raise RingletError(f"its inputs must have one type, and they are {other} and {dtype}; cast one of them")
+            raise MisfitError(f"its inputs must have one type, and they are {other} and {dtype}; cast one of them")

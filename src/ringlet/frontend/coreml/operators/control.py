@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError, RingletError
 from ringlet.frontend.coreml import mil
 from ringlet.frontend.coreml.counting import Counting, RowAccess
 from ringlet.frontend.coreml.node import Node, Rows, Value, operator
@@ -24,7 +24,7 @@ from ringlet.operators.predication import predicate
 
 def _condition(builder: Builder, value: Value) -> Tensor:
     if not isinstance(value, Tensor) or value.elements != 1:
-        raise RingletError("its condition must have exactly one element")
+        raise MisfitError("its condition must have exactly one element")
     return arithmetic.converted(builder, arrays.reshape(builder, value, ()), BOOL)
 
 
@@ -157,7 +157,7 @@ class _CountedLoop:
         table = self.initial[self.names.index(name)] if name in self.names else self.node.scope.value(name)
         table = table.stacked if isinstance(table, Rows) else table
         if not isinstance(table, Tensor):
-            raise RingletError("it reads a list to which nothing has been written")
+            raise MisfitError("it reads a list to which nothing has been written")
         return table
 
     def _rows(self, access: RowAccess, count: Size) -> Tensor:

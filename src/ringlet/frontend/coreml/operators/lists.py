@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.coreml.node import Node, Rows, operator
 from ringlet.frontend.coreml.operators.indexing import scatter_along
 from ringlet.kernels import arrays
@@ -18,13 +18,13 @@ from ringlet.operators.checks import require, require_least_rank
 def _rows(node: Node) -> Rows:
     rows, *others = node.values("ls")
     if others or not isinstance(rows, Rows):
-        raise RingletError("its argument 'ls' must be a list")
+        raise MisfitError("its argument 'ls' must be a list")
     return rows
 
 
 def _written(node: Node) -> Tensor:
     if (stacked := _rows(node).stacked) is None:
-        raise RingletError("it reads a list to which nothing has been written")
+        raise MisfitError("it reads a list to which nothing has been written")
     return stacked
 
 

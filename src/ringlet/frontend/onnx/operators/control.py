@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.onnx.node import Node, Stacked, Value, operator, unstacked
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
@@ -74,7 +74,7 @@ def _batched_scan(node: Node) -> list[Tensor]:
 def _items(node: Node) -> list[Tensor]:
     sequence = unstacked(node.builder, node.value(0))
     if not isinstance(sequence, tuple):
-        raise RingletError("its first input must be a sequence")
+        raise MisfitError("its first input must be a sequence")
     return list(sequence)
 
 

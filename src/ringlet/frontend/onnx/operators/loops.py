@@ -13,7 +13,7 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError, RingletError
 from ringlet.frontend.onnx.node import Node, Stacked, Value, gives_sizes, operator, undecided
 from ringlet.frontend.onnx.operators.branching import as_condition, select
 from ringlet.frontend.onnx.operators.counting import Body, Counter, Counting, find_counting
@@ -257,7 +257,7 @@ def _with_bound(node: Node, body: Body, start: Tensor, counting: Counting, count
     """Every iteration up to the count is computed."""
     builder = node.builder
     if isinstance(count, int) and count > MAXIMUM_ITERATIONS:
-        raise RingletError(f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}")
+        raise MisfitError(f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}")
     if isinstance(count, Length) or isinstance(trips, Length):
         return _scanned(node, body, start, counting, count)
     if not _is_worth_unrolling(node, body, counting, count, has_trip_count=trips is not None):

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.onnx.node import Node
 from ringlet.frontend.onnx.operators.ml.common import ml_operator, numbers, rows_of, sized, word
 from ringlet.kernels import arrays
@@ -94,7 +94,7 @@ def _entries(node: Node, side: str) -> np.ndarray:
     for form, dtype in ("tensor", None), ("int64s", INT64), ("floats", FLOAT32):
         if f"{side}_{form}" in node.attributes:
             return np.asarray(node.attributes[f"{side}_{form}"], dtype).ravel()
-    raise RingletError(_NO_TEXT)
+    raise MisfitError(_NO_TEXT)
 
 
 @ml_operator("LabelEncoder")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.onnx.node import Node
 from ringlet.frontend.onnx.operators.ml import common
 from ringlet.frontend.onnx.operators.ml.common import TRANSFORMS, ml_operator, numbers, sized, word
@@ -31,7 +31,7 @@ def _listed_forest(node: Node, prefix: str, target_count: int) -> Forest:
     """Leaves are listed among the nodes, which are named by a tree and a number. A tree's first node is its root."""
     modes = np.array(node.attribute("nodes_modes"), str)
     for mode in set(modes.tolist()) - {*_MODES, "LEAF"}:
-        raise RingletError(f"a node's mode is {mode!r:.100}, which is not supported; choose from {', '.join(_MODES)}")
+        raise MisfitError(f"a node's mode is {mode!r:.100}, which is not supported; choose from {', '.join(_MODES)}")
     tree_ids, node_ids, features, if_true, if_false = (
         sized(node, f"nodes_{name}ids", len(modes), int)
         for name in ("tree", "node", "feature", "truenode", "falsenode")
