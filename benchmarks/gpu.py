@@ -45,8 +45,7 @@ def captured(work):
     return replay
 
 
-def whole_model(name, seconds):
-    model, feeds = MODELS[name]()
+def whole_model(model, feeds, seconds):
     start = time.perf_counter()
     program = ringlet.compile(model, shapes={name: value.shape for name, value in feeds.items()}, devices=["cuda"])
     compile_seconds = time.perf_counter() - start
@@ -118,7 +117,7 @@ def main():
             seconds, times = many_streams(arguments.streams, arguments.threads, arguments.seconds)
             name = f"{name}, {arguments.streams} streams, {arguments.threads} threads"
         else:
-            seconds, times = whole_model(name, arguments.seconds)
+            seconds, times = whole_model(*MODELS[name](), arguments.seconds)
         lead = times["PyTorch"] / times["Ringlet"]
         rows.append([name, f"{times['Ringlet']:.0f}", f"{times['PyTorch']:.0f}", f"{lead:.2f}x", f"{seconds:.0f}"])
     headings = ["Model", "Ringlet, µs", "PyTorch, µs", "Lead", "Compile, s"]

@@ -86,7 +86,7 @@ class GridDevice(Device):
 def _nest_part(unit: Unit, nest: Nest) -> Part:
     if product := product_of(nest):
         return Product(nest, product, unit.placements, unit.procedure.member)
-    return Elements(nest, unit.placements)
+    return Elements(nest, unit.placements, unit.procedure.member)
 
 
 def _kernel_text(unit: Unit, name: str, parts: Sequence[Part]) -> str:

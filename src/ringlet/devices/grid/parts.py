@@ -10,7 +10,7 @@ import numpy as np
 
 from ringlet.codegen.c_text import c_type
 from ringlet.devices.grid.access import Placements, by_stride
-from ringlet.devices.grid.writer import GridWriter, digit_texts
+from ringlet.devices.grid.writer import GridWriter, digit_texts, member_first
 from ringlet.devices.plugin import Outbox
 from ringlet.kernels.expression import unconditional_reductions
 from ringlet.kernels.index import Variable, point_count
@@ -40,17 +40,16 @@ class Elements:
 
     items = ITEMS
 
-    def __init__(self, nest: Nest, placements: Placements) -> None:
+    def __init__(self, nest: Nest, placements: Placements, member: Variable | None) -> None:
         self.nest = nest
-        self.order = item_order(nest, nest.variables, placements)
+        self.order = member_first(item_order(nest, nest.variables, placements), member)
         self.groups = math.ceil(point_count(nest.variables) / ITEMS)
 
     def write(self, writer: GridWriter) -> None:
-        order = writer.members_first(self.order)
         writer.code.line(f"const u32 element = group * {ITEMS} + ITEM;")
-        tests = [f"element < {writer.count_text(order)}", *writer.guard_texts(self.nest)]
+        tests = [f"element < {writer.count_text(self.order)}", *writer.guard_texts(self.nest)]
         with writer.code.nested(f"if ({' && '.join(tests)})"):
-            writer.bind(digit_texts(order, "element"))
+            writer.bind(digit_texts(self.order, "element"))
             writer.write_element(self.nest)
 
 
@@ -61,11 +60,11 @@ class Delivery:
 
     def __init__(self, outbox: Outbox, result: int, member: Variable | None) -> None:
         self._outbox = outbox
-        self._source, self._size, self._target = outbox.results[result]
-        self._word = np.dtype(f"u{math.gcd(self._source, self._size, 4)}")
+        self._source, size, self._target = outbox.results[result]
+        self._word = np.dtype(f"u{math.gcd(self._source, size, 4)}")
         self._members = [member] if member else []
-        self._words = self._size // self._word.itemsize
-        self.groups = math.ceil(point_count(self._members) * self._size / self._word.itemsize / ITEMS)
+        self._words = size // self._word.itemsize
+        self.groups = math.ceil(point_count(self._members) * self._words / ITEMS)
 
     def write(self, writer: GridWriter) -> None:
         code = writer.code

@@ -20,7 +20,7 @@ from ringlet.codegen.arithmetic import Value
 from ringlet.codegen.c_text import c_type
 from ringlet.devices.grid.access import WARP, Placements, by_stride, sectors, unflattened
 from ringlet.devices.grid.parts import ITEMS, MULTIPROCESSORS
-from ringlet.devices.grid.writer import GridWriter, digit_texts
+from ringlet.devices.grid.writer import GridWriter, digit_texts, member_first
 from ringlet.kernels.expression import Expression, Reduce, unconditional_reductions
 from ringlet.kernels.index import Variable, point_count, unflatten
 from ringlet.kernels.length import fixed
@@ -89,8 +89,7 @@ class Product:
         self.nest = nest
         self._product = product
         self._placements = placements
-        order = by_stride(nest.variables, nest.target, placements)
-        order.sort(key=lambda variable: variable is not member)
+        order = member_first(by_stride(nest.variables, nest.target, placements), member)
         left, right = (factor.variables for factor in product.operands)
         own = [[variable for variable in order if variable in only] for only in (left - right, right - left)]
         self._batch = [variable for variable in order if variable not in left ^ right]
@@ -144,8 +143,8 @@ class Product:
 
     def _write_sum(self, writer: GridWriter) -> None:
         code = writer.code
-        chunk = Variable(max(math.ceil(self._terms / self._chunk), 2))
         count = math.ceil(self._terms / self._chunk)
+        chunk = Variable(max(count, 2))  # one with a single value would be taken for 0
         with code.nested(f"for (i32 chunk = 0; chunk <= {count}; chunk++)"):
             for side in self.sides:
                 code.line(f"{c_type(self._product.dtype)} {side.name}_fetched[{self._fetches(side)}];")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from ringlet.devices.grid.access import WARP, Placements
+from ringlet.devices.grid.access import WARP
 from ringlet.devices.grid.parts import MULTIPROCESSORS, item_order
 from ringlet.devices.grid.products import product_of
 from ringlet.devices.grid.writer import GridWriter, digit_texts
@@ -65,9 +65,9 @@ def _element_time(nest: Nest) -> int:
 
 
 class Rows:
-    def __init__(self, items: Sequence[Nest | Loop], most_items: int) -> None:
-        self._items = items
-        self._nests = list(nests_in(items))
+    def __init__(self, body: Sequence[Nest | Loop], most_items: int) -> None:
+        self._body = body
+        self._nests = list(nests_in(body))
         self._rows = row_variables(self._nests)
         self.groups = point_count(self._rows[self._nests[0]])
         sizes = [size for size in (WARP << shift for shift in range(6)) if size <= most_items]
@@ -81,21 +81,22 @@ class Rows:
 
     def write(self, writer: GridWriter) -> None:
         with writer.code.nested(f"if (group < {writer.count_text(self._rows[self._nests[0]])})"):
-            self._write_items(writer, self._items, writer.unit.placements)
+            self._write_body(writer, self._body)
 
-    def _write_items(self, writer: GridWriter, items: Sequence[Nest | Loop], placements: Placements) -> None:
-        for phase in _phases(items):
+    def _write_body(self, writer: GridWriter, body: Sequence[Nest | Loop]) -> None:
+        for phase in _phases(body):
             for item in phase:
                 if isinstance(item, Loop):
                     with writer.loop(item.variable):
-                        self._write_items(writer, item.items, placements)
+                        self._write_body(writer, item.items)
                 else:
-                    self._write_nest(writer, item, placements)
+                    self._write_nest(writer, item)
             writer.code.line("BARRIER();")
 
-    def _write_nest(self, writer: GridWriter, nest: Nest, placements: Placements) -> None:
+    def _write_nest(self, writer: GridWriter, nest: Nest) -> None:
         rows = self._rows[nest]
-        order = item_order(nest, [variable for variable in nest.variables if variable not in rows], placements)
+        within_row = [variable for variable in nest.variables if variable not in rows]
+        order = item_order(nest, within_row, writer.unit.placements)
         tests = _WHEN[nest.when] + writer.guard_texts(nest)
         head = f"for (u32 element = ITEM; element < {writer.count_text(order)}; element += {self.items})"
         with writer.code.nested(f"if ({' && '.join(tests)}) {head}" if tests else head):
@@ -103,10 +104,10 @@ class Rows:
             writer.write_element(nest)
 
 
-def _phases(items: Sequence[Nest | Loop]) -> Iterator[list[Nest | Loop]]:
-    """Runs of items that need no barrier between them."""
+def _phases(body: Sequence[Nest | Loop]) -> Iterator[list[Nest | Loop]]:
+    """Runs of nests and loops that need no barrier between them."""
     phase: list[Nest | Loop] = []
-    for item in items:
+    for item in body:
         earlier, later = Task(tuple(phase)), Task((item,))
         if set(earlier.written) & {*later.read, *later.written} or set(earlier.read) & set(later.written):
             yield phase
@@ -117,17 +118,12 @@ def _phases(items: Sequence[Nest | Loop]) -> Iterator[list[Nest | Loop]]:
 
 def is_side_by_side(task: Task) -> bool:
     """Whether a task's nests are independent of each other, as they are in any that is no loop and was not fused."""
-    first = task.items[0]
-    return (
-        isinstance(first, Nest)
-        and all(
-            isinstance(item, Nest) and (item.output, item.when) == (first.output, first.when) for item in task.items
-        )
-        and (
-            bool(task.ring)
-            or all(load.tensor is not first.output for nest in task.nests[1:] for load in nest.body.loads)
-        )
-    )
+    if not all(isinstance(item, Nest) for item in task.items):
+        return False
+    first, *others = task.nests
+    if any((nest.output, nest.when) != (first.output, first.when) for nest in others):
+        return False
+    return bool(task.ring) or not any(nest.reads_from(first.output) for nest in others)
 
 
 def fuse_rows(tasks: Sequence[Task], most_items: int) -> list[Task]:

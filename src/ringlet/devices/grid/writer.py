@@ -32,6 +32,11 @@ def is_supported(nest: Nest) -> bool:
     return not nest.call and not any(dtype.kind == "f" and dtype.itemsize != 4 for dtype in types)
 
 
+def member_first(variables: Sequence[Variable], member: Variable | None) -> list[Variable]:
+    """The absent members of a group then come last, where `count_text` leaves them out."""
+    return sorted(variables, key=lambda variable: variable is not member)
+
+
 def digit_texts(variables: Sequence[Variable], number: str) -> dict[Variable, str]:
     """C for the variables at a row-major position, which must lie inside their range."""
     texts = {}
@@ -54,9 +59,6 @@ class GridWriter(ExpressionWriter[None]):
         self._names = {unit.procedure.phase: "call->phase"}
         if unit.procedure.step:
             self._names[unit.procedure.step] = "call->step"
-
-    def members_first(self, variables: Sequence[Variable]) -> list[Variable]:
-        return sorted(variables, key=lambda variable: variable is not self._member)
 
     def count_text(self, variables: Sequence[Variable]) -> str:
         """C for how many values some variables take together. Only the members that are present count."""
@@ -127,11 +129,6 @@ class GridWriter(ExpressionWriter[None]):
             yield
 
     def function_text(self, function: str, arguments: Sequence[Value], dtype: np.dtype) -> str:
-        first = arguments[0].text
         if dtype.kind == "f" and function not in _AS_ON_THE_CPU | COMPARISONS:
             return f"{_LIBRARY_NAMES.get(function, function)}({', '.join(argument.text for argument in arguments)})"
-        if function == "abs" and dtype.kind == "i":
-            return f"{first} < 0 ? -{first} : {first}"
-        if function == "popcount":
-            return f"count_bits((u64)(u{8 * dtype.itemsize}){first})"
         return apply_text(function, arguments, dtype)
