@@ -1,5 +1,6 @@
 /* The board's own script names the regions CODE, CONSTANTS and RAM. */
 ENTRY(on_reset)
+_start = on_reset; /* zig names this entry itself, whatever ENTRY says */
 SECTIONS {
     .text : { KEEP(*(.vectors)) *(.text*) } > CODE
     .rodata : { *(.rodata*) . = ALIGN(4); } > CONSTANTS

@@ -111,8 +111,12 @@ class Reader:
         self._execute(block, block.text)
 
     def _python(self, blocks):
-        """A traceback gives the lines of the page."""
-        lines = ["import ringlet; from given import *"]
+        """It has the imports of the page's earlier blocks. A traceback gives the lines of the page."""
+        earlier = [each for each in blocks_of(self.page) if each.is_script and each.line < blocks[0].line]
+        imports = re.findall(
+            r"^import [\w. ]+", "".join(each.text for each in earlier if not each.not_run), re.MULTILINE
+        )
+        lines = ["; ".join([*imports, "from given import *"])]
         for block in blocks:
             lines += [""] * (block.line - len(lines)) + block.text.splitlines()
         (self.folder / "given.py").touch()

@@ -22,12 +22,14 @@ x = numpy.zeros((1, 4096), numpy.float32)
 chunks, hop = numpy.split(x, [100, 3000], axis=1), x[:, :512]
 image = numpy.zeros((1, 3, 8, 8), numpy.float32)
 model = onnx.load("model.onnx")
+del numpy, onnx
 """
 
 CLUSTER_VARIABLES = """
 import ringlet
 
 program, files, client = ringlet.compile(model, time={"audio": 1}, hop=256), ["noisy.wav"], None
+del ringlet
 """
 
 

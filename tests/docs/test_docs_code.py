@@ -29,6 +29,7 @@ def test_the_code_of_a_page_runs(page, tmp_path, record_property):
         ('```sh not-run="why"\nfalse\n```\n- A list\n  ```sh\n  false | true\n  true\n  ```', "page.md:5 failed"),
         ("```c\n/* a.c */\n```", "nothing uses a.c"),
         ("```toml\n# other.md\nab\n```", "not a part of other.md"),
+        ("```python\nringlet.Model()\n```", "NameError"),
         ("```python\na = 0\n```\nText\n```python\n1 / a\n```", "(?s)line 6.*ZeroDivisionError"),
     ],
 )
