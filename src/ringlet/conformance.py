@@ -134,7 +134,7 @@ def check(device: str, name: str) -> int:
             list(threads.map(lambda seed: _exercise(case, model, program, seed), range(2, 5)))
         function = program.implementation
         binary, signature = function.streaming() if function.is_streamed else function.plain({})
-        report = binary.report["functions"][signature.function][signature.kind.name]
+        report = binary.report_of(signature)
         taken = sum(device in task["places"] for task in report["tasks"])
     return taken
 

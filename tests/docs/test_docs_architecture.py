@@ -42,6 +42,22 @@ def test_the_dumps_are_current():
     assert page == with_current_dumps(page), f"run `python {__file__}`, and see that the text still fits the dumps"
 
 
+def test_a_plain_explanation_names_tensors_as_the_stages_do(tmp_path, monkeypatch, capsys):
+    page = PAGE.read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    command = ["explain", "tiny.onnx", "--time", "x=2", "--hop", "4"]
+
+    def tensors_by_statement(*options):
+        app([*command, *options], standalone_mode=False)
+        statements = [line for line in capsys.readouterr().out.splitlines() if re.match(r" *\w+\[.*\].* = ", line)]
+        return [re.findall(r"(\w+)\[", statement) for statement in statements]
+
+    plain = tensors_by_statement()
+    assert len(plain) == 5
+    assert plain == tensors_by_statement("--after", "stream")
+
+
 def test_every_pass_is_described_in_its_order():
     section = PAGE.read_text(encoding="utf-8").partition("\n## Passes\n")[2].partition("\n## ")[0]
     assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(PASSES)

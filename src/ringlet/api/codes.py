@@ -40,6 +40,6 @@ def c_function(
 
 def device_function(device: str, signature: str, source: str, sizes: Mapping[str, int] | None = None) -> Code:
     """Code in a device plugin's own notation, which only that device can run. The signature is as for `c_function`."""
-    if not all(isinstance(each, str) for each in (device, signature, source)) or device == "cpu":
+    if not all(isinstance(text, str) for text in (device, signature, source)) or device == "cpu":
         raise RingletError("device_function takes the name of an accelerator, a signature and source text")
     return CFunctionCode(parse_signature(signature), sizes or {}, source, "", device)

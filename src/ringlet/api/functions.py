@@ -15,15 +15,14 @@ from ringlet.api.descriptions import Descriptions
 from ringlet.api.job import Job
 from ringlet.api.ranges import Shapes
 from ringlet.api.specialisations import Specialisations
+from ringlet.api.whole_signals import equals_one_call, run_as_stream, without_supplied
 from ringlet.compiler.model_source import ModelSource
 from ringlet.compiler.source import MAIN
 from ringlet.errors import BadSizeError, MisfitError, NoMemoryError, RingletError
 from ringlet.native import targets
 from ringlet.runtime.binary import Binary, PlainFunction, Signature
-from ringlet.runtime.report import accepts_length
-from ringlet.runtime.stream import Stream
-from ringlet.runtime.tensors import as_array, check_names, require_names
-from ringlet.runtime.types import Kind, Role
+from ringlet.runtime.tensors import check_names, require_names
+from ringlet.runtime.types import Kind
 
 Arrays = dict[str, np.ndarray]
 
@@ -66,17 +65,6 @@ class Function(ABC):
         return self
 
 
-def _run_as_stream(binary: Binary, signature: Signature, inputs: Mapping[str, Any]) -> Arrays:
-    require_names(inputs, list(signature.with_role(Role.INPUT, Role.CONTROL)))
-    with Stream(binary, signature) as stream:
-        pushed, flushed = stream.push(inputs), stream.flush()
-    outputs = signature.with_role(Role.OUTPUT)
-    return {
-        name: flushed[name] if each.time_axis is None else np.concatenate([pushed[name], flushed[name]], each.time_axis)
-        for name, (_, each) in outputs.items()
-    }
-
-
 class LoadedFunction(Function):
     def __init__(self, binary: Binary, name: str) -> None:
         self.binary, self._name = binary, name
@@ -87,7 +75,7 @@ class LoadedFunction(Function):
         return LoadedFunction, (self.binary, self._name)
 
     def run(self, inputs: Mapping[str, Any]) -> Arrays:
-        return self._call(inputs) if self._call else _run_as_stream(*self.streaming(), inputs)
+        return self._call(inputs) if self._call else run_as_stream(*self.streaming(), inputs)
 
     @property
     def run_signature(self) -> Signature:
@@ -109,7 +97,7 @@ class LoadedFunction(Function):
 
     @property
     def weights(self) -> str:
-        return str(self.binary.report["functions"][self._name][self.run_signature.kind.name]["weights"])
+        return self.binary.report_of(self.run_signature)["weights"]
 
     def streaming(self) -> tuple[Binary, Signature]:
         if (signature := self.binary.find(self._name, Kind.STREAMING)) is None:
@@ -159,8 +147,7 @@ class CompiledFunction(Function):
         return descriptions.of_interface(self.job.interface, is_network=not isinstance(self.job.source, ModelSource))
 
     def plain(self, shapes: Shapes) -> tuple[Binary, Signature]:
-        is_declared = self.job.interface.fixed_shapes == shapes
-        binary = (is_declared and self.job.declared_binary()) or self.job.plain_binary(shapes, {})
+        binary = self.job.call_binary(shapes, {})
         return binary, binary.signatures[0]
 
     def prepare(self) -> None:
@@ -207,52 +194,12 @@ class CompiledFunction(Function):
         interface = self.job.interface
         check_names(inputs, [*interface.offered, *interface.constants], "input")
         require_names(inputs, interface.inputs)
-        for name in interface.constants.keys() & inputs.keys():
-            if not np.array_equal(interface.constant(name, inputs[name]).value, interface.constants[name].value):  # type: ignore[arg-type]
-                raise RingletError(f"{name!r} was compiled in with another value; leave it out, or compile again")
-        arrays = {
-            name: as_array(name, value, interface.source.declaration(name).dtype)
-            for name, value in inputs.items()
-            if name in interface.inputs
-        }
-        for name, array in arrays.items():
-            interface.check_given_shape(name, array.shape)
+        interface.check_constants(inputs)
+        arrays = interface.converted(inputs)
         binary = self.streaming()[0] if self.is_streamed else self._banded.stream_for(arrays)
-        if binary and _is_whole_signal(binary, arrays):
-            return _run_as_stream(binary, binary.signatures[0], _without_supplied(binary, arrays))
+        if binary and equals_one_call(binary, arrays):
+            return run_as_stream(binary, binary.signatures[0], without_supplied(binary, arrays))
         return calls.run(arrays)
 
     def specialised(self, arrays: Arrays) -> PlainFunction:
         return self._calls.function_for(arrays)
-
-
-def _without_supplied(binary: Binary, arrays: Arrays) -> Arrays:
-    supplied = binary.report["functions"][MAIN][Kind.STREAMING.name]["supplied"]
-    return {name: array for name, array in arrays.items() if name not in supplied}
-
-
-def _is_whole_signal(binary: Binary, arrays: Arrays) -> bool:
-    """Whether a whole-sequence stream takes these inputs, which saves compiling for each length."""
-    signature, report = binary.signatures[0], binary.report["functions"][MAIN][Kind.STREAMING.name]
-    arguments = signature.with_role(Role.INPUT, Role.CONTROL)
-    if report["mode"] != "sequence" or arguments.keys() != _without_supplied(binary, arrays).keys():
-        return False
-    # Where a mask hides all from a frame, one call spreads its weights over the whole signal, which no stream can.
-    if any((arrays[name] != 1).any() for reach in report["attention"] for name in reach["mask_inputs"]):
-        return False
-    steps, lengths = set(), []
-    for name, (_, each) in arguments.items():
-        shape = list(arrays[name].shape)
-        if each.time_axis is not None and len(shape) == len(each.shape):
-            lengths.append(shape[each.time_axis])
-            steps.add(lengths[-1] / each.shape[each.time_axis])
-            shape[each.time_axis] = each.shape[each.time_axis]
-        if tuple(shape) != each.shape:
-            return False
-    if len(steps) != 1:
-        return False
-    if any(arrays[name].ravel().tolist() != lengths[:1] for name in arrays.keys() - arguments.keys()):
-        return False
-    if signature.max_length is not None and lengths[0] > signature.max_length:
-        return False
-    return lengths[0] >= signature.min_length and accepts_length(report.get("lengths"), lengths[0])

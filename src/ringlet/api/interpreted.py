@@ -32,7 +32,7 @@ def function_for(job: Job) -> CompiledFunction | InterpretedFunction:
     if not isinstance(job.source, ModelSource):
         return CompiledFunction(job)
     operations = job.interface.plan(job.interface.outputs).operations
-    if not any(calls_python(each, job.options.execution.accelerators) for each in operations):
+    if not any(calls_python(operation, job.options.execution.accelerators) for operation in operations):
         return CompiledFunction(job)
     interpreted = InterpretedFunction(job)
     return interpreted.without_python() if job.options.asks_for_stream else interpreted
@@ -68,7 +68,7 @@ class InterpretedFunction(Function):
     def __init__(self, job: Job) -> None:
         self.job, self._accelerators = job, job.options.execution.accelerators
         operations = planned_operations(job)
-        in_python = [each for each in operations if calls_python(each, self._accelerators)]
+        in_python = [operation for operation in operations if calls_python(operation, self._accelerators)]
         self.python_operation = in_python[0].name
         stages = [*map(self._python_stage, in_python), *self._native_stages(operations)]
         producers = {name: stage for stage in stages for name in stage.outputs}
@@ -102,9 +102,12 @@ class InterpretedFunction(Function):
     def _native_stage(self, group: Sequence[Operation], operations: Sequence[Operation]) -> _Stage:
         made = dict.fromkeys(name for operation in group for name in operation.outputs)
         read = dict.fromkeys(name for operation in group for name in operation.inputs if name not in made)
-        needed = set(self.job.interface.outputs).union(*(each.inputs for each in set(operations).difference(group)))
+        needed = set(self.job.interface.outputs).union(
+            *(operation.inputs for operation in set(operations).difference(group))
+        )
         constants = {name: value for name, value in self.job.options.constants.items() if name in read}
-        inputs, outputs = [name for name in read if name not in constants], [name for name in made if name in needed]
+        inputs = [name for name in read if name not in constants]
+        outputs = [name for name in made if name in needed]
         return _Stage(inputs, outputs, CompiledFunction(part_job(self.job, group, inputs, outputs, constants)).run)
 
     def run(self, inputs: Mapping[str, Any]) -> Arrays:

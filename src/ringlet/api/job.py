@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -19,7 +20,6 @@ from ringlet.native import targets
 from ringlet.native.targets import Target
 from ringlet.options import Options, arrays_digest
 from ringlet.runtime.binary import Binary
-from ringlet.runtime.types import Kind
 
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
@@ -33,7 +33,9 @@ def _compiler_digest() -> str:
     found = []
     for folder, children, names in os.walk(Path(__file__).parent.parent):
         children[:] = sorted(set(children) - {"__pycache__"})
-        found += [(name, (status := os.stat(f"{folder}/{name}")).st_size, status.st_mtime_ns) for name in sorted(names)]
+        for name in sorted(names):
+            status = os.stat(f"{folder}/{name}")
+            found.append((name, status.st_size, status.st_mtime_ns))
     return cache.key(repr(found))
 
 
@@ -107,7 +109,7 @@ class Job:
 
     def stream_file(self, stream: Binary) -> Parts:
         """The file that `entries` would give, from the stream that has been compiled already."""
-        is_sequence = stream.report["functions"][MAIN][Kind.STREAMING.name]["mode"] == "sequence"
+        is_sequence = stream.report_of(stream.signatures[0])["mode"] == "sequence"
         calls = [] if is_sequence else self._call_entries(MAIN)
         if not calls:
             return [stream.contents()]
@@ -155,7 +157,7 @@ class Job:
 
     def stream_binary(self) -> Binary:
         binary = self._binary("stream", lambda: [self.stream_entry(MAIN)])
-        self._warn(binary.report["functions"][MAIN][Kind.STREAMING.name]["warnings"])
+        self._warn(binary.report_of(binary.signatures[0])["warnings"])
         return binary
 
     def shortest_banded_signal(self, smallest_square: int) -> int | None:
@@ -165,17 +167,24 @@ class Job:
             from ringlet.compiler.streams import shortest_banded_signal
 
             try:
-                return str(shortest_banded_signal(self.interface, smallest_square) or 0).encode()
-            except RefusalError:
-                return b"0"
+                frames = shortest_banded_signal(self.interface, smallest_square)
+            except RefusalError:  # it does not stream
+                frames = None
+            return json.dumps(frames).encode()
 
         name = f"{cache.key(_compiler_digest(), self._digest, str(smallest_square))}.band"
-        return int(cache.checked(name, answer).read_bytes()) or None
+        return json.loads(cache.checked(name, answer).read_bytes())
 
     def plain_binary(self, shapes: Shapes, values: Mapping[str, np.ndarray]) -> Binary:
         return self._binary(
             repr((sorted(shapes.items()), arrays_digest(values))), lambda: [self.plain_entry(MAIN, shapes, values)]
         )
+
+    def call_binary(self, shapes: Shapes, values: Mapping[str, np.ndarray]) -> Binary:
+        """As `plain_binary`, but for the declared shapes it is the code that `ringlet.compile` has made."""
+        is_declared = not values and self.interface.fixed_shapes == shapes
+        declared = self.declared_binary() if is_declared else None
+        return declared or self.plain_binary(shapes, values)
 
     def declared_binary(self) -> Binary | None:
         """For the shapes that the file and the options give, or None if code must wait for the first inputs."""

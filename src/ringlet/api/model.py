@@ -73,11 +73,13 @@ class Model:
                 raise RingletError(f"`{min(unknown)}` is not an option for this kind of code")
             if not isinstance(code, Mapping) and isinstance(inner := located["cpu"].source, Model):
                 nested, codes = inner._nested(inputs, outputs), {}
-                stem, usual_cost = "model", nested.cost
+                stem = "model"
+                cost = nested.cost if cost is None else cost
             else:
                 nested, codes = None, _codes(located, inputs, outputs, network_options)
                 first = next(iter(codes.values()))
-                stem, usual_cost = first.name, first.cost if cost is None else cost
+                stem = first.name
+                cost = first.cost if cost is None else cost
             added, names = list[Operation](), set[str]()
             for indices in families.combinations(each or {}):
                 reads, writes = (
@@ -86,7 +88,7 @@ class Model:
                 if len(set(writes)) < len(writes):
                     raise RingletError(f"its outputs {list(writes)} name one variable twice")
                 own_name = self._name(name, stem, indices, names)
-                operation = Operation(own_name, reads, writes, float(usual_cost if cost is None else cost), codes)
+                operation = Operation(own_name, reads, writes, float(cost), codes)
                 parts = nested.parts(operation) if nested else [operation]
                 if taken := [part.name for part in parts if part.name in self._names]:
                     raise RingletError(f"the model already has an operation {taken[0]!r}; give each its own name")
@@ -117,7 +119,9 @@ class Model:
 
     def family(self, name: str) -> list[str]:
         """The variables `name[...]`, in the order in which they were first named."""
-        named = (variable for each in self._operations.values() for variable in (*each.inputs, *each.outputs))
+        named = (
+            variable for operation in self._operations.values() for variable in (*operation.inputs, *operation.outputs)
+        )
         if not (found := [variable for variable in dict.fromkeys(named) if variable.startswith(f"{name}[")]):
             raise RingletError(f"the model has no variables {name}[...]")
         return found
@@ -148,11 +152,15 @@ def source_of(model: Any, function: str | None = None) -> Source:
 
 
 def _variables(side: str, named: Any) -> list[str]:
-    names = named.values() if isinstance(named, Mapping) else [named] if isinstance(named, str) else named
-    listed = list(names) if isinstance(names, Iterable) else [""]
-    if not all(isinstance(name, str) and name for name in listed):
+    if isinstance(named, Mapping):
+        names = list(named.values())
+    elif isinstance(named, Iterable) and not isinstance(named, str):
+        names = list(named)
+    else:
+        names = [named]
+    if not all(isinstance(name, str) and name for name in names):
         raise RingletError(f"`{side}` must be a list of the names of variables")
-    return listed
+    return names
 
 
 def _connected(side: str, named: Variables, own: Sequence[str], label: str) -> list[str]:

@@ -117,7 +117,7 @@ class Program:
         """Writes one file that `ringlet.load` and the C runtime open. An earlier file stays whole if this fails."""
         first = next(iter(self._functions.values()))
         if isinstance(first, LoadedFunction):
-            if len(self._functions) < len({each.function for each in first.binary.signatures}):
+            if len(self._functions) < len({signature.function for signature in first.binary.signatures}):
                 raise RingletError(
                     "a loaded program can only be saved whole; compile this function again to save it alone"
                 )
@@ -127,7 +127,9 @@ class Program:
         if list(compiled) == [MAIN] and (parts := compiled[MAIN].file_from_compiled()):
             files.write_bytes(Path(path), *parts)
         else:
-            save_jobs(Path(path), {name: (each.job, each.is_streamed) for name, each in compiled.items()}, {})
+            save_jobs(
+                Path(path), {name: (function.job, function.is_streamed) for name, function in compiled.items()}, {}
+            )
 
 
 def _native(function: Function) -> CompiledFunction:
@@ -205,7 +207,7 @@ def load(path: str | os.PathLike[str]) -> Program:
     if not isinstance(path, str | os.PathLike):
         raise RingletError(f"pass the path of a program file, not {type(path).__name__}")
     binary = Binary(Path(path))
-    return Program({each.function: LoadedFunction(binary, each.function) for each in binary.signatures})
+    return Program({signature.function: LoadedFunction(binary, signature.function) for signature in binary.signatures})
 
 
 def bundle(programs: Mapping[str, Program]) -> Program:
@@ -213,9 +215,15 @@ def bundle(programs: Mapping[str, Program]) -> Program:
     if any(len(program.functions) > 1 for program in programs.values()):
         raise RingletError("a program has several functions; bundle each by itself, as in program[NAME]")
     functions = {name: program.implementation for name, program in programs.items()}
-    functions |= {name: each.native() for name, each in functions.items() if isinstance(each, InterpretedFunction)}
-    compiled = [each for each in functions.values() if isinstance(each, CompiledFunction)]
-    if not functions or len(compiled) < len(functions) or len({each.job.options.target for each in compiled}) > 1:
+    functions |= {
+        name: function.native() for name, function in functions.items() if isinstance(function, InterpretedFunction)
+    }
+    compiled = [function for function in functions.values() if isinstance(function, CompiledFunction)]
+    if (
+        not functions
+        or len(compiled) < len(functions)
+        or len({function.job.options.target for function in compiled}) > 1
+    ):
         raise RingletError(
             "bundle takes a dict of programs from `ringlet.compile`, all for one target and free of Python"
         )

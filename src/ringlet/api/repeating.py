@@ -36,6 +36,8 @@ def repeat(code: Code | Model, most: int | None = None) -> Code:
     try:
         plan(native, inputs, outputs)
     except NoPlanError:
-        in_python = next(each for each in plan(operations, inputs, outputs).operations if each not in native)
+        in_python = next(
+            operation for operation in plan(operations, inputs, outputs).operations if operation not in native
+        )
         raise RingletError(f"{in_python.name!r} calls Python, and so cannot be repeated; {NATIVE_REMEDY}") from None
     return RepeatedCode(native, inputs, outputs, most and int(most))

@@ -68,7 +68,8 @@ def check(
 
     from ringlet.cli.loading import given_arrays, opened
     from ringlet.tools.checking import Checker
-    from ringlet.tools.opening import is_program_file, stream_if_stateful
+    from ringlet.tools.opening import is_program_file
+    from ringlet.tools.streaming import stream_if_stateful
     from ringlet.tools.subjects import Against, Subject
 
     if against is None and is_program_file(Path(model)):

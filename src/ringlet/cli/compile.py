@@ -22,7 +22,7 @@ def compile(
     """
     request = options.request(model)
 
-    from ringlet.tools.opening import save_model
+    from ringlet.tools.saving import save_model
 
     with terminal.working(f"compiling {model}"):
         saved = save_model(request, destination, terminal.notify)

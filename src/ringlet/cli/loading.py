@@ -8,9 +8,10 @@ from ringlet.cli import terminal
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions
 from ringlet.tools.model import OpenModel
-from ringlet.tools.opening import Request, open_model, stream_if_open
+from ringlet.tools.opening import Request, open_model
 from ringlet.tools.signals import Arrays
-from ringlet.tools.sources import match_inputs, open_sources, read_whole, stream_if_audio, with_forms_of_files
+from ringlet.tools.sources import match_inputs, open_sources, read_whole, with_forms_of_files
+from ringlet.tools.streaming import stream_if_audio, stream_if_open
 
 
 def opened(request: Request, inputs: Sequence[str] = ()) -> OpenModel:

@@ -24,7 +24,7 @@ class Batch:
     """A context manager. Enter it before the workers, so that they have stopped when its folders are removed."""
 
     def __init__(self, model: OpenModel, reading: ReadOptions) -> None:
-        self._reading, self._job = reading, resuming.job_digest(model, reading)
+        self._reading, self._digest = reading, resuming.batch_digest(model, reading)
         self._folders: dict[Path, Path] = {}
         self._stack, self._sends_contents = ExitStack(), False
 
@@ -49,7 +49,7 @@ class Batch:
         pending: dict[Any, Order] = {}
         for assignment in assignments:
             result, plot = assignment.result, assignment.plot
-            if self._job and result and resuming.is_finished(self._job, assignment.sources, result, plot):
+            if self._digest and result and resuming.is_finished(self._digest, assignment.sources, result, plot):
                 yield assignment, Outcome(is_skipped=True)
                 continue
             yield from self._submit(self._order(assignment, workers), workers, pending)
@@ -63,8 +63,9 @@ class Batch:
         marks = {}
         if workers.is_remote:
             sources = {name: str(Path(file).absolute()) for name, file in assignment.sources.items()}
-            assignment, marks = replace(assignment, sources=sources), {file: mark_of(file) for file in sources.values()}
-        return Order(assignment, self._reading, self._job, staging, marks)
+            assignment = replace(assignment, sources=sources)
+            marks = {file: mark_of(file) for file in sources.values()}
+        return Order(assignment, self._reading, self._digest, staging, marks)
 
     def _staging(self, parent: Path) -> Path:
         if parent not in self._folders:
@@ -93,7 +94,7 @@ class Batch:
         order = pending.pop(future)
         if outcome is None:
             self._sends_contents = True
-            later = {each: pending.pop(each) for each in list(pending)}
+            later = {future: pending.pop(future) for future in list(pending)}
             yield from self._submit(order, workers, pending)
             pending |= later
         else:

@@ -22,20 +22,22 @@ _LEAST_OVERLAPS = 10
 
 
 def refusal_to_cut(model: OpenModel) -> str | None:
-    reason = model.report.get("cuts", {"refusal": "its file does not say how; compile it again"}).get("refusal")
+    cuts = model.report.get("cuts")
+    reason = "its file does not say how; compile it again" if cuts is None else cuts.get("refusal")
     return reason and f"{model.label} cannot be cut into pieces: {reason}"
 
 
 def run_piece(model: OpenModel, inputs: Arrays, states: Arrays, is_first: bool, is_last: bool) -> Arrays:
     """Gives what the whole stream would give from the end of the overlap on."""
     check_stopped()
-    cuts, outputs = model.report["cuts"], _arguments(model, Role.OUTPUT)
+    cuts, outputs = model.report["cuts"], model.signature.by_name(Role.OUTPUT)
     with model.program.stream(states) as stream:
         results = stream.push(inputs)
         if is_last:
             results = joined(outputs, [results, stream.flush()])
-    for name, delay in () if is_first else cuts["delays"].items():
-        results[name] = _frames(outputs[name], results[name], cuts["overlap"] * _hop(outputs[name]) - delay, None)
+    if not is_first:
+        for name, delay in cuts["delays"].items():
+            results[name] = _frames(outputs[name], results[name], cuts["overlap"] * _hop(outputs[name]) - delay, None)
     return {name: results[name] for name in model.output_names}
 
 
@@ -44,20 +46,22 @@ class CutStream:
 
     def __init__(self, model: OpenModel, workers: Workers, states: Mapping[str, Any]) -> None:
         self._workers, self._cuts = workers, model.report["cuts"]
-        self._inputs, self._controls = _arguments(model, Role.INPUT), _arguments(model, Role.CONTROL)
-        self._outputs = {name: _arguments(model, Role.OUTPUT)[name] for name in model.output_names}
-        known = _arguments(model, Role.STATE)
+        self._inputs, self._controls = model.signature.by_name(Role.INPUT), model.signature.by_name(Role.CONTROL)
+        self._outputs = {name: model.signature.by_name(Role.OUTPUT)[name] for name in model.output_names}
+        known = model.signature.by_name(Role.STATE)
         check_names(states, list(known), "state")
         self._states = {name: as_array(name, value, known[name].dtype) for name, value in states.items()}
         self._settings: Arrays = {}
-        self._held = {name: [_empty(each)] for name, each in self._inputs.items()}
+        self._held = {name: [_empty(argument)] for name, argument in self._inputs.items()}
         self._pending: collections.deque[Any] = collections.deque()
         self._is_first = True
         self._stride = self._steps_per_piece(model.report["multiply_adds"])
 
     def _steps_per_piece(self, multiply_adds: int) -> int:
-        moving = [each for each in (*self._inputs.values(), *self._outputs.values()) if each.time_axis is not None]
-        size = sum(math.prod(each.shape) * each.dtype.itemsize for each in moving)
+        moving = [
+            argument for argument in (*self._inputs.values(), *self._outputs.values()) if argument.time_axis is not None
+        ]
+        size = sum(math.prod(argument.shape) * argument.dtype.itemsize for argument in moving)
         wanted = min(PIECE_MULTIPLY_ADDS / max(multiply_adds, 1), PIECE_BYTES / max(size, 1))
         steps = max(wanted, _LEAST_OVERLAPS * self._cuts["overlap"], self._cuts["shortest"])
         return math.ceil(steps / self._cuts["multiple"]) * self._cuts["multiple"]
@@ -78,8 +82,10 @@ class CutStream:
         done, length = [], self._stride + self._cuts["overlap"]
         while self._held_steps() >= length + self._cuts["shortest"]:  # so that the last piece is long enough too
             signals = self._signals()
-            self._submit({name: self._steps(name, each, 0, length) for name, each in signals.items()}, is_last=False)
-            self._held = {name: [self._steps(name, each, self._stride, None)] for name, each in signals.items()}
+            self._submit(
+                {name: self._steps(name, signal, 0, length) for name, signal in signals.items()}, is_last=False
+            )
+            self._held = {name: [self._steps(name, signal, self._stride, None)] for name, signal in signals.items()}
             done += self._collect(AHEAD * self._workers.count)
         return joined(self._outputs, done)
 
@@ -89,12 +95,12 @@ class CutStream:
 
     def _held_steps(self) -> int:
         return min(
-            sum(block.shape[each.streamed_axis] for block in self._held[name]) // _hop(each)
-            for name, each in self._inputs.items()
+            sum(block.shape[argument.streamed_axis] for block in self._held[name]) // _hop(argument)
+            for name, argument in self._inputs.items()
         )
 
     def _signals(self) -> Arrays:
-        return {name: _concatenated(each, self._held[name]) for name, each in self._inputs.items()}
+        return {name: _concatenated(argument, self._held[name]) for name, argument in self._inputs.items()}
 
     def _steps(self, name: str, signal: np.ndarray, start: int, stop: int | None) -> np.ndarray:
         hop = _hop(self._inputs[name])
@@ -112,15 +118,11 @@ class CutStream:
 def joined(outputs: Mapping[str, Argument], parts: list[Arrays]) -> Arrays:
     """An output with no time axis is in the last part, if that ends the stream."""
     if not parts:
-        return {name: _empty(each) for name, each in outputs.items()}
+        return {name: _empty(argument) for name, argument in outputs.items()}
     return {
-        name: parts[-1][name] if each.time_axis is None else _concatenated(each, [part[name] for part in parts])
-        for name, each in outputs.items()
+        name: parts[-1][name] if argument.time_axis is None else _concatenated(argument, [part[name] for part in parts])
+        for name, argument in outputs.items()
     }
-
-
-def _arguments(model: OpenModel, role: Role) -> dict[str, Argument]:
-    return {name: each for name, (_, each) in model.signature.with_role(role).items()}
 
 
 def _hop(argument: Argument) -> int:
@@ -138,7 +140,7 @@ def _empty(argument: Argument) -> np.ndarray:
 
 
 def _concatenated(argument: Argument, arrays: list[np.ndarray]) -> np.ndarray:
-    filled = [each for each in arrays if each.shape[argument.streamed_axis]] or arrays[:1]
+    filled = [array for array in arrays if array.shape[argument.streamed_axis]] or arrays[:1]
     return filled[0] if len(filled) == 1 else np.concatenate(filled, argument.time_axis)
 
 

@@ -55,12 +55,12 @@ class Division:
 
     def _add_loaded(self, function: LoadedFunction, name: str, streams: bool) -> None:
         signature = function.streaming()[1] if streams else function.run_signature
-        devices = function.binary.report["functions"][name][signature.kind.name]["devices"]
-        self.accelerators = tuple(each for each in devices if each != CPU)
+        devices = function.binary.report_of(signature)["devices"]
+        self.accelerators = tuple(device for device in devices if device != CPU)
         read, made = signature.with_role(Role.INPUT, Role.CONTROL), signature.with_role(Role.OUTPUT)
         self.subprograms.append(LoadedSubprogram(function, name))
         stage = Stage(0, "", dict(zip(read, read)), dict(zip(made, made)), may_be_ready=True)
-        self.stages.append((stage, {(each,): "the program" for each in self.accelerators}))
+        self.stages.append((stage, {(device,): "the program" for device in self.accelerators}))
 
     def _add_whole(self, needs: Needs, streams: bool) -> None:
         read, made = ([], []) if streams else (self._job.interface.inputs, self._job.interface.outputs)
@@ -71,7 +71,10 @@ class Division:
         return any(isinstance(operation.code.get(name), PythonCode) for name in (*self.accelerators, CPU))
 
     def _needs(self, operations: Sequence[Operation], streams: bool = False) -> Needs:
-        needs = ((_need(each, self._execution, streams), f"operation {each.name!r}") for each in reversed(operations))
+        needs = (
+            (_need(operation, self._execution, streams), f"operation {operation.name!r}")
+            for operation in reversed(operations)
+        )
         return {need: who for need, who in needs if need}
 
     def _groups(self, operations: Sequence[Operation], inputs: Mapping[str, np.ndarray] | None) -> Groups:
@@ -84,11 +87,13 @@ class Division:
             return [list(group) for _, group in itertools.groupby(operations, kind_of)]
         interface = self._job.interface
         given = {
-            name: Tensor(name, interface.source.declaration(name).dtype, each.shape) for name, each in inputs.items()
+            name: Tensor(name, interface.source.declaration(name).dtype, array.shape) for name, array in inputs.items()
         }
-        native = {name for each in operations if not self._may_call_python(each) for name in each.inputs}
+        native = {name for operation in operations if not self._may_call_python(operation) for name in operation.inputs}
         given |= {
-            name: interface.constant(name, each) for name, each in interface.options.constants.items() if name in native
+            name: interface.constant(name, value)
+            for name, value in interface.options.constants.items()
+            if name in native
         }
         return group_for_sending(operations, estimate_work(operations, given, self.accelerators), kind_of)
 
@@ -98,15 +103,22 @@ class Division:
 
         # On one machine each run of native operations is one program, inside which no value is converted.
         runs = [(is_python, list(run)) for is_python, run in itertools.groupby(operations, calls_python)]
-        run_of = {each: number for number, (_, run) in enumerate(runs) for each in run}
-        made_in = {name: run_of[each] for each in operations if not calls_python(each) for name in each.outputs}
+        run_of = {operation: number for number, (_, run) in enumerate(runs) for operation in run}
+        made_in = {
+            name: run_of[operation]
+            for operation in operations
+            if not calls_python(operation)
+            for name in operation.outputs
+        }
         made_in |= dict.fromkeys(self._job.interface.offered if len(runs) == 1 and not runs[0][0] else (), 0)
         outputs, constants = self._job.interface.outputs, self._job.options.constants
-        last_reads = {name: number for number, group in enumerate(groups) for each in group for name in each.inputs}
+        last_reads = {
+            name: number for number, group in enumerate(groups) for operation in group for name in operation.inputs
+        }
         last_reads |= dict.fromkeys(outputs, len(groups))
         for number, group in enumerate(groups):
-            exact = {name for each in group for name in each.inputs if made_in.get(name) == run_of[each]}
-            wanted = [name for each in group for name in each.outputs if last_reads.get(name, -1) > number]
+            exact = {name for operation in group for name in operation.inputs if made_in.get(name) == run_of[operation]}
+            wanted = [name for operation in group for name in operation.outputs if last_reads.get(name, -1) > number]
             self.stages.append((self._stage(group, wanted, exact), self._needs(group)))
         passed = {*outputs, *(name for stage, _ in self.stages for name in stage.inputs.values())}
         self.constants = {name: numbers(name, value) for name, value in constants.items() if name in passed}
@@ -114,20 +126,20 @@ class Division:
     def _stage(self, group: Sequence[Operation], wanted: Sequence[str], exact: set[str]) -> Stage:
         """Names are taken out, so that those which differ in nothing else share one program."""
         options, is_python = self._job.options, self._may_call_python(group[0])
-        variables = dict.fromkeys(name for each in group for name in (*each.inputs, *each.outputs))
+        variables = dict.fromkeys(name for operation in group for name in (*operation.inputs, *operation.outputs))
         own = {name: f"variable {number}" for number, name in enumerate(variables, 1)}
-        made = {name for each in group for name in each.outputs}
+        made = {name for operation in group for name in operation.outputs}
         fixed = [] if is_python else [name for name in variables if name in options.constants]
         read = [name for name in variables if name not in made and name not in fixed]
         operations = [
             Operation(
                 f"number {number}",
-                tuple(map(own.__getitem__, each.inputs)),
-                tuple(map(own.__getitem__, each.outputs)),
+                tuple(map(own.__getitem__, operation.inputs)),
+                tuple(map(own.__getitem__, operation.outputs)),
                 0.0,
-                each.code,
+                operation.code,
             )
-            for number, each in enumerate(group, 1)
+            for number, operation in enumerate(group, 1)
         ]
         inputs, outputs = ({own[name]: name for name in side} for side in (read, wanted))
         constants = {own[name]: options.constants[name] for name in fixed}
@@ -137,7 +149,7 @@ class Division:
         key = job.source.digest, job.options.digest, subprogram.exact_types, codes
         if self._numbers.setdefault(key, len(self.subprograms)) == len(self.subprograms):
             self.subprograms.append(subprogram)
-        names = ", ".join(repr(each.name) for each in group[:8]) + ", ..." * (len(group) > 8)
+        names = ", ".join(repr(operation.name) for operation in group[:8]) + ", ..." * (len(group) > 8)
         label = f"operation{'s' * (len(group) > 1)} {names}"
         call = (operations[0].inputs, group[0].outputs) if is_python else None
         return Stage(self._numbers[key], label, inputs, outputs, is_python, call)

@@ -56,17 +56,14 @@ def _checked(program: Program, inputs: Mapping[str, Any]) -> tuple[dict[str, np.
     if (job := program.implementation.job) is None:
         assert isinstance(program.implementation, LoadedFunction)
         signature = program.implementation.run_signature
-        arguments = signature.with_role(Role.INPUT, Role.CONTROL)
+        arguments = signature.by_name(Role.INPUT, Role.CONTROL)
         check_names(inputs, list(arguments), "input")
         require_names(inputs, list(arguments))
-        arrays = {name: as_array(name, inputs[name], each.dtype) for name, (_, each) in arguments.items()}
-        return arrays, list(signature.with_role(Role.OUTPUT))
+        arrays = {name: as_array(name, inputs[name], argument.dtype) for name, argument in arguments.items()}
+        return arrays, list(signature.by_name(Role.OUTPUT))
     interface = job.interface
     check_names(inputs, interface.offered, "input")
     require_names(inputs, interface.inputs)
     if program.implementation.python_operation:
         return {name: numbers(name, inputs[name]) for name in interface.inputs}, interface.outputs
-    arrays = {name: as_array(name, inputs[name], interface.source.declaration(name).dtype) for name in interface.inputs}
-    for name, array in arrays.items():
-        interface.check_given_shape(name, array.shape)
-    return arrays, interface.outputs
+    return interface.converted(inputs), interface.outputs

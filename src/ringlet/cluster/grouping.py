@@ -32,11 +32,11 @@ def estimate_work(
             continue
         read = {name: tensors[name] for name in operation.inputs}
         forms = (tensors[name] for name in operation.inputs)
-        key = code, *((each.dtype, each.shape) if each.value is None else each for each in forms)
+        key = code, *((tensor.dtype, tensor.shape) if tensor.value is None else tensor for tensor in forms)
         if key not in measured:
             measured[key] = _measure(operation, read, accelerators)
         work[operation], results = measured[key]
-        tensors |= {name: each for name, each in zip(operation.outputs, results) if isinstance(each, Tensor)}
+        tensors |= {name: tensor for name, tensor in zip(operation.outputs, results) if isinstance(tensor, Tensor)}
     return work
 
 
@@ -45,15 +45,18 @@ def _measure(
 ) -> tuple[float, list[Tensor]]:
     builder = Builder()
     given = {
-        name: each if each.value is not None else Tensor(name, each.dtype, each.shape) for name, each in read.items()
+        name: tensor if tensor.value is not None else Tensor(name, tensor.dtype, tensor.shape)
+        for name, tensor in read.items()
     }
     try:
         lowered = ModelSource([operation], accelerators).lower(builder, given, operation.outputs)
     except RefusalError:  # compiling reports it, or waits for the values that decide
         return math.inf, []
-    kernels = [each for each in builder.kernels.values() if not each.is_view]
-    work = sum(multiply_adds(each.variables, each.body) + _PER_ELEMENT * each.output.elements for each in kernels)
-    is_opaque = any(isinstance(node, Call) for each in kernels for node in each.body.walk())
+    kernels = [kernel for kernel in builder.kernels.values() if not kernel.is_view]
+    work = sum(
+        multiply_adds(kernel.variables, kernel.body) + _PER_ELEMENT * kernel.output.elements for kernel in kernels
+    )
+    is_opaque = any(isinstance(node, Call) for kernel in kernels for node in kernel.body.walk())
     return max(work, operation.cost) if is_opaque else work, list(lowered.outputs.values())
 
 
@@ -64,7 +67,7 @@ def group_for_sending(
     groups: Groups = []
     load = math.inf
     for chain in _chains(operations, kind_of):
-        own = sum(work[each] for each in chain)
+        own = sum(work[operation] for operation in chain)
         if max(load, own) < WORTH_SENDING and kind_of(chain[0]) == kind_of(groups[-1][0]):
             groups[-1] += chain  # neighbours in a running order can be joined without making a cycle
             load += own
@@ -96,6 +99,6 @@ def _chains(operations: Sequence[Operation], kind_of: Callable[[Operation], Hash
         else:
             number_of[operation] = len(chains)
             chains.append([operation])
-            levels.append(1 + max((levels[number_of[each]] for each in feeding), default=0))
+            levels.append(1 + max((levels[number_of[producer]] for producer in feeding), default=0))
     kinds = {kind: number for number, kind in enumerate(dict.fromkeys(map(kind_of, operations)))}
     return sorted(chains, key=lambda chain: (levels[number_of[chain[0]]], kinds[kind_of(chain[0])]))

@@ -49,12 +49,12 @@ class Question:
 
 
 @dataclass(frozen=True)
-class ProgramFile:
+class SentProgram:
     contents: bytes
     function: str
 
 
-Executable = ProgramFile | PythonCode
+Executable = SentProgram | PythonCode
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ from ringlet.runtime.types import Role
 from ringlet.tools.assignments import assignments_for, with_destinations
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request
-from ringlet.tools.sources import stream_if_audio, with_forms_of_files
+from ringlet.tools.sources import with_forms_of_files
+from ringlet.tools.streaming import stream_if_audio
 
 _LOG = logging.getLogger("ringlet")
 
@@ -52,7 +53,7 @@ def stream(
     require_names(inputs, names)
     with Spread(model, client).stream({} if initial_states is None else initial_states) as pieces:
         parts = [pieces.push(inputs), pieces.flush()]
-    return joined({name: each for name, (_, each) in model.signature.with_role(Role.OUTPUT).items()}, parts)
+    return joined(model.signature.by_name(Role.OUTPUT), parts)
 
 
 def run_files(
@@ -84,7 +85,9 @@ def run_files(
     if any("-" in assignment.sources.values() for assignment in assignments):
         raise RingletError("run_files does not read standard input; give files")
     assignments = with_destinations(model, assignments, place, None)
-    results: dict[str, Path | RingletError] = {each.label: Path(str(each.result)) for each in assignments}
+    results: dict[str, Path | RingletError] = {
+        assignment.label: Path(str(assignment.result)) for assignment in assignments
+    }
     with Batch(model, ReadOptions()) as batch, workers_for(model, client) as workers:
         for done, (assignment, outcome) in enumerate(batch.outcomes(assignments, workers), 1):
             for notice in outcome.notices:

@@ -22,7 +22,7 @@ from ringlet.tools.running import take_through
 class Order:
     assignment: Assignment
     reading: ReadOptions
-    job: str | None  # what `resuming.job_digest` gave
+    digest: str | None  # what `resuming.batch_digest` gave
     staging: Mapping[str, Path]  # the folder to write in, by destination
     marks: Mapping[str, tuple[int, int] | None]  # by source file, to tell whether a worker sees the same one
     contents: Mapping[str, bytes] | None = None  # by source file, for a worker that does not
@@ -69,7 +69,7 @@ def _run_on_copies(model: OpenModel, order: Order, contents: Mapping[str, bytes]
         outcome = _run(model, replace(order, assignment=assignment, staging=dict.fromkeys(order.staging, Path(folder))))
         outcome.written = {name: path.read_bytes() for name, path in outcome.written.items() if isinstance(path, Path)}
     for file, copy in copies.items():
-        outcome.notices = [each.replace(copy, file) for each in outcome.notices]
+        outcome.notices = [notice.replace(copy, file) for notice in outcome.notices]
         outcome.failure = outcome.failure and outcome.failure.replace(copy, file)
     return outcome
 
@@ -82,7 +82,9 @@ def _run(model: OpenModel, order: Order) -> Outcome:
         own = {name: str(path) for name, path in staged.items()}
         writing = replace(assignment, result=own.get(assignment.result or ""), plot=own.get(assignment.plot or ""))
         # Taken first, so that a file which changes while it is read counts as changed.
-        stamp = order.job and assignment.result and resuming.stamp_for(order.job, assignment.sources, assignment.plot)
+        stamp = (
+            order.digest and assignment.result and resuming.stamp_for(order.digest, assignment.sources, assignment.plot)
+        )
         take_through(model, writing, order.reading, outcome.notices.append, outcome.summary.extend, check_stopped)
         if stamp and writing.result:
             resuming.write_stamp(Path(writing.result), stamp)

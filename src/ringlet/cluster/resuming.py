@@ -1,4 +1,4 @@
-"""Tells which results an earlier job finished.
+"""Tells which results an earlier batch finished.
 
 Each .npz file carries, as its zip comment, a digest of all that it was made from. So there is no journal that could
 disagree with the files.
@@ -17,7 +17,7 @@ from ringlet.tools.model import OpenModel
 from ringlet.version import VERSION
 
 
-def job_digest(model: OpenModel, reading: ReadOptions) -> str | None:
+def batch_digest(model: OpenModel, reading: ReadOptions) -> str | None:
     """None for a model that calls Python, since nothing tells whether a function still does what it did."""
     if model.calls_python:
         return None
@@ -32,10 +32,10 @@ def job_digest(model: OpenModel, reading: ReadOptions) -> str | None:
     return cache.key(VERSION, *made_from, repr((model.streams, model.rate, model.output_names, reading)))
 
 
-def stamp_for(job: str, sources: Mapping[str, str], plot: str | None) -> bytes:
+def stamp_for(digest: str, sources: Mapping[str, str], plot: str | None) -> bytes:
     """A file's suffix decides how it is read, and its place decides nothing."""
     read = [(name, Path(file).suffix.lower(), files.digest(Path(file))) for name, file in sorted(sources.items())]
-    return f"ringlet {cache.key(job, repr((read, plot)))}".encode()
+    return f"ringlet {cache.key(digest, repr((read, plot)))}".encode()
 
 
 def write_stamp(result: Path, stamp: bytes) -> None:
@@ -46,11 +46,11 @@ def write_stamp(result: Path, stamp: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def is_finished(job: str, sources: Mapping[str, str], result: str, plot: str | None) -> bool:
+def is_finished(digest: str, sources: Mapping[str, str], result: str, plot: str | None) -> bool:
     if not all(map(os.path.isfile, [result, *sources.values(), *([plot] if plot else [])])):
         return False
     try:
         with zipfile.ZipFile(result) as archive:
-            return archive.comment == stamp_for(job, sources, plot)
+            return archive.comment == stamp_for(digest, sources, plot)
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return False

@@ -48,7 +48,7 @@ class Submission:
 
 
 class Session:
-    """A context manager. With a outline it serves as `Workers`."""
+    """A context manager. With an outline it serves as `Workers`."""
 
     is_remote = True
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ringlet.api.functions import LoadedFunction
 from ringlet.api.job import Job
-from ringlet.cluster.messages import Executable, InputForm, Machine, ProgramFile
+from ringlet.cluster.messages import Executable, InputForm, Machine, SentProgram
 from ringlet.compiler.model_source import ModelSource
 from ringlet.compiler.source import MAIN
 from ringlet.model.code import PythonCode, code_for
@@ -22,7 +22,7 @@ class LoadedSubprogram:
         self._binary, self._name = function.binary, name
 
     def ready_executable(self, _: Machine) -> Executable:
-        return ProgramFile(self._binary.contents(), self._name)
+        return SentProgram(self._binary.contents(), self._name)
 
     stream_executable = ready_executable
 
@@ -40,19 +40,17 @@ class CompiledSubprogram:
         return code if isinstance(code, PythonCode) else None
 
     def stream_executable(self, machine: Machine) -> Executable:
-        return ProgramFile(self._job_for(machine, {}).stream_binary().contents(), MAIN)
+        return SentProgram(self._job_for(machine, {}).stream_binary().contents(), MAIN)
 
     def plain_executable(self, machine: Machine, forms: Sequence[InputForm]) -> Executable:
         job = self._job_for(
-            machine, {each.name: np.dtype(each.dtype) for each in forms if each.name in self.exact_types}
+            machine, {form.name: np.dtype(form.dtype) for form in forms if form.name in self.exact_types}
         )
-        for each in forms:
-            job.interface.check_given_shape(each.name, each.shape)
-        values = {each.name: each.value() for each in forms if each.contents is not None}
-        shapes = {each.name: each.shape for each in forms}
-        is_declared = not values and job.interface.fixed_shapes == shapes
-        binary = (is_declared and job.declared_binary()) or job.plain_binary(shapes, values)
-        return ProgramFile(binary.contents(), MAIN)
+        for form in forms:
+            job.interface.check_given_shape(form.name, form.shape)
+        values = {form.name: form.value() for form in forms if form.contents is not None}
+        shapes = {form.name: form.shape for form in forms}
+        return SentProgram(job.call_binary(shapes, values).contents(), MAIN)
 
     def _job_for(self, machine: Machine, types: Mapping[str, np.dtype]) -> Job:
         options, source = self.job.options, self.job.source

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,11 +16,12 @@ from distributed import Reschedule
 from ringlet.api.functions import Arrays, Function, LoadedFunction
 from ringlet.api.program import Program
 from ringlet.api.ranges import Shapes
-from ringlet.cluster.messages import Executable, InputForm, ModelOutline, ProgramFile, Question, Stage, Ticket
+from ringlet.cluster.messages import Executable, InputForm, ModelOutline, Question, SentProgram, Stage, Ticket
 from ringlet.cluster.worker_cache import WorkerCache, cache_for
 from ringlet.cluster.workers import IS_STOPPED
 from ringlet.compiler.source import MAIN
 from ringlet.errors import DecisiveInputsError, RingletError, blaming
+from ringlet.formats import Input
 from ringlet.model.code import PythonCode
 from ringlet.pretrained.catalogue import NAMED
 from ringlet.runtime.binary import Binary
@@ -44,7 +47,7 @@ def model_task(ticket: Ticket, task: Callable[..., Any], *arguments: Any) -> Any
 def _opened(executable: Executable | None) -> LoadedFunction | PythonCode | None:
     return (
         LoadedFunction(Binary(executable.contents), executable.function)
-        if isinstance(executable, ProgramFile)
+        if isinstance(executable, SentProgram)
         else executable
     )
 
@@ -73,8 +76,8 @@ def _specialised(cache: WorkerCache, subprogram: int, arrays: Arrays) -> Any:
     decisive: set[str] = set()
     while True:
         forms = tuple(
-            InputForm(name, each.dtype.str, each.shape, each.tobytes() if name in decisive else None)
-            for name, each in arrays.items()
+            InputForm(name, array.dtype.str, array.shape, array.tobytes() if name in decisive else None)
+            for name, array in arrays.items()
         )
         try:
             return cache.ask(Question(subprogram, "plain_executable", (cache.machine, forms)), _opened)
@@ -110,12 +113,27 @@ class _Stages(Function):
         raise RingletError("the model was sent in stages, which its outline describes")
 
 
+@dataclass(frozen=True, kw_only=True)
+class _SentModel(OpenModel):
+    """Its outline says what the client's model had to work out."""
+
+    outline: ModelOutline
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        return self.outline.inputs
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        return self.outline.outputs
+
+
 def _model(cache: WorkerCache, outline: ModelOutline) -> OpenModel:
-    streams, place = outline.stages is None, Path(outline.label)
+    streams = outline.stages is None
     function: Function = (
         cache.ask(Question(0, "stream_executable", (cache.machine,)), _opened) if streams else _Stages(cache, outline)
     )
+    program = Program({MAIN: function})
+    path = Path(outline.label)
     known = NAMED.get(outline.pretrained or "")
-    model = OpenModel(outline.label, place, place, Program({MAIN: function}), {}, streams, outline.rate, known)
-    vars(model).update(inputs=outline.inputs, output_names=outline.outputs)  # which it would have to work out
-    return model
+    return _SentModel(outline.label, path, path, program, {}, streams, outline.rate, known, outline=outline)

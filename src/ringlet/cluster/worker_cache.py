@@ -55,7 +55,8 @@ class WorkerCache:
                     raise Reschedule
             if slot.pickled is not None:
                 answer = _unpickled(slot.pickled)
-                slot.value, slot.pickled = answer if isinstance(answer, RingletError) else opened(answer), None
+                slot.value = answer if isinstance(answer, RingletError) else opened(answer)
+                slot.pickled = None
         if isinstance(slot.value, DecisiveInputsError):
             raise DecisiveInputsError(str(slot.value), slot.value.names)
         if isinstance(slot.value, RingletError):

@@ -23,8 +23,8 @@ _TRIAL_LENGTH = 1 << 16
 
 def supplied_lengths(interface: Interface, settings: Settings, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """An integer input that is named as a length, such as `x_lens`, holds that of the first streamed input."""
-    name, axis = next(iter(settings.time.items()))
-    length = given[name].shape[axis]
+    first, axis = next(iter(settings.time.items()))
+    length = given[first].shape[axis]
     return {
         name: Tensor(name, tensor.dtype, tensor.shape, np.full([1] * tensor.rank, length, object))
         for name, tensor in given.items()

@@ -69,7 +69,8 @@ class CFunctionCode(_Declared):
         return replace(self.parameters[position], is_hint=True)
 
     def lower(self, builder: Builder, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
-        signature, ranks = self._fragment, [parameter.rank for parameter in self._fragment.parameters]
+        signature = self._fragment
+        ranks = [parameter.rank for parameter in signature.parameters]
         extras = [max(argument.rank - rank, 0) for argument, rank in zip(arguments, ranks)]
         seen = [
             Tensor(argument.name, argument.dtype, argument.shape[extra:]) if extra else argument

@@ -52,12 +52,13 @@ def supplied_inputs(
 ) -> dict[str, Tensor]:
     """For a call on the given inputs, with so many entries in its growing states."""
     first, axis = next(iter(settings.time.items()))
-    batch, new = given[first].shape[0] if axis else 1, given[first].shape[axis]
+    batch = given[first].shape[0] if axis else 1
+    new = given[first].shape[axis]
 
     def supplied(name: str) -> Tensor:
         builder.name, builder.origin = name, f"the input {name!r}"
         dtype = interface.source.declaration(name).dtype
-        rows = (batch,) * (len(interface.ranked_shape(name)) > 1)
+        rows = (batch,) if len(interface.ranked_shape(name)) > 1 else ()
         if name == "attention_mask":
             return builder.compute((*rows, past + new), lambda *_: literal(1, dtype))
         return builder.compute((*rows, new), lambda *at: cast(position(at[-1] + past), dtype))

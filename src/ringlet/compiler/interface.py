@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ringlet.compiler.source import Lowered, Source
 from ringlet.compiler.stand_ins import settled_shape
-from ringlet.errors import DecisiveInputsError, MisfitError, blaming
+from ringlet.errors import DecisiveInputsError, MisfitError, RingletError, blaming
 from ringlet.kernels.builder import Builder, NeedsConstantError, check_shape, constant, input_count
 from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
@@ -30,9 +32,11 @@ def shape_text(shape: Sequence[int | range | str]) -> str:
 
 class Interface:
     def __init__(self, source: Source, options: Options) -> None:
-        self.source, self.options, states = source, options, options.states or {}
-        for option, names in (("inputs", [*(options.inputs or ()), *states]), ("constants", options.constants)):
-            self.check_names(option, names, source.names, source.inputs)
+        """`offered` are the inputs that a call may pass, and `inputs` those of them that it must."""
+        self.source, self.options = source, options
+        states = options.states or {}
+        self.check_names("inputs", [*(options.inputs or ()), *states], source.names, source.inputs)
+        self.check_names("constants", options.constants, source.names, source.inputs)
         self.check_names("outputs", [*(options.outputs or ()), *states.values()], source.names, source.outputs)
         self.outputs = list(dict.fromkeys([*(options.outputs or source.outputs), *states.values()]))
         offered = dict.fromkeys([*(source.inputs if options.inputs is None else options.inputs), *states])
@@ -80,8 +84,8 @@ class Interface:
         declared = self.declared_shape(name)
         if given is None and declared is None and (axis := (self.options.time or {}).get(name)) is not None:
             core = declaration.shape or ()
-            before = axis + 1 - len(core)
-            return ("",) * min(max(before, -axis - len(core)), MAXIMUM_RANK) + core
+            least_rank = axis + 1 if axis >= 0 else -axis  # that has the time axis
+            return ("",) * min(least_rank - len(core), MAXIMUM_RANK) + core
         if given is None:
             return declared
         if declared is not None and len(declared) != len(given):
@@ -144,7 +148,11 @@ class Interface:
         }
 
     def ranked_shape(self, name: str) -> OpenShape:
-        if (shape := self.shape(name)) is None and (shape := self.source.declaration(name).shape) is None:
+        """As `shape`, or else the file's hint. It refuses if even the rank is unknown."""
+        shape = self.shape(name)
+        if shape is None:
+            shape = self.source.declaration(name).shape
+        if shape is None:
             raise self.refusal(f"the shape of {name!r} is unknown; give it in `shapes` (--shape)")
         return shape
 
@@ -168,12 +176,13 @@ class Interface:
 
     def _bounded_shape(self, name: str) -> tuple[int | range | str, ...]:
         if (shape := self.ranged_shape(name)) is None:
-            self.ranked_shape(name)
+            self.ranked_shape(name)  # which has its own refusal for an unknown rank
             raise self.refusal(f"a saved program needs the shape of {name!r}; give it in `shapes` (--shape)")
-        ranges = (self.declared_range(name, axis) for axis in range(len(shape)))
-        return tuple(
-            size if sizes is None else sizes if len(sizes) > 1 else sizes[0] for size, sizes in zip(shape, ranges)
-        )
+        bounded = list(shape)
+        for axis in range(len(shape)):
+            if sizes := self.declared_range(name, axis):
+                bounded[axis] = sizes if len(sizes) > 1 else sizes[0]
+        return tuple(bounded)
 
     def check_given_shape(self, name: str, shape: tuple[int, ...]) -> None:
         """An axis that the file leaves open takes any size, unless `shapes` gives it a range."""
@@ -199,6 +208,25 @@ class Interface:
     @cached_property
     def constants(self) -> dict[str, Tensor]:
         return {name: self.constant(name, value) for name, value in self.options.constants.items()}
+
+    def check_constants(self, inputs: Mapping[str, Any]) -> None:
+        """A call may repeat the value of a constant, but not change it."""
+        for name in self.constants.keys() & inputs.keys():
+            given, compiled = self.constant(name, inputs[name]).value, self.constants[name].value
+            assert given is not None and compiled is not None
+            if not np.array_equal(given, compiled):
+                raise RingletError(f"{name!r} was compiled in with another value; leave it out, or compile again")
+
+    def converted(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """The inputs that a call needs, in the model's types. Shapes that it does not take are refused."""
+        arrays = {
+            name: as_array(name, value, self.source.declaration(name).dtype)
+            for name, value in inputs.items()
+            if name in self.inputs
+        }
+        for name, array in arrays.items():
+            self.check_given_shape(name, array.shape)
+        return arrays
 
     def tensor(self, name: str, shape: Sequence[Size]) -> Tensor:
         check_shape(shape)

@@ -46,8 +46,10 @@ def call_shapes(interface: Interface) -> dict[str, Shape] | None:
     if not settings.windows:
         return None
     may_grow = any(open_axes(interface, state) for state in settings.states)
-    if may_grow and _one_call(interface, settings, {})[2]:
-        return None
+    if may_grow:
+        _, _, growths = _one_call(interface, settings, {})
+        if growths:
+            return None
     tensors = input_tensors(interface, settings, settings.windows)
     return {name: tuple(map(_as_range, tensor.shape)) for name, tensor in tensors.items()} or None
 
@@ -67,10 +69,9 @@ def zero_states(
     if open_states := {name: update for name, update in settings.states.items() if open_axes(interface, name)}:
         trial = Builder()
         supplied = supplied_inputs(interface, settings, trial, given, past=1)
-        updates = interface.graph({**given, **zeros, **supplied}, list(open_states.values()), trial)[0].outputs
-        for name, growth in growing_states(
-            interface, {name: updates[update] for name, update in open_states.items()}
-        ).items():
+        call, _ = interface.graph({**given, **zeros, **supplied}, list(open_states.values()), trial)
+        updates = {name: call.outputs[update] for name, update in open_states.items()}
+        for name, growth in growing_states(interface, updates).items():
             zeros[name] = arrays.take(builder, zeros[name], growth.axis, 0, 0)
     return zeros | supplied_inputs(interface, settings, builder, given, past=0)
 
@@ -93,11 +94,8 @@ def _one_call(
         if interface.options.window is None and set(settings.windows.values()) == {1}:
             refusal.args = (f"{refusal} (each call was given one frame; set `hop` and `window` as the model expects)",)
         raise
-    return (
-        call,
-        lowered,
-        growing_states(interface, {name: call.outputs[update] for name, update in settings.states.items()}),
-    )
+    updates = {name: call.outputs[update] for name, update in settings.states.items()}
+    return call, lowered, growing_states(interface, updates)
 
 
 def lower_calls(
@@ -112,9 +110,8 @@ def lower_calls(
     warnings = forgetting_warnings(interface, settings, call)
     growing = Growing()
     if growths:
-        call, growing = growing_call(
-            interface, settings, input_tensors(interface, settings, settings.windows) | known, growths
-        )
+        call_inputs = input_tensors(interface, settings, settings.windows) | known
+        call, growing = growing_call(interface, settings, call_inputs, growths)
         _check_interface(interface, settings, call)
     fixed_states = {name: update for name, update in settings.states.items() if name not in growths}
     with blaming(interface.source.label):
@@ -131,14 +128,18 @@ def lower_calls(
 
 
 def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> None:
-    for name in graph.counts:
+    if graph.counts:
+        name = next(iter(graph.counts))
         raise interface.refusal(
             f"the size of {name!r} changes from call to call or depends on data, so it cannot be streamed; "
             "use `run`, or other `outputs`"
         )
-    # Holding a state still as if it were a control would give wrong results without a word.
-    if interface.options.states is not None or len(settings.results) < 2:
-        return
+    if interface.options.states is None and len(settings.results) > 1:
+        _refuse_possible_states(interface, settings, graph)
+
+
+def _refuse_possible_states(interface: Interface, settings: Settings, graph: Graph) -> None:
+    """Holding a state still as if it were a control would give wrong results without a word."""
     for name, control in graph.inputs.items():
         if name in settings.time or name in settings.states:
             continue
@@ -148,11 +149,9 @@ def _check_interface(interface: Interface, settings: Settings, graph: Graph) -> 
             results = {
                 result: tensor for result, tensor in results.items() if name in result and tensor.dtype.kind == "i"
             }
-        if alike := [
-            result
-            for result, tensor in results.items()
-            if (tensor.shape, tensor.dtype) == (control.shape, control.dtype)
-        ]:
+        form = control.shape, control.dtype
+        alike = [result for result, tensor in results.items() if (tensor.shape, tensor.dtype) == form]
+        if alike:
             raise interface.refusal(
                 f"{name!r} may be a state, fed back from {' or '.join(map(repr, alike))}; name the pairs with `states` "
                 "(--state INPUT=OUTPUT), or pass states={} (--no-states) if there are none"

@@ -26,7 +26,8 @@ _NOMINAL_SIZE = 128  # of an open axis other than the first, when estimating the
 
 
 def _nominal(shape: OpenShape) -> list[int]:
-    return [size if isinstance(size, int) else _NOMINAL_SIZE if axis else 1 for axis, size in enumerate(shape)]
+    open_sizes = [1] + [_NOMINAL_SIZE] * (len(shape) - 1)
+    return [size if isinstance(size, int) else nominal for size, nominal in zip(shape, open_sizes)]
 
 
 class NetworkCode(Code):
@@ -43,9 +44,8 @@ class NetworkCode(Code):
         try:
             self._interface, self._join = Interface(source, replace(options, states=states)), dict(join)
         except NoPlanError:
-            if not (
-                loose := [name for name in source.inputs if name not in (*self._inputs, *options.constants, *states)]
-            ):
+            loose = [name for name in source.inputs if name not in (*self._inputs, *options.constants, *states)]
+            if not loose:
                 raise
             raise MisfitError(
                 f"nothing is connected to {', '.join(map(repr, loose))} of {source.label}; "
@@ -88,8 +88,8 @@ class NetworkCode(Code):
     def lower_with_states(self, builder: Builder, arguments: Sequence[Tensor]) -> Lowered:
         given, options = dict(zip(self._inputs, arguments)), self._interface.options
         time = {name: tensor.time_axis for name, tensor in given.items() if tensor.time_axis is not None}
-        for name in options.time or () if time else ():
-            if time.get(name) != (options.time or {})[name] % given[name].rank:
+        for name, axis in (options.time or {}).items():
+            if time and time.get(name) != axis % given[name].rank:
                 raise MisfitError(
                     f"its input {name!r} is {list(given[name].shape)}, where T is time, and `time` names another axis"
                 )

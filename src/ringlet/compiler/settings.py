@@ -35,20 +35,21 @@ class Settings:
 
 
 def settle(interface: Interface) -> Settings:
-    options, states = interface.options, _states(interface)
+    options = interface.options
+    states = _states(interface)
     outputs = list(dict.fromkeys([*interface.outputs, *states.values()]))
-    supplied = _supplied(interface, interface.inputs_for(outputs), states)
-    inputs = [name for name in interface.inputs_for(outputs) if name not in supplied]
-    time = (
-        _checked_time(interface, states)
-        if options.time
-        else _infer_time(interface, [name for name in inputs if name not in states], states)
-    )
+    needed = interface.inputs_for(outputs)
+    supplied = _supplied(interface, needed, states)
+    inputs = [name for name in needed if name not in supplied]
+    if options.time:
+        time = _checked_time(interface, states)
+    else:
+        time = _infer_time(interface, [name for name in inputs if name not in states], states)
     inputs = list(dict.fromkeys([*inputs, *time]))
     _refuse_other_ranges(interface, time, states)
-    hops, windows = (_by_input(interface, name, time) for name in ("hop", "window"))
-    declared = {name: shape[axis] for name, axis in time.items() if (shape := interface.declared_shape(name))}
-    fixed = {name: interface.ranked_shape(name)[time[name]] for name, size in declared.items() if isinstance(size, int)}
+    hops = _by_input(interface, "hop", time)
+    windows = _by_input(interface, "window", time)
+    fixed = _fixed_lengths(interface, time)
     mode = options.mode or ("per-call" if windows or fixed or states else "sequence")
     if all(name in states.values() for name in outputs):
         raise interface.refusal("every output is a state, so the stream would give nothing; add one to `outputs`")
@@ -59,7 +60,28 @@ def settle(interface: Interface) -> Settings:
     windows = windows or {
         name: int(fixed.get(name) or (hops or {}).get(name) or _usual(interface, name, time)) for name in time
     }
-    for name, hop in (hops := hops or windows).items():
+    hops = hops or windows
+    _check_windows(interface, hops, windows, fixed)
+    settings = Settings(inputs, outputs, mode, time, states, hops, windows, supplied)
+    if options.time is None and options.window is None:
+        _refuse_features_as_time(interface, settings)
+    return settings
+
+
+def _fixed_lengths(interface: Interface, time: Mapping[str, int]) -> dict[str, int | str]:
+    """Of the streamed inputs whose length the file fixes. `shapes` may put another length in its place."""
+    lengths = {}
+    for name, axis in time.items():
+        declared = interface.declared_shape(name)
+        if declared and isinstance(declared[axis], int):
+            lengths[name] = interface.ranked_shape(name)[axis]
+    return lengths
+
+
+def _check_windows(
+    interface: Interface, hops: Mapping[str, int], windows: Mapping[str, int], fixed: Mapping[str, int | str]
+) -> None:
+    for name, hop in hops.items():
         if fixed.get(name, windows[name]) != windows[name]:
             raise interface.refusal(
                 f"the file fixes {name!r} at {fixed[name]} frames, so `window` cannot be {windows[name]}"
@@ -68,10 +90,6 @@ def settle(interface: Interface) -> Settings:
             raise interface.refusal(
                 f"a hop of {hop} would skip frames of {name!r}; it can be at most the window, {windows[name]}"
             )
-    settings = Settings(inputs, outputs, mode, time, states, hops, windows, supplied)
-    if options.time is None and options.window is None:
-        _refuse_features_as_time(interface, settings)
-    return settings
 
 
 def _supplied(interface: Interface, inputs: list[str], states: Mapping[str, str]) -> list[str]:
@@ -101,7 +119,8 @@ def _states(interface: Interface) -> dict[str, str]:
 def _refuse_features_as_time(interface: Interface, settings: Settings) -> None:
     """A hop of 1 may mean one row of features for each call, as well as a window that slides by one sample."""
     for name, axis in settings.time.items():
-        if settings.hops and settings.hops[name] == 1 < settings.windows[name] and _is_dense(interface, settings, name):
+        slides_by_one = settings.hops and settings.hops[name] == 1 and settings.windows[name] > 1
+        if slides_by_one and _is_dense(interface, settings, name):
             shape = interface.ranked_shape(name)
             rows = f"--time {name}=0" if axis else f"--time {name}=0 --hop {settings.windows[name]}"
             raise interface.refusal(
@@ -182,9 +201,16 @@ def _open_axes(shape: OpenShape) -> list[int]:
 
 def _fixed_axes(shape: OpenShape, hop: object, window: object) -> list[int]:
     """The axes of a fixed shape that could be time: the only one, or one of a single frame ahead of the features."""
-    axes = [axis for axis in range(len(shape) > 1, len(shape)) if not isinstance(window, int) or shape[axis] == window]
-    axes = [axis for axis in axes if not isinstance(hop, int) or isinstance(size := shape[axis], str) or size >= hop]
-    return [axis for axis in axes if shape[axis] == 1 and axis < len(shape) - 1] or axes
+
+    def suits_options(size: int | str) -> bool:
+        is_window = not isinstance(window, int) or size == window
+        holds_hop = not isinstance(hop, int) or isinstance(size, str) or size >= hop
+        return is_window and holds_hop
+
+    first = 1 if len(shape) > 1 else 0  # past the batch
+    axes = [axis for axis in range(first, len(shape)) if suits_options(shape[axis])]
+    single_frames = [axis for axis in axes if shape[axis] == 1 and axis < len(shape) - 1]
+    return single_frames or axes
 
 
 def _infer_time(interface: Interface, names: list[str], states: Mapping[str, str]) -> dict[str, int]:

@@ -46,7 +46,9 @@ def _traced_back(source: Source, name: str, sizes: Sequence[Size | None], given:
     except (MisfitError, NoPlanError):  # the latter if a streamed input leads to the inner tensors too
         return None
     actual = [size for other in inner for size in given[other].shape]
-    for size, base, following, doubled in zip(actual, *trials) if len(actual) == len(trials[0]) else ():
+    if len(actual) != len(trials[0]):
+        return None
+    for size, base, following, doubled in zip(actual, *trials):
         factor = following - base
         if factor > 0 and doubled - base == factor * _TRIAL and (size - base) % factor == 0:
             return (size - base) // factor + _TRIAL

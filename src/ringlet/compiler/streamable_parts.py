@@ -12,7 +12,7 @@ from ringlet.compiler.settings import Settings, input_tensors, settle
 from ringlet.compiler.source import MAIN
 from ringlet.compiler.streams import stream_entry
 from ringlet.errors import RefusalError
-from ringlet.frontend.onnx.planning import values_read
+from ringlet.frontend.onnx.planning import reached_by, values_read
 from ringlet.kernels.length import fixed
 from ringlet.model.operation import Operation
 
@@ -42,7 +42,7 @@ def streamable_parts(interface: Interface) -> StreamableParts:
     settings = settle(interface)
     if settings.mode != "sequence":
         return StreamableParts([], None)
-    operations = _reached(interface.plan(interface.outputs).operations, list(settings.time))
+    operations = reached_by(interface.plan(interface.outputs).operations, list(settings.time))
 
     def is_refused(last: int) -> bool:
         return not _head_streams(interface, settings, operations[: last + 1], operations[last + 1 :])
@@ -51,21 +51,11 @@ def streamable_parts(interface: Interface) -> StreamableParts:
     if count == len(operations):
         return StreamableParts([], None)
     culprit = operations[count]
-    blocked = [culprit, *_reached(operations[count + 1 :], culprit.outputs)]
+    blocked = [culprit, *reached_by(operations[count + 1 :], culprit.outputs)]
     free = [operation for operation in operations if operation not in blocked]
     if not _head_streams(interface, settings, free, blocked):  # another branch has a culprit of its own
         free, blocked = operations[:count], operations[count:]
     return StreamableParts(_crossing(free, blocked, interface.outputs), _tail(interface, settings, operations, count))
-
-
-def _reached(operations: Sequence[Operation], names: Sequence[str]) -> list[Operation]:
-    """The operations that the values of these tensors flow into."""
-    reached, found = set(names), []
-    for operation in operations:
-        if not reached.isdisjoint(values_read(operation)):
-            reached.update(operation.outputs)
-            found.append(operation)
-    return found
 
 
 def _crossing(before: Sequence[Operation], after: Sequence[Operation], outputs: Sequence[str]) -> list[str]:

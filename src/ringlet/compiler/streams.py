@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from ringlet import cache
 from ringlet.compiler.attention import with_bands
@@ -33,29 +34,48 @@ from ringlet.stream.step import Step
 _MOST_GUESSES = 24
 
 
+@dataclass(frozen=True)
+class _Request:
+    """What all attempts at one stream have in common."""
+
+    interface: Interface
+    settings: Settings
+    function: str
+    hop: int | None  # in frames of the signal; None for the smallest that the strides allow
+    units: Mapping[str, int]  # the frames of each streamed input for each frame of the signal
+
+
 def stream_entry(interface: Interface, function: str) -> StreamEntry:
     settings = settle(interface)
-    hop = math.gcd(*settings.hops.values()) if settings.hops else None
-    units = (
-        {name: frames // hop for name, frames in settings.hops.items()}
-        if settings.hops and hop
-        else _rates(interface, settings)
-    )
-    if settings.mode == "per-call":
-        with suppress(CannotStreamError, UnorderedError):
-            entry = _entry(interface, settings, Signal(), hop, units, function)
-            if entry.plan.is_prompt:
-                return entry
-        # Sharing frames needs a proof, from the indices alone, that each call stays within its own window.
-        return _entry(interface, settings, Signal(), hop, units, function, shares_frames=False)
+    if settings.hops:
+        hop = math.gcd(*settings.hops.values())
+        units = {name: frames // hop for name, frames in settings.hops.items()}
+    else:
+        hop = None
+        units = _rates(interface, settings)
+    request = _Request(interface, settings, function, hop, units)
+    return _per_call_entry(request) if settings.mode == "per-call" else _sequence_entry(request)
+
+
+def _per_call_entry(request: _Request) -> StreamEntry:
+    """Overlapping windows share their frames if the indices alone prove that each call stays within its own window."""
+    with suppress(CannotStreamError, UnorderedError):
+        entry = _entry(request, Signal())
+        if entry.plan.is_prompt:
+            return entry
+    return _entry(request, Signal(), shares_frames=False)
+
+
+def _sequence_entry(request: _Request) -> StreamEntry:
+    """It starts out accepting signals of every length, and gives up those that the model cannot stream."""
     signal = Signal(follows_short_signals=True)
     while True:
         try:
-            return _entry(interface, settings, signal, hop, units, function)
-        except SomeLengthsError as narrowing:
-            signal = Signal(signal.follows_short_signals, narrowing.accepted)
+            return _entry(request, signal)
+        except SomeLengthsError as refusal:
+            signal = Signal(signal.follows_short_signals, refusal.accepted)
         except CannotStreamError as refusal:
-            if isinstance(refusal, arrays.RateError) and len(units) > 1:
+            if isinstance(refusal, arrays.RateError) and len(request.units) > 1:
                 raise MisfitError(
                     f"{refusal}. Give `hop` a number for each input, in the ratio of their rates"
                 ) from None
@@ -68,7 +88,9 @@ def stream_entry(interface: Interface, function: str) -> StreamEntry:
 def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
     """Where inputs meet at different rates, tries making each one faster by that ratio until they all fit."""
     guesses = [dict.fromkeys(settings.time, 1)]
-    for units in itertools.islice(guesses, _MOST_GUESSES if len(settings.time) > 1 else 0):
+    if len(settings.time) == 1:
+        return guesses[0]
+    for units in itertools.islice(guesses, _MOST_GUESSES):  # `guesses` grows meanwhile
         signal = Signal()
         given = input_tensors(interface, settings, {name: signal.length * unit for name, unit in units.items()})
         try:
@@ -83,16 +105,8 @@ def _rates(interface: Interface, settings: Settings) -> dict[str, int]:
     return guesses[0]
 
 
-def _entry(
-    interface: Interface,
-    settings: Settings,
-    signal: Signal,
-    hop: int | None,
-    units: Mapping[str, int],
-    function: str,
-    shares_frames: bool = True,
-) -> StreamEntry:
-    """Each streamed input has so many `units` of frames for each frame of the signal, which the hop counts."""
+def _entry(request: _Request, signal: Signal, shares_frames: bool = True) -> StreamEntry:
+    interface, settings, units = request.interface, request.settings, request.units
     given = input_tensors(interface, settings, {name: signal.accepted_length * unit for name, unit in units.items()})
     given = {name: tensor for name, tensor in given.items() if name not in settings.states}
     unit = next(iter(units.values()))
@@ -106,7 +120,7 @@ def _entry(
     graph, reaches = with_bands(interface, without_checks(graph), signal, unit)
     with blaming(interface.source.label):
         check_length_as_number(graph)
-        hop = choose_hop(simplify(graph), hop, unit)
+        hop = choose_hop(simplify(graph), request.hop, unit)
         plan_of = functools.partial(StreamPlan, signal=signal, hop=hop, rings=lowered.rings)
         try:
             optimisation = optimisation_of(graph, interface.options, hop, lambda graph: Step(plan_of(graph)).procedure)
@@ -124,7 +138,7 @@ def _entry(
     source = interface.source
     digest = cache.key(cache.key(source.digest, interface.options.digest), *source.external_digests().values())
     return StreamEntry(
-        function,
+        request.function,
         optimisation,
         plan,
         interface.options,
@@ -146,8 +160,8 @@ def shortest_banded_signal(interface: Interface, smallest_square: int) -> int | 
     squares = [kernel.output for kernel in graph.kernels if is_square(kernel.output)]
     if not squares:
         return None
-    reaches = with_bands(interface, without_checks(graph), signal, 1)[1]
-    widths = [each.behind + each.ahead for each in reaches if each.behind is not None]
+    _, reaches = with_bands(interface, without_checks(graph), signal, 1)
+    widths = [reach.behind + reach.ahead for reach in reaches if reach.behind is not None]
     if not reaches or len(widths) < len(reaches):
         return None
     return math.ceil(max(smallest_square, 2 * max(widths)) / max(map(rate, squares)))

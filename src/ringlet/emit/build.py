@@ -45,7 +45,8 @@ def _generate_entry(entry: Entry, name: str, target: Target, weights: Weights) -
                 continue  # streams whose work is shared between places step one by one
             execution = execution if single.runs_whole else Execution()
             borrowed = _in_members(procedure, entry.procedures["single"], single)
-        procedures[kind] = generate_procedure(procedure, f"{name}_{kind}", execution, target, weights, borrowed)
+        listed = entry.tensors_in_order() if kind == "single" else []
+        procedures[kind] = generate_procedure(procedure, f"{name}_{kind}", execution, target, weights, borrowed, listed)
     return procedures
 
 

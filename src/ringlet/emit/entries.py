@@ -63,6 +63,17 @@ def _argument(entry: Entry, name: str, role: Role, tensor: Tensor, frames: int =
     return Argument(name, role, tensor.dtype, tuple(map(fixed, shape)), tensor.time_axis, varying_axis, least_sizes)
 
 
+def _as_listed(graph: Graph) -> list[Tensor]:
+    """In the order in which `graph_text` meets them."""
+    computed = [kernel.output for kernel in graph.kernels]
+    read = [load.tensor for kernel in graph.kernels for load in kernel.body.loads]
+    return [*graph.inputs.values(), *graph.outputs.values(), *computed, *read]
+
+
+def _of_procedure(procedure: Procedure) -> list[Tensor]:
+    return [*procedure.storage, *(nest.output for nest in procedure.nests)]
+
+
 @dataclass(frozen=True)
 class PlainEntry:
     function: str
@@ -86,6 +97,10 @@ class PlainEntry:
     @cached_property
     def procedures(self) -> dict[str, Procedure]:
         return {"single": plain_procedure(self.graph)}
+
+    def tensors_in_order(self) -> list[Tensor]:
+        """Those of its call, in the order in which listings number the ones that share a name."""
+        return [*_as_listed(self.optimisation.result), *_of_procedure(self.procedures["single"])]
 
 
 @dataclass(frozen=True)
@@ -129,26 +144,26 @@ class StreamEntry:
         graph, reachable = self.plan.graph, {ring.state for ring in self.rings}
         return [
             *(
-                (name, Role.CONTROL if each.time_axis is None else Role.INPUT, each)
-                for name, each in graph.inputs.items()
+                (name, Role.CONTROL if tensor.time_axis is None else Role.INPUT, tensor)
+                for name, tensor in graph.inputs.items()
             ),
-            *((name, Role.STATE, each) for name, each in self.states.items() if each in reachable),
-            *((name, Role.OUTPUT, each) for name, each in graph.outputs.items()),
+            *((name, Role.STATE, tensor) for name, tensor in self.states.items() if tensor in reachable),
+            *((name, Role.OUTPUT, tensor) for name, tensor in graph.outputs.items()),
         ]
 
     @cached_property
     def arguments(self) -> list[Argument]:
         timings = self.plan.timings
         return [
-            _argument(self, name, role, each, timings[each].frames if each in timings else 0)
-            for name, role, each in self.tensors
+            _argument(self, name, role, tensor, timings[tensor].frames if tensor in timings else 0)
+            for name, role, tensor in self.tensors
         ]
 
     @property
     def unit(self) -> int:
         """Frames of the first streamed input for each frame of the signal."""
         return (
-            next(self.plan.timings[each].frames for _, role, each in self.tensors if role is Role.INPUT)
+            next(self.plan.timings[tensor].frames for _, role, tensor in self.tensors if role is Role.INPUT)
             // self.plan.hop
         )
 
@@ -166,7 +181,7 @@ class StreamEntry:
     def lengths(self) -> tuple[int, int, int]:
         """The latency, the start-up latency and the shortest signal."""
         lengths = self.plan.latency, self.plan.startup_latency, self.minimum_length
-        return tuple(math.ceil(each * self.unit) for each in lengths)  # type: ignore[return-value]
+        return tuple(math.ceil(length * self.unit) for length in lengths)  # type: ignore[return-value]
 
     @property
     def longest_lag(self) -> int:
@@ -175,7 +190,7 @@ class StreamEntry:
         if not (counts := self.steps[0].counts):
             _, startup_latency, _ = self.lengths
             return hop - 1 + startup_latency
-        first_input = next(each for _, role, each in self.tensors if role is Role.INPUT)
+        first_input = next(tensor for _, role, tensor in self.tensors if role is Role.INPUT)
         held_at_start = max(self.plan.rehearsals, default=0) * hop
         return max(counts.settling.longest_lag, counts.settling.frames_before_start(first_input) - 1, held_at_start)
 
@@ -204,9 +219,10 @@ class StreamEntry:
             if (timing := timings.get(tensor))
         )
         # Large weights come from far away, and it pays to use them for more frames at once.
-        weights = sum(each.value.nbytes for each in self.plan.graph.readers if each.value is not None)
+        weights = sum(tensor.value.nbytes for tensor in self.plan.graph.readers if tensor.value is not None)
         count = min(max(_BATCH_BYTES, weights // 16) // max(largest, 1), _MOST_BATCH_STEPS)
-        return count // 24 * 24 or count // 8 * 8 or count // 2 * 2 or 2
+        multiple = next((multiple for multiple in (24, 8) if count >= multiple), 2)
+        return max(count - count % multiple, 2)
 
     @cached_property
     def procedures(self) -> dict[str, Procedure]:
@@ -214,6 +230,12 @@ class StreamEntry:
         found = dict(zip(("single", "batch"), (step.procedure for step in self.steps)))
         size = self.options.execution.group
         return found | {"group": grouped(found["single"], size)} if size > 1 else found
+
+    def tensors_in_order(self) -> list[Tensor]:
+        """Those of its single step, in the order in which listings number the ones that share a name."""
+        step = self.steps[0]
+        listed = [step.tensors.get(tensor, tensor) for tensor in _as_listed(self.optimisation.result)]
+        return [*listed, *_of_procedure(step.procedure)]
 
     @cached_property
     def remembered(self) -> list[Tensor]:
@@ -230,10 +252,14 @@ class StreamEntry:
     def identity(self) -> str:
         """Half names the model and its options, and half what this compiler makes the stream remember."""
         timings = [
-            each and (each.frames, each.delay, each.history) for each in map(self.plan.timings.get, self.remembered)
+            timing and (timing.frames, timing.delay, timing.history)
+            for timing in map(self.plan.timings.get, self.remembered)
         ]
-        tensors = [(each.name, each.dtype.str, list(map(str, each.shape))) for each in self.remembered]
-        arguments = [(each.name, int(each.role), each.dtype.str, each.shape, each.time_axis) for each in self.arguments]
+        tensors = [(tensor.name, tensor.dtype.str, list(map(str, tensor.shape))) for tensor in self.remembered]
+        arguments = [
+            (argument.name, int(argument.role), argument.dtype.str, argument.shape, argument.time_axis)
+            for argument in self.arguments
+        ]
         layout = _STATE_REVISION, arguments, tensors, timings, self.plan.warm_up, self.plan.rehearsals
         return self.digest[:20] + cache.key(repr(layout))[:20]
 

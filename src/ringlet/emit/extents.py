@@ -45,7 +45,9 @@ def growth_fields(entry: StreamEntry, code: GeneratedProcedure) -> dict[str, obj
     if not growing:
         return {}
     storages = [step.procedure.storage[step.tensors[tensor]] for tensor in entry.remembered]
-    growths = [c_fields(axis=each.ring_axis, frames=each.frames) if each.grows else c_fields() for each in storages]
+    growths = [
+        c_fields(axis=storage.ring_axis, frames=storage.frames) if storage.grows else c_fields() for storage in storages
+    ]
     return {
         "growths": c_array("ringlet_growth", growths),
         "growing_offset": min(code.memory.placements[tensor].offset for tensor in growing),

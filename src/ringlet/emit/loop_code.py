@@ -54,7 +54,7 @@ def _calling(nest: Nest, routine: Routine, scratch_bytes: int) -> Nest:
 def _function(name: str, loop: LoopBody, spares: list[int]) -> str:
     graph = loop.graph
     values = [f"value{number}" for number in range(len(graph.inputs) - 1)]
-    parameters = ["ringlet_call *call", *(f"void *{each}" for each in ("result", "trips", *values, "scratch"))]
+    parameters = ["ringlet_call *call", *(f"void *{name}" for name in ("result", "trips", *values, "scratch"))]
     parts = [
         f"{{{offset}, {spare}, {byte_count(tensor)}}}"
         for offset, spare, tensor in zip(loop.offsets, spares + [0] * len(loop.rows), [*loop.updates, *loop.rows])
@@ -75,4 +75,6 @@ def _poll_mask(loop: LoopBody) -> int:
     if any(isinstance(node, Call) for kernel in kernels for node in kernel.body.walk()):
         return 0
     work = sum(kernel.output.elements + multiply_adds(kernel.variables, kernel.body) for kernel in kernels)
-    return (1 << (_WORK_BETWEEN_POLLS // work).bit_length() >> 1 or 1) - 1
+    iterations = max(_WORK_BETWEEN_POLLS // work, 1)
+    power_of_two = 1 << (iterations.bit_length() - 1)
+    return power_of_two - 1

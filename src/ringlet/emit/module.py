@@ -120,7 +120,7 @@ def _length_functions(entry: StreamEntry, name: str) -> str:
         if tensor.time_axis is not None and (role is Role.OUTPUT or not entry.plan.signal.accepted.all())
     ]
     steps = [
-        f"    last = larger_integer(last, {c_size(each, 'length')});" for each in dict.fromkeys(entry.plan.last_steps)
+        f"    last = larger_integer(last, {c_size(step, 'length')});" for step in dict.fromkeys(entry.plan.last_steps)
     ]
     return "\n".join(
         [
@@ -194,7 +194,7 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
         "warm_up_needs_controls": int(plan.warm_up_needs_controls),
         "settled_step": entry.steps[0].settled,
         "delays": c_array(
-            "int64_t", (plan.timings[each].delay if each in plan.timings else 0 for _, _, each in entry.tensors)
+            "int64_t", (plan.timings[tensor].delay if tensor in plan.timings else 0 for _, _, tensor in entry.tensors)
         ),
         "update_names": c_array("char *const", _update_names(entry)),
         "remembered_count": len(entry.remembered),

@@ -28,7 +28,7 @@ from ringlet.schedule.loops import counted_nests
 from ringlet.schedule.memory import Memory, Placement, aligned, plan_memory
 from ringlet.schedule.tasks import Dependencies, Task, tasks_of
 
-_MEMBER_BYTES = 48  # of a ringlet_member
+_MEMBER_BYTES = 48  # of a ringlet_member, as pool/runner.c asserts
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ def generate_procedure(
     target: Target,
     weights: Weights,
     borrowed: Mapping[Tensor, Placement],
+    listed: Sequence[Tensor] = (),
 ) -> GeneratedProcedure:
-    """`borrowed` are the tensors that lie in the memory of a group's members."""
+    """`borrowed` tensors lie in the memory of a group's members. The report numbers the `listed` ones in that order."""
 
     def generate_body(body: Procedure, own_name: str) -> tuple[str, int]:
         generated = generate_procedure(body, own_name, Execution(), target, weights, {})
@@ -124,6 +125,8 @@ def generate_procedure(
     sources[f"{name}.c"] = "\n\n".join(text) + "\n"
 
     printer = Printer()
+    for tensor in listed:
+        printer.name(tensor)
     reports = tuple(
         _report(task, tiling, printer, cpu.weight_bytes(task), places[number], parts[number])
         for number, task in enumerate(tasks)

@@ -41,13 +41,13 @@ def entry_report(entry: Entry, procedures: Mapping[str, GeneratedProcedure]) -> 
         report["receptive_field"] = field and field * entry.unit
         report["attention"] = [
             {
-                "origin": each.origin,
-                "behind": each.behind,
-                "ahead": each.ahead,
-                "cache_bytes": each.cache_bytes,
-                "mask_inputs": list(each.mask_inputs),
+                "origin": reach.origin,
+                "behind": reach.behind,
+                "ahead": reach.ahead,
+                "cache_bytes": reach.cache_bytes,
+                "mask_inputs": list(reach.mask_inputs),
             }
-            for each in entry.reaches
+            for reach in entry.reaches
         ]
         report["supplied"] = dict(entry.supplied)
         if entry.max_length:

@@ -43,11 +43,11 @@ def state_view(
         places[_grid(shape, ring.strides, ring.offset)] = _grid(shape, placement.strides, first)
         motions.add((storage.cycle, storage.frames * frame_stride * item if storage.cycle > 1 else 0))
     places = places.reshape(tuple(map(fixed, state.shape)))
-    origin = int(places.flat[0])
-    strides = [int(places.take(min(1, size - 1), axis).flat[0]) - origin for axis, size in enumerate(places.shape)]
-    if len(motions) > 1 or not np.array_equal(places, _grid(places.shape, strides, origin)):
+    start = int(places.flat[0])
+    strides = [int(places.take(min(1, size - 1), axis).flat[0]) - start for axis, size in enumerate(places.shape)]
+    if len(motions) > 1 or not np.array_equal(places, _grid(places.shape, strides, start)):
         return None
-    return View(strides, origin * item, *motions.pop())
+    return View(strides, start * item, *motions.pop())
 
 
 def _growing_view(ring: StateRing, axis: int, step: Step, placements: Mapping[Tensor, Placement]) -> View:

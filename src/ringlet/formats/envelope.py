@@ -26,9 +26,9 @@ class Envelope:
         values = np.where(np.isfinite(table), table, np.nan)
         buckets = (self.frames + np.arange(len(table))) // self.bucket_frames
         starts = np.flatnonzero(np.diff(buckets, prepend=-1))
-        for extreme, kept in (np.fmin, self._low), (np.fmax, self._high):
+        for extreme, bound in (np.fmin, self._low), (np.fmax, self._high):
             reduced = extreme.reduceat(extreme.reduceat(values, starts, axis=0), self._groups, axis=1)
-            kept[buckets[starts]] = extreme(kept[buckets[starts]], reduced)
+            bound[buckets[starts]] = extreme(bound[buckets[starts]], reduced)
         self.frames += len(table)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +37,7 @@ class Envelope:
         return self._low[:used], self._high[:used]
 
     def _halve(self) -> None:
-        for extreme, kept in (np.fmin, self._low), (np.fmax, self._high):
-            kept[: MAXIMUM_BUCKETS // 2] = extreme(kept[0::2], kept[1::2])
-            kept[MAXIMUM_BUCKETS // 2 :] = np.nan
+        for extreme, bound in (np.fmin, self._low), (np.fmax, self._high):
+            bound[: MAXIMUM_BUCKETS // 2] = extreme(bound[0::2], bound[1::2])
+            bound[MAXIMUM_BUCKETS // 2 :] = np.nan
         self.bucket_frames *= 2

@@ -88,7 +88,11 @@ def _geometry(path: Path, target: Input, layout: str | None) -> tuple[str, int, 
 
 def _size(image: Image.Image, width: int | None, height: int | None, resize: str) -> tuple[int, int]:
     """Where the model fixes one side only, the other keeps the image's proportions."""
-    factor = 1.0 if resize == "none" else width / image.width if width else height / image.height if height else 1.0
+    factor = 1.0
+    if resize != "none" and width:
+        factor = width / image.width
+    elif resize != "none" and height:
+        factor = height / image.height
     return width or max(1, round(image.width * factor)), height or max(1, round(image.height * factor))
 
 
@@ -98,7 +102,8 @@ def _normalised(pixels: np.ndarray, target: Input, options: ImageOptions) -> np.
         if len(values) not in (1, channels):
             raise RingletError(f"{option} has {len(values)} values for {channels} channel(s); give one, or one each")
     whole = _takes_integers(target)
-    scale = options.scale if options.scale is not None else 1.0 if whole else 1 / 255
+    usual_scale = 1.0 if whole else 1 / 255
+    scale = usual_scale if options.scale is None else options.scale
     if 0 in options.std or not np.isfinite([scale, *options.mean, *options.std]).all():
         raise RingletError("--scale, --mean or --std cannot be applied; give finite numbers, and no zero in --std")
     result = (pixels * np.float64(scale) - options.mean) / options.std

@@ -61,7 +61,7 @@ class Spool:
             shape.insert(axis, self.length)
         header = {"descr": np.lib.format.dtype_to_descr(self.dtype), "fortran_order": False, "shape": tuple(shape)}
         np.lib.format.write_array_header_1_0(file, header)
-        lanes = math.prod(shape[: axis or 0])
+        lanes = 1 if axis is None else math.prod(shape[:axis])
         if lanes == 1 or not self.width:
             self._file.seek(0)
             shutil.copyfileobj(self._file, file)

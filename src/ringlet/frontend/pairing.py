@@ -16,7 +16,7 @@ _MEMORIES = re.compile(r"state|cache|hidden|cell|mem|buf|context|history|carry|^
 _MASKS = {"mask", "masks"}  # such an input is cut and joined just as a packed state is
 
 
-class Role(Enum):
+class Effect(Enum):
     """What an operator does with the elements that it reads."""
 
     COMPUTES = auto()
@@ -31,7 +31,7 @@ class Role(Enum):
 class Link:
     """An operator of any file format. One that reads only a shape is left out."""
 
-    role: Role
+    effect: Effect
     inputs: Sequence[str]
     outputs: Sequence[str]
     carried: Mapping[str, str] = field(default_factory=dict)  # a recurrent layer's final states by its initial ones
@@ -71,16 +71,16 @@ class Flow:
             for name in link.inputs:
                 self._readers[name].append(link)
 
-    def reached(self, source: str, through: Collection[Role] = tuple(Role)) -> set[str]:
+    def reached(self, source: str, through: Collection[Effect] = tuple(Effect)) -> set[str]:
         found, pending = set(), [source]
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                pending += [output for link in self._readers[name] if link.role in through for output in link.outputs]
+                pending += [output for link in self._readers[name] if link.effect in through for output in link.outputs]
         return found
 
     def _reshaped(self, source: str) -> set[str]:
-        return self.reached(source, [Role.RESHAPES])
+        return self.reached(source, [Effect.RESHAPES])
 
     def is_built_like_state(self, source: str, update: str) -> bool:
         """Whether the pair enters and leaves one recurrent layer, or is unpacked and packed again."""
@@ -90,13 +90,13 @@ class Flow:
         for link, name in uses:
             if name in link.carried:
                 return update in self._reshaped(link.carried[name])
-        roles = {link.role for link, _ in uses} - {Role.RESHAPES}
-        if Role.CONCATENATES in roles:
-            is_shifted = update in self.reached(source, [Role.RESHAPES, Role.CONCATENATES, Role.SLICES])
+        effects = {link.effect for link, _ in uses} - {Effect.RESHAPES}
+        if Effect.CONCATENATES in effects:
+            is_shifted = update in self.reached(source, [Effect.RESHAPES, Effect.CONCATENATES, Effect.SLICES])
             return is_shifted and self.may_have_same_shape(source, update)
-        packs = [link for link in self.links if link.role in (Role.CONCATENATES, Role.SCATTERS)]
+        packs = [link for link in self.links if link.effect in (Effect.CONCATENATES, Effect.SCATTERS)]
         is_packed = any(update in self._reshaped(output) for link in packs for output in link.outputs)
-        return is_packed and roles <= {Role.SLICES, Role.SELECTS} and self.may_have_same_shape(source, update)
+        return is_packed and effects <= {Effect.SLICES, Effect.SELECTS} and self.may_have_same_shape(source, update)
 
 
 def infer_states(flow: Flow, candidates: Sequence[str], needs_a_signal: bool) -> dict[str, str]:

@@ -50,16 +50,16 @@ def is_appended(graph: Graph, tensor: Tensor, axis: int, states: Sequence[tuple[
 
 def _follow(graph: Graph, carriers: dict[Tensor, set[int]]) -> Iterator[AxisUse]:
     """Adds to `carriers` as it goes."""
-    for group in graph.groups:
-        walkers = [kernel for kernel in group if _walks_along(graph, kernel, carriers)]
+    for component in graph.components:
+        walkers = [kernel for kernel in component if _walks_along(graph, kernel, carriers)]
         if walkers:
-            own = {kernel.output for kernel in group}
-            read = [source for kernel in group for source in kernel.inputs]
+            own = {kernel.output for kernel in component}
+            read = [source for kernel in component for source in kernel.inputs]
             context = [source for source in read if source not in own and source not in carriers]
             yield AxisUse(Mixing.RECURRENCE, walkers[0], context)
             carriers |= {output: {0} for output in own}
             continue
-        for kernel in group:
+        for kernel in component:
             for load, place in placed_loads(kernel.body):
                 if mixing := _mixing(kernel, _along(load, carriers), set(place.reduced)):
                     yield AxisUse(mixing, kernel, [load.tensor])

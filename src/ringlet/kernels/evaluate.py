@@ -227,17 +227,17 @@ def evaluate(graph: Graph, inputs: Mapping[str, np.ndarray], length: int = 0) ->
     for tensor in (graph.inputs[name] for name in {name for size in graph.sizes for name, _ in size.axes}):
         room = [(0, size_at(size, length) - given) for size, given in zip(tensor.shape, values[tensor].shape)]
         values[tensor] = np.pad(values[tensor], room, constant_values=_JUNK)
-    for group in graph.groups:
-        for kernel in group:
+    for component in graph.components:
+        for kernel in component:
             shape = [size_at(size, length) for size in kernel.output.shape]
             values[kernel.output] = np.zeros(shape, kernel.output.dtype)
         changed = True
         while changed:
-            before = [values[kernel.output].tobytes() for kernel in group]
-            for kernel in group:
+            before = [values[kernel.output].tobytes() for kernel in component]
+            for kernel in component:
                 values[kernel.output] = evaluate_kernel(kernel, values, length)
-            after = [values[kernel.output].tobytes() for kernel in group]
-            changed = group[0].output in graph.recurrences and before != after
+            after = [values[kernel.output].tobytes() for kernel in component]
+            changed = component[0].output in graph.recurrences and before != after
     for holds, message in graph.checks:
         if not values[holds]:
             raise MisfitError(message)

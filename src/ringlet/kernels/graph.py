@@ -120,22 +120,31 @@ class Graph:
         return [self.producers[tensor] for tensor in kernel.inputs if tensor in self.producers]
 
     @cached_property
-    def groups(self) -> list[list[Kernel]]:
+    def components(self) -> list[list[Kernel]]:
         """The kernels in an order for running them, those of one recurrence together."""
         return strong_components(self.kernels, self.sources)
+
+    @property
+    def groups(self) -> list[list[Kernel]]:
+        """The name that the first release gave to `components`, which a plugin's pass may use."""
+        return self.components
 
     @cached_property
     def recurrences(self) -> dict[Tensor, int]:
         """A number for each recurrence, by the tensors in it."""
-        cycles = [group for group in self.groups if len(group) > 1 or group[0].output in group[0].inputs]
-        return {kernel.output: number for number, group in enumerate(cycles) for kernel in group}
+        cycles = [
+            component
+            for component in self.components
+            if len(component) > 1 or component[0].output in component[0].inputs
+        ]
+        return {kernel.output: number for number, component in enumerate(cycles) for kernel in component}
 
     def with_kernels(self, kernels: Iterable[Kernel]) -> Graph:
         """The same interface over other kernels, put in order and less those that nothing needs."""
         graph = replace(self, kernels=tuple(kernels))
         needed = graph.upstream([*self.pinned, *self.outputs.values()])
         graph = replace(self, kernels=tuple(kernel for kernel in graph.kernels if kernel.output in needed))
-        return replace(self, kernels=tuple(kernel for group in graph.groups for kernel in group))
+        return replace(self, kernels=tuple(kernel for component in graph.components for kernel in component))
 
     def with_parts(self, parts: Callable[[Kernel], Iterable[Kernel]]) -> Graph:
         """Replaces each kernel by the ones that a function gives for it."""

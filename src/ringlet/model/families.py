@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ringlet.errors import RingletError
 from ringlet.limits import MAXIMUM_NODES
@@ -14,13 +14,17 @@ _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _INDEX = re.compile(r"\b([A-Za-z_]\w*)(?:\s*([+-])\s*(\d+))?")
 
 
+def _indices(given: int | Iterable[int]) -> Sequence[int]:
+    """A range is not spelled out, so that a huge one can be refused."""
+    if isinstance(given, int):
+        return range(given)
+    return given if isinstance(given, range) else list(given)
+
+
 def combinations(ranges: Mapping[str, int | Iterable[int]]) -> Iterator[dict[str, int]]:
     """Every choice of the indices, the last running fastest. A number stands for the range below it."""
     try:
-        values = [
-            range(each) if isinstance(each, int) else each if isinstance(each, range) else list(each)
-            for each in ranges.values()
-        ]
+        values = list(map(_indices, ranges.values()))
     except (TypeError, AttributeError):
         raise RingletError("`each` must be a dict of counts or ranges by index, such as {'i': 4}") from None
     if math.prod(map(len, values)) > MAXIMUM_NODES:

@@ -39,7 +39,8 @@ def _members(path: Path) -> Members | None:
         if path.is_file():
             with path.open("rb") as file:
                 start = file.read(2)
-    return _zip_members(path) if start == b"PK" else _tar_members(path) if start == b"\x1f\x8b" else None
+    reader = {b"PK": _zip_members, b"\x1f\x8b": _tar_members}.get(start)
+    return reader(path) if reader else None
 
 
 def model_in(path: Path, scratch: Path) -> Path:

@@ -24,7 +24,8 @@ from ringlet.pretrained.catalogue import is_name
 from ringlet.pretrained.fetching import HUB_SCHEME, fetch_from_hub
 from ringlet.tools.destinations import make_folder
 from ringlet.tools.model import OpenModel
-from ringlet.tools.opening import Request, is_program_file, save_model
+from ringlet.tools.opening import Request, is_program_file
+from ringlet.tools.saving import save_model
 
 LOG_NAME = "conversion-log.json"
 
@@ -98,11 +99,12 @@ def _with_batch_of_one(request: Request, note: Notify) -> Request:
     """A host can pass no options, and most models are exported with an open batch axis."""
     interface = interface_of(Path(request.model), request.options)
     shapes = dict(request.options.get("shapes", {}))
-    for name in () if interface.options.asks_for_stream else interface.inputs:
-        shape = interface.ranged_shape(name) or interface.ranked_shape(name)
-        if len(shape) > 1 and isinstance(shape[0], str) and not any(isinstance(size, str) for size in shape[1:]):
-            shapes[name] = [1, *shape[1:]]
-            note(f"the open first axis of {name!r} is taken as 1; --shape sets another size")
+    if not interface.options.asks_for_stream:
+        for name in interface.inputs:
+            shape = interface.ranged_shape(name) or interface.ranked_shape(name)
+            if len(shape) > 1 and isinstance(shape[0], str) and not any(isinstance(size, str) for size in shape[1:]):
+                shapes[name] = [1, *shape[1:]]
+                note(f"the open first axis of {name!r} is taken as 1; --shape sets another size")
     return replace(request, options={**request.options, "shapes": shapes})
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ringlet import files
 from ringlet.native import systems, targets, toolchain
 from ringlet.native.libraries import Library
 from ringlet.native.systems import System
 from ringlet.native.targets import Target
 from ringlet.oaax import generations
 from ringlet.runtime import library
-from ringlet.tools.destinations import make_folder
+from ringlet.tools.destinations import write_files
 from ringlet.version import VERSION
 
 FLAGS = ("-Wall", "-Wextra", f'-DOAAX_VERSION="{VERSION}"')
@@ -55,7 +54,4 @@ def write_runtime(
 ) -> list[Path]:
     contents = {folder / name: data for name, data in _library(generation).files(*_place(target, system)).items()}
     contents |= {folder / "include" / name: text.encode() for name, text in headers(generation).items()}
-    for path, data in contents.items():
-        make_folder(path.parent)
-        files.write_bytes(path, data)
-    return list(contents)
+    return write_files(contents)

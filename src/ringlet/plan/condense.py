@@ -51,7 +51,9 @@ def condense(problem: Problem, part: Part, competing: set[int]) -> Condensed:
             groups[served].append(number)
 
     inputs, outputs = [0] * (len(members) + 1), [0] * len(members)
-    variables = [each for each in part.variables if users[each] and problem.producers[each][0] in competing]
+    variables = [
+        variable for variable in part.variables if users[variable] and problem.producers[variable][0] in competing
+    ]
     places = {variable: place for place, variable in enumerate(variables)}
     for action, (number,) in enumerate(members):
         outputs[action] = sum(1 << places[variable] for variable in problem.outputs[number] if variable in places)
@@ -71,7 +73,7 @@ def _readers_first(problem: Problem, numbers: list[int]) -> list[int]:
     """Orders operations that can run and have no rivals, and so form no cycle."""
     waiting = dict.fromkeys(numbers, 0)
     sources = {
-        number: [source for each in problem.inputs[number] if (source := problem.producers[each][0]) in waiting]
+        number: [source for variable in problem.inputs[number] if (source := problem.producers[variable][0]) in waiting]
         for number in numbers
     }
     for found in sources.values():

@@ -98,7 +98,13 @@ def _dot(nodes: list[_Node], edges: list[_Edge]) -> Iterable[str]:
 def _mermaid(nodes: list[_Node], edges: list[_Edge]) -> Iterable[str]:
     yield f"flowchart TD\n  %% {_LEGEND}"
     for number, (label, is_operation, role) in enumerate(nodes):
-        text = "".join(each if each.isalnum() or each in " .,-_()[]" else f"#{ord(each)};" for each in label) or " "
+        text = (
+            "".join(
+                character if character.isalnum() or character in " .,-_()[]" else f"#{ord(character)};"
+                for character in label
+            )
+            or " "
+        )
         shape = f'["{text}"]' if is_operation else f'(["{text}"])'
         yield f"  n{number}{shape}:::{role}"
     for source, target, is_planned in edges:

@@ -37,11 +37,11 @@ class Problem:
             self.producers.append(makers[name])
             for number in makers[name]:
                 if not self.outputs[number]:
-                    needs = [each for each in dict.fromkeys(operations[number].inputs) if each not in known]
-                    for each in needs:
-                        if each not in numbers:
-                            numbers[each] = len(names)
-                            names.append(each)
+                    needs = [need for need in dict.fromkeys(operations[number].inputs) if need not in known]
+                    for need in needs:
+                        if need not in numbers:
+                            numbers[need] = len(names)
+                            names.append(need)
                     self.inputs[number] = tuple(map(numbers.__getitem__, needs))
                 self.outputs[number] += (variable,)
         self.costs = _whole_costs(operations)
@@ -92,7 +92,11 @@ class Problem:
                 self.inputs[number] = ()
             elif not (free.isdisjoint(needs) and self.goals.isdisjoint(needs)):
                 self.inputs[number] = tuple(
-                    [each for each in needs if each not in free and (each not in self.goals or is_on_cycle(each, made))]
+                    [
+                        variable
+                        for variable in needs
+                        if variable not in free and (variable not in self.goals or is_on_cycle(variable, made))
+                    ]
                 )
 
     def _cycles(self) -> dict[int, int]:
@@ -135,7 +139,12 @@ class Problem:
 
     def competing(self, part: Part) -> set[int]:
         """The operations that share an output with another."""
-        return {number for each in part.variables if len(self.producers[each]) > 1 for number in self.producers[each]}
+        return {
+            number
+            for variable in part.variables
+            if len(self.producers[variable]) > 1
+            for number in self.producers[variable]
+        }
 
     def cost(self, chosen: Iterable[int]) -> int:
         return sum(map(self.costs.__getitem__, chosen))

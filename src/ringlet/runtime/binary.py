@@ -16,6 +16,7 @@ import numpy as np
 from ringlet import files
 from ringlet.errors import BadFileError
 from ringlet.runtime import library
+from ringlet.runtime.report import EntryReport
 from ringlet.runtime.tensors import Argument, as_array, check_names, describe, new_output, require_names
 from ringlet.runtime.types import DTYPES, Kind, Role
 
@@ -32,7 +33,12 @@ class Signature:
 
     def with_role(self, *roles: Role) -> dict[str, tuple[int, Argument]]:
         """By name, each with its position."""
-        return {each.name: (index, each) for index, each in enumerate(self.arguments) if each.role in roles}
+        return {
+            argument.name: (index, argument) for index, argument in enumerate(self.arguments) if argument.role in roles
+        }
+
+    def by_name(self, *roles: Role) -> dict[str, Argument]:
+        return {argument.name: argument for argument in self.arguments if argument.role in roles}
 
 
 class Binary:
@@ -67,7 +73,10 @@ class Binary:
         return Argument(name, Role(found.role), DTYPES[found.type], shape, time_axis, varying_axis, least_sizes)
 
     def find(self, function: str, kind: Kind) -> Signature | None:
-        return next((each for each in self.signatures if (each.function, each.kind) == (function, kind)), None)
+        return next(
+            (signature for signature in self.signatures if (signature.function, signature.kind) == (function, kind)),
+            None,
+        )
 
     def _section(self, getter: Any) -> bytes:
         size = self.ffi.new("size_t *")
@@ -83,6 +92,9 @@ class Binary:
         except ValueError:
             raise BadFileError("the program is damaged: its report cannot be read; compile it again") from None
 
+    def report_of(self, signature: Signature) -> EntryReport:
+        return self.report["functions"][signature.function][signature.kind.name]
+
 
 # While this is a list, each new context records what its workers do and is added to it.
 TRACED: ContextVar[list[Context] | None] = ContextVar("traced", default=None)
@@ -95,12 +107,12 @@ class Context:
     def __init__(self, binary: Binary, signature: Signature, states: Mapping[str, np.ndarray] | None = None) -> None:
         ffi, lib = self.ffi, self.lib = binary.ffi, binary.lib
         self.error, name = ffi.new("ringlet_error *"), signature.function.encode()
-        names = [ffi.new("char[]", each.encode()) for each in states or ()]
-        initial = ffi.new("ringlet_initial_state[]", [(each,) for each in names])
+        names = [ffi.new("char[]", state.encode()) for state in states or ()]
+        initial = ffi.new("ringlet_initial_state[]", [(text,) for text in names])
         for state, array in zip(initial, (states or {}).values()):
             describe(ffi, state.value, array)
         options = ffi.new("ringlet_options *", (ffi.sizeof("ringlet_options"), initial, len(names)))
-        self.report = binary.report["functions"][signature.function][signature.kind.name]
+        self.report = binary.report_of(signature)
         options.hops_ahead = lib.RINGLET_ANY_HOPS_AHEAD
         if self.report["threads"] > 1 or self.report["devices"] != ["cpu"] or self.report.get("has_loops"):
             options.should_stop = library.signal_check()
@@ -154,8 +166,8 @@ class PlainFunction:
         check_names(inputs, list(self.inputs), "input")
         require_names(inputs, list(self.inputs))
         return {
-            name: np.require(as_array(name, inputs[name], each.dtype), requirements=("C", "A"))
-            for name, (_, each) in self.inputs.items()
+            name: np.require(as_array(name, inputs[name], argument.dtype), requirements=("C", "A"))
+            for name, (_, argument) in self.inputs.items()
         }
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -165,13 +177,13 @@ class PlainFunction:
         except IndexError:
             context = Context(self.binary, self.signature)
         try:
-            results = {name: context.room_for(each) for name, (_, each) in self._outputs.items()}
+            results = {name: context.room_for(argument) for name, (_, argument) in self._outputs.items()}
             for tensor, array in zip(context.tensors, [*arrays.values(), *results.values()]):
                 describe(context.ffi, tensor, array)
             context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error))
-            for name, (index, each) in self._outputs.items():
-                if each.least_sizes:
-                    real_shape = context.tensors[index].shape[0 : len(each.shape)]
+            for name, (index, argument) in self._outputs.items():
+                if argument.least_sizes:
+                    real_shape = context.tensors[index].shape[0 : len(argument.shape)]
                     results[name] = results[name][tuple(map(slice, real_shape))].copy()
         finally:
             self.idle.append(context)

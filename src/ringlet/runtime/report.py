@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NotRequired, TypedDict
 
 
@@ -56,6 +57,11 @@ class LengthsReport(TypedDict):
 def accepts_length(lengths: LengthsReport | None, frames: int) -> bool:
     """Whether a signal that is long enough may end after so many frames of its first streamed input."""
     return lengths is None or frames % lengths["period"] in lengths["remainders"]
+
+
+def next_accepted_length(lengths: LengthsReport | None, frames: int, unit: int = 1) -> int:
+    """The first from `frames` on at which a signal may end. Both count `unit` frames as one."""
+    return next(count for count in itertools.count(frames) if accepts_length(lengths, count * unit))
 
 
 class SettingsReport(TypedDict):

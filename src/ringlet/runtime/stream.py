@@ -12,7 +12,7 @@ from ringlet.errors import RingletError
 from ringlet.runtime import ahead, binding, library
 from ringlet.runtime.binary import Binary, Context, Signature
 from ringlet.runtime.tensors import Argument, as_array, check_names, check_rank, view
-from ringlet.runtime.types import Kind, Role
+from ringlet.runtime.types import Role
 
 
 class Stream:
@@ -22,7 +22,7 @@ class Stream:
         self._inputs = signature.with_role(Role.INPUT, Role.CONTROL)
         self._outputs = signature.with_role(Role.OUTPUT)
         self._streamed = signature.with_role(Role.INPUT)
-        self._is_per_call = binary.report["functions"][signature.function][Kind.STREAMING.name]["mode"] == "per-call"
+        self._is_per_call = binary.report_of(signature)["mode"] == "per-call"
         context = Context(binary, signature, self._initial_arrays(signature, initial_states))
         self._context: Context | None = context
         self._input_views: dict[str, np.ndarray] = {}
@@ -41,7 +41,7 @@ class Stream:
             return {}
         known = signature.with_role(Role.STATE)
         if isinstance(given, Mapping):  # the name of a streamed input stands for its window
-            known |= {name: each for name, each in self._streamed.items() if name in given}
+            known |= {name: argument for name, argument in self._streamed.items() if name in given}
         check_names(given, list(known), "state")
         return {name: as_array(name, value, known[name][1].dtype) for name, value in given.items()}
 

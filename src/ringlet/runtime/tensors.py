@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from ringlet.errors import NoMemoryError, RingletError
+from ringlet.limits import MAXIMUM_RANK
 from ringlet.runtime.types import DTYPES, TYPE_NUMBERS, Role
-
-_MAX_RANK = 12  # as in ringlet.h
 
 
 @dataclass(frozen=True)
@@ -93,8 +92,8 @@ def require_names(given: Mapping[str, Any], needed: Sequence[str]) -> None:
 
 
 def check_rank(array: np.ndarray) -> None:
-    if array.ndim > _MAX_RANK:
-        raise RingletError(f"an array has {array.ndim} axes; the limit is {_MAX_RANK}")
+    if array.ndim > MAXIMUM_RANK:
+        raise RingletError(f"an array has {array.ndim} axes; the limit is {MAXIMUM_RANK}")
 
 
 def describe(ffi: Any, tensor: Any, array: np.ndarray) -> None:

@@ -64,15 +64,15 @@ def _times_of_forgetting(plan: StreamPlan) -> dict[Tensor, Fraction]:
     captures = plan.analysis.captures
     # The tensors without a time axis that depend on where the signal began, each with the reason.
     tied = {tensor: "it uses the signal's first frames" for tensor, capture in captures.items() if not capture.is_tail}
-    for group in plan.graph.groups:
-        timeless = [kernel for kernel in group if not kernel.time and kernel.output not in captures]
+    for component in plan.graph.components:
+        timeless = [kernel for kernel in component if not kernel.time and kernel.output not in captures]
         for kernel in timeless:
             for node in kernel.body.walk():
                 if reason := _tie(kernel, node, tied):
-                    tied.update((member.output, reason) for member in group)
+                    tied.update((member.output, reason) for member in component)
                     break
 
-        streamed = {kernel.output: kernel for kernel in group if kernel.time}
+        streamed = {kernel.output: kernel for kernel in component if kernel.time}
         oldest_offsets = [(read, plan.span(read)[0]) for tensor in streamed for read in plan.analysis.reads[tensor]]
         recurrent = [streamed[read.reader] for read, offset in oldest_offsets if read.source in streamed and offset < 0]
         if recurrent:

@@ -106,9 +106,9 @@ class StreamPlan:
         """
         levels: dict[Tensor, int] = {}  # how many rehearsals it takes until a tensor is right
         last_steps: dict[int, int] = {}  # by level
-        for group in self.graph.groups:
-            level = max((levels.get(tensor, 0) for kernel in group for tensor in kernel.inputs), default=0)
-            for kernel in group:
+        for component in self.graph.components:
+            level = max((levels.get(tensor, 0) for kernel in component for tensor in kernel.inputs), default=0)
+            for kernel in component:
                 capture = self.analysis.captures.get(kernel.output)
                 if capture is not None and capture in self.head_captures:
                     level += 1
@@ -159,8 +159,8 @@ class StreamPlan:
 
         past: dict[Tensor, Fraction] = {}  # how far before its own time each tensor's reach starts
         future: dict[Tensor, Fraction] = {}  # and how far after it that ends
-        for group in self.graph.groups:
-            streamed = [kernel.output for kernel in group if kernel.time]
+        for component in self.graph.components:
+            streamed = [kernel.output for kernel in component if kernel.time]
             spans = {tensor: [(read, *self.span(read)) for read in reads_of_signal(tensor)] for tensor in streamed}
             reads_own_past = any(read.source in spans and low < 0 for found in spans.values() for read, low, _ in found)
             if reads_own_past:

@@ -44,8 +44,8 @@ class Settling:
         self._inputs = [tensor for tensor in plan.graph.inputs.values() if tensor.time_axis is not None]
         as_given = Staircase(np.zeros(1, np.int64), 1)
         self._bounds: dict[Tensor, Bounds] = {tensor: {tensor: as_given} for tensor in self._inputs}
-        for group in plan.graph.groups:
-            self._settle([kernel for kernel in group if kernel.time])
+        for component in plan.graph.components:
+            self._settle([kernel for kernel in component if kernel.time])
 
     def count(self, tensor: Tensor) -> Count:
         timing = self.plan.timings[tensor]
@@ -88,20 +88,20 @@ class Settling:
                 lags.append(int(np.max(np.arange(bound.period) - bound.values * bound.period // bound.rise)))
         return max(lags)
 
-    def _settle(self, group: list[Kernel]) -> None:
+    def _settle(self, component: list[Kernel]) -> None:
         """The kernels of a recurrence bound each other, so their bounds are lowered until none changes."""
-        reads = {kernel: self.plan.analysis.reads[kernel.output] for kernel in group}
+        reads = {kernel: self.plan.analysis.reads[kernel.output] for kernel in component}
         through = {
             kernel: [(read.source, served) for read in reads[kernel] if (served := _frames_served(read))]
-            for kernel in group
+            for kernel in component
         }
-        self._bounds |= {kernel.output: {} for kernel in group}
-        for kernel in group:
-            self._bound_by_end(kernel, [read.source for other in group for read in reads[other]])
+        self._bounds |= {kernel.output: {} for kernel in component}
+        for kernel in component:
+            self._bound_by_end(kernel, [read.source for other in component for read in reads[other]])
         has_changed = True
         while has_changed:
             has_changed = False
-            for kernel in group:
+            for kernel in component:
                 for source, served in through[kernel]:
                     for given, bound in list(self._bounds[source].items()):
                         has_changed |= self._lower(kernel.output, given, served.after(bound))

@@ -111,8 +111,8 @@ class Analysis:
     def held(self) -> dict[Tensor, frozenset[Capture]]:
         """The tensors without a time axis that come from captures, each with those captures."""
         held = {tensor: frozenset([capture]) for tensor, capture in self.captures.items()}
-        for group in self.graph.groups:
-            timeless = [kernel for kernel in group if not kernel.time and kernel.output not in self.captures]
+        for component in self.graph.components:
+            timeless = [kernel for kernel in component if not kernel.time and kernel.output not in self.captures]
             inputs = [tensor for kernel in timeless for tensor in kernel.inputs]
             captures = frozenset(capture for tensor in inputs for capture in held.get(tensor, ()))
             if captures:
@@ -139,9 +139,9 @@ class Analysis:
         return read.reach(first, first + self._frames[read.reader] - 1)
 
     def _assign_least_delays(self) -> None:
-        """Stage 2. A group is one kernel, or the kernels of a recurrence, which read each other."""
-        for group in self.graph.groups:
-            streamed = [kernel for kernel in group if kernel.time]
+        """Stage 2. A component is one kernel, or the kernels of a recurrence, which read each other."""
+        for component in self.graph.components:
+            streamed = [kernel for kernel in component if kernel.time]
             floors = {kernel.output: self._floor(kernel) for kernel in streamed}
             # Each round carries a delay at least one kernel further round a recurrence. Delays that still rise after
             # they have been all the way round will rise for ever.
@@ -229,8 +229,8 @@ class Analysis:
 
     def _postpone_intermediates(self) -> None:
         """Stage 3. The delays in a recurrence limit each other, so they are lowered until none changes."""
-        for group in reversed(self.graph.groups):
-            streamed = [kernel.output for kernel in reversed(group) if kernel.time]
+        for component in reversed(self.graph.components):
+            streamed = [kernel.output for kernel in reversed(component) if kernel.time]
             movable = [tensor for tensor in streamed if tensor not in self._anchors]
             self._delays.update(dict.fromkeys(movable, _ARBITRARILY_LATE))
             has_changed = True

@@ -11,9 +11,10 @@ from ringlet.tools.reference.onnx_reference import Question
 
 def contradictions(file: OnnxModel, question: Question, options: Mapping[str, Any]) -> Iterator[str]:
     """`options` are those that the caller gave."""
-    for name in file.outputs if options.get("outputs") is None else ():
-        if name not in (*question.outputs, *question.states.values()):
-            yield f"the program lacks the file's output {name!r}"
+    if options.get("outputs") is None:
+        for name in file.outputs:
+            if name not in (*question.outputs, *question.states.values()):
+                yield f"the program lacks the file's output {name!r}"
     for name, update in question.states.items():
         types = file.dtype(name), file.dtype(update)
         if all(dtype is not None for dtype in types) and types[0] != types[1]:
@@ -26,14 +27,16 @@ def contradictions(file: OnnxModel, question: Question, options: Mapping[str, An
 
 def assumptions(file: OnnxModel, question: Question, options: Mapping[str, Any]) -> Iterator[str]:
     """The inferred settings that the file neither states nor rules out, as options of the command line."""
-    for name, axis in question.time.items() if options.get("time") is None else ():
-        shape = file.shape(name) or ()
-        is_only_open_axis = [index for index, size in enumerate(shape) if size is None] == [axis]
-        if not is_only_open_axis:
-            yield f"--time {name}={axis}"
-    for name, window in question.windows.items() if options.get("window") is None else ():
-        shape = file.shape(name) or ()
-        if not shape or shape[question.time[name]] is None:
-            yield f"--window {name}={window}"
+    if options.get("time") is None:
+        for name, axis in question.time.items():
+            shape = file.shape(name) or ()
+            is_only_open_axis = [index for index, size in enumerate(shape) if size is None] == [axis]
+            if not is_only_open_axis:
+                yield f"--time {name}={axis}"
+    if options.get("window") is None:
+        for name, window in question.windows.items():
+            shape = file.shape(name) or ()
+            if not shape or shape[question.time[name]] is None:
+                yield f"--window {name}={window}"
     if options.get("states") is None:
         yield from (f"--state {name}={update}" for name, update in question.states.items())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ringlet.compiler.interface import Interface
+from ringlet.frontend.onnx.planning import reached_by
 from ringlet.model.operation import Operation
 from ringlet.tools import signals
 from ringlet.tools.comparing import Comparison
@@ -58,7 +59,7 @@ def _first_difference(
     operations = interface.plan(tensors).operations
     needed = {*tensors, *(name for operation in operations for name in operation.inputs)}
     culprit = operations[-1] if are_wrong and operations else None
-    suspects = [operation for operation in _on_data(operations, interface.offered) if operation is not culprit]
+    suspects = [operation for operation in reached_by(operations, interface.offered) if operation is not culprit]
     for _ in range(_MOST_PROBES):
         if not suspects:
             break
@@ -69,13 +70,3 @@ def _first_difference(
             suspects = [operation for operation in suspects if (operation in before) == verdict]
             culprit = middle if verdict else culprit
     return culprit, not suspects
-
-
-def _on_data(operations: Sequence[Operation], inputs: Sequence[str]) -> list[Operation]:
-    """Those that depend on the values of the inputs, and not only on weights and shapes."""
-    reached, found = set(inputs), []
-    for operation in operations:
-        if operation.code.op_type not in ("Shape", "Size") and reached.intersection(operation.inputs):
-            reached.update(operation.outputs)
-            found.append(operation)
-    return found

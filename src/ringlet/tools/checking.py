@@ -10,7 +10,7 @@ import numpy as np
 from ringlet.api.program import interface_of
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
-from ringlet.runtime.report import accepts_length
+from ringlet.runtime.report import accepts_length, next_accepted_length
 from ringlet.tools import signals
 from ringlet.tools.assumptions import assumptions, contradictions
 from ringlet.tools.bisecting import blame
@@ -90,10 +90,9 @@ class Checker:
         verdict = replace(verdict, cases=[case for case, _ in runs], error=error)
         chance = None
         for case, trial in runs:
-            if case.failures and isinstance(trial, str):
-                return replace(verdict, cause=trial)
-            for failure in case.failures if isinstance(trial, Trial) else ():
-                assert isinstance(trial, Trial)
+            for failure in case.failures:
+                if isinstance(trial, str):
+                    return replace(verdict, cause=trial)
                 if (node := self._random_node(failure.output)) is None:
                     node, cause = self._explain(failure, trial, error, steps, seed)
                     return replace(verdict, node=node, cause=cause)
@@ -132,28 +131,17 @@ class Checker:
                 yield self._optional_case(name, None, trial), trial
 
     def _streamed(self, steps: int | None, seed: int) -> Iterator[_Run]:
-        model, given, step = self._model, self._given, signals.ticks_per_step(self._model)
-        unit, signature = model.hop // step, model.signature
-        reach = (model.report["receptive_field"] or 0) + signature.startup_latency + signature.min_length
-        ticks = signals.length_in_ticks(model, given) or step * (steps or _FEWEST_STEPS + 2 * reach // model.hop)
-        while not signals.length_in_ticks(model, given) and not accepts_length(
-            model.report.get("lengths"), ticks * unit
-        ):
-            ticks += 1
-        if signature.max_length and not signals.length_in_ticks(model, given):
-            ticks = min(ticks, signature.max_length // unit)
+        model, given = self._model, self._given
+        step = signals.ticks_per_step(model)
+        unit = model.hop // step  # frames of the first streamed input in a tick
+        ticks = signals.length_in_ticks(model, given) or self._ticks_of_noise(steps, step)
         arrays = signals.filled_with_noise(model, given, ticks, seed, _SMALLER_SIZES["sizes within their ranges"])
         for name, axis in self._subject.question.time.items():
             arrays[name] = given[name] if name in given else signals.with_levels(arrays[name], axis)
         trial = Trial(arrays)
         yield Case("whole signal", ticks * unit, self._compared(trial)), trial
-        shortest = max(-(-signature.min_length // unit), 1)
-        lengths = {"partial last hop": (ticks - 1) // step * step - step // 2, "shortest signal": shortest}
-        for name, length in lengths.items() if not isinstance(self._reference, Recorded) else ():
-            is_accepted = shortest <= length < ticks and accepts_length(model.report.get("lengths"), length * unit)
-            if is_accepted and (length % step or name == "shortest signal"):
-                part = Trial(signals.between(model, arrays, 0, length))
-                yield self._optional_case(name, length * unit, part), part
+        if not isinstance(self._reference, Recorded):
+            yield from self._shorter_signals(arrays, ticks, step)
         whole, ragged = (
             signals.results_of(model, trial, cuts) for cuts in ([], signals.ragged_cuts(model, ticks, seed))
         )
@@ -168,11 +156,32 @@ class Checker:
             if self._is_own_file and (varied := self._varied(arrays, ticks // step, seed)):
                 yield self._optional_case("other states and controls", ticks * unit, varied), varied
 
+    def _ticks_of_noise(self, steps: int | None, step: int) -> int:
+        """Unless the steps are given, enough for the stream to reach its steady state and stay there for a while."""
+        model, signature = self._model, self._model.signature
+        unit = model.hop // step
+        reach = (model.report["receptive_field"] or 0) + signature.startup_latency + signature.min_length
+        steps = steps or _FEWEST_STEPS + 2 * reach // model.hop
+        ticks = next_accepted_length(model.report.get("lengths"), step * steps, unit)
+        return min(ticks, signature.max_length // unit) if signature.max_length else ticks
+
+    def _shorter_signals(self, arrays: Arrays, ticks: int, step: int) -> Iterator[_Run]:
+        model = self._model
+        unit = model.hop // step
+        shortest = max(-(-model.signature.min_length // unit), 1)
+        lengths = {"partial last hop": (ticks - 1) // step * step - step // 2, "shortest signal": shortest}
+        for name, length in lengths.items():
+            is_accepted = shortest <= length < ticks and accepts_length(model.report.get("lengths"), length * unit)
+            if is_accepted and (length % step or name == "shortest signal"):
+                part = Trial(signals.between(model, arrays, 0, length))
+                yield self._optional_case(name, length * unit, part), part
+
     def _late_outputs(self, trial: Trial, steps: int) -> Case:
         """Counts the entries that whole hops give before the flush, whatever latency the program claims."""
         model, late = self._model, []
         arrays = signals.between(model, trial.arrays, 0, steps * signals.ticks_per_step(model))
-        for name, entries in signals.pieces_of(model, Trial(arrays), [])[0].items() if steps else ():
+        pushed = signals.pieces_of(model, Trial(arrays), [])[0] if steps else {}
+        for name, entries in pushed.items():
             if len(entries) != steps:
                 late.append(Comparison(name, list(entries.shape), None, 0, f"{steps} hops gave {len(entries)} entries"))
         return Case("no latency", steps * model.hop, late)

@@ -153,7 +153,9 @@ def _with_neighbours(peaks: np.ndarray, size: int) -> np.ndarray:
 
 def _fraction(distance: np.ndarray, expected: np.ndarray) -> float:
     largest, peak = float(distance.max(initial=0)), _peaks(expected, None).item()
-    return largest / peak if peak else math.inf if largest else 0
+    if peak:
+        return largest / peak
+    return math.inf if largest else 0
 
 
 def _shaped_like(evaluated: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ringlet.errors import RingletError
+from ringlet.files import write_bytes
 
 
 def is_folder(destination: str) -> bool:
@@ -28,11 +29,19 @@ def distinct_stems(files: Sequence[str]) -> list[str]:
     for stem in stems:
         if stem.casefold() in used:
             numbered = (f"{stem}-{number}" for number in itertools.count(2))
-            stem = next(each for each in numbered if each.casefold() not in reserved)
+            stem = next(candidate for candidate in numbered if candidate.casefold() not in reserved)
         reserved.add(stem.casefold())
         used.add(stem.casefold())
         result.append(stem)
     return result
+
+
+def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
+    """Makes the folders that they need."""
+    for path, data in contents.items():
+        make_folder(path.parent)
+        write_bytes(path, data)
+    return list(contents)
 
 
 def paths_for(destination: str, files: Sequence[str], suffix: str) -> list[str]:

@@ -45,14 +45,14 @@ def explain(model: OpenModel) -> dict[str, Any]:
         report, names = dict(entry_report(entry, codes)), [target.name for target in chosen]
     arguments = [
         {
-            "name": each.name,
-            "role": each.role.name.lower(),
-            "type": each.dtype.name,
-            "shape": list(each.shape),
-            "time_axis": each.time_axis,
-            "least_shape": [each.least_sizes.get(axis, size) for axis, size in enumerate(each.shape)],
+            "name": argument.name,
+            "role": argument.role.name.lower(),
+            "type": argument.dtype.name,
+            "shape": list(argument.shape),
+            "time_axis": argument.time_axis,
+            "least_shape": [argument.least_sizes.get(axis, size) for axis, size in enumerate(argument.shape)],
         }
-        for each in signature.arguments
+        for argument in signature.arguments
     ]
     constants = {name: np.asarray(value) for name, value in model.options.get("constants", {}).items()}
     latencies = {name: getattr(signature, name) for name in ("latency", "startup_latency", "min_length")}
@@ -92,10 +92,12 @@ def _plan(job: Job, report: dict[str, Any]) -> dict[str, Any]:
     plan = job.interface.plan([*job.interface.outputs, *updates])
     counts = {"nodes": len(plan.operations), "nodes_in_file": len(job.source.operations)}
     if not isinstance(job.source, ModelSource):
-        return counts | {"operators": dict(Counter(each.code.op_type for each in plan.operations).most_common())}
+        return counts | {
+            "operators": dict(Counter(operation.code.op_type for operation in plan.operations).most_common())
+        }
     operations = [
-        {"name": each.name, "inputs": each.inputs, "outputs": each.outputs, "cost": each.cost}
-        for each in plan.operations
+        {"name": operation.name, "inputs": operation.inputs, "outputs": operation.outputs, "cost": operation.cost}
+        for operation in plan.operations
     ]
     return counts | {"operations": operations, "cost": plan.cost, "is_proven": plan.is_proven}
 

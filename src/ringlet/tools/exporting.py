@@ -20,7 +20,8 @@ from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.native import targets
 from ringlet.tools.destinations import make_folder
-from ringlet.tools.opening import Request, open_model, stream_if_open
+from ringlet.tools.opening import Request, open_model
+from ringlet.tools.streaming import stream_if_open
 
 _MARKED_BYTES = 512  # at the start of a file
 

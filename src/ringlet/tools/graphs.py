@@ -23,10 +23,10 @@ def write_graph(model: OpenModel, path: Path) -> None:
     source, given = interface.source, [*interface.inputs, *job.options.constants]
     weights = set(source.weights).difference(given)
     shown = {
-        each: replace(each, inputs=tuple(name for name in each.inputs if name not in weights))
-        for each in source.operations
+        operation: replace(operation, inputs=tuple(name for name in operation.inputs if name not in weights))
+        for operation in source.operations
     }
     plan = interface.plan(interface.outputs)
-    plan = replace(plan, operations=tuple(shown[each] for each in plan.operations))
+    plan = replace(plan, operations=tuple(shown[operation] for operation in plan.operations))
     text = draw(list(shown.values()), plan, given, interface.outputs, _FORMATS[path.suffix.lower()])
     files.write_bytes(path, text.encode())

@@ -16,6 +16,7 @@ from ringlet.formats.descriptions import Input, Output
 from ringlet.model.code import NATIVE_REMEDY
 from ringlet.pretrained.named import Display, NamedModel
 from ringlet.runtime.binary import Binary, Signature
+from ringlet.runtime.report import EntryReport
 from ringlet.runtime.types import Role
 
 PathOrModel = Path | Model
@@ -61,8 +62,9 @@ class OpenModel:
         return self.code[1]
 
     @property
-    def report(self) -> dict[str, Any]:
-        return report_of(*self.code)
+    def report(self) -> EntryReport:
+        binary, signature = self.code
+        return binary.report_of(signature)
 
     @property
     def mode(self) -> str:
@@ -71,15 +73,14 @@ class OpenModel:
     @cached_property
     def hops(self) -> dict[str, int]:
         """Frames per step of each streamed input."""
-        return {
-            name: self.signature.with_role(Role.INPUT)[name][1].shape[axis] for name, axis in self.time_axes.items()
-        }
+        streamed = self.signature.by_name(Role.INPUT) if self.streams else {}
+        return {name: argument.shape[argument.streamed_axis] for name, argument in streamed.items()}
 
     @cached_property
     def time_axes(self) -> dict[str, int]:
         """Of the streamed inputs."""
-        streamed = self.signature.with_role(Role.INPUT) if self.streams else {}
-        return {name: argument.streamed_axis for name, (_, argument) in streamed.items()}
+        streamed = self.signature.by_name(Role.INPUT) if self.streams else {}
+        return {name: argument.streamed_axis for name, argument in streamed.items()}
 
     @property
     def hop(self) -> int:
@@ -88,16 +89,16 @@ class OpenModel:
     @cached_property
     def states(self) -> list[str]:
         """Those that a stream can be started from."""
-        return list(self.signature.with_role(Role.STATE)) if self.streams else []
+        return list(self.signature.by_name(Role.STATE)) if self.streams else []
 
     @cached_property
     def inputs(self) -> dict[str, Input]:
         """Signals, controls and states."""
         if self.streams or not (job := self.job):
-            arguments = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)
+            arguments = self.signature.by_name(Role.INPUT, Role.CONTROL, Role.STATE)
             return {
-                name: Input(name, each.dtype, _with_open_sizes(each.allowed_shape), each.time_axis)
-                for name, (_, each) in arguments.items()
+                name: Input(name, argument.dtype, _with_open_sizes(argument.allowed_shape), argument.time_axis)
+                for name, argument in arguments.items()
             }
         return {
             name: self.from_files.get(name)
@@ -108,7 +109,7 @@ class OpenModel:
     def ranges(self, name: str) -> dict[int, range]:
         """The sizes that an input may have, along the axes for which it is compiled with a range."""
         if self.streams or not (job := self.job):
-            _, argument = self.signature.with_role(Role.INPUT, Role.CONTROL, Role.STATE)[name]
+            argument = self.signature.by_name(Role.INPUT, Role.CONTROL, Role.STATE)[name]
             shape: Sequence[object] = argument.allowed_shape
         else:
             shape = job.interface.ranged_shape(name) or ()
@@ -134,7 +135,7 @@ class OpenModel:
     def output_names(self) -> list[str]:
         if not self.streams and (job := self.job):
             return job.interface.outputs
-        names = list(self.signature.with_role(Role.OUTPUT))
+        names = list(self.signature.by_name(Role.OUTPUT))
         chosen = [] if self.job else self.options.get("outputs", [])
         if unknown := [name for name in chosen if name not in names]:
             raise RingletError(f"{self.label} has no output {unknown[0]!r}; choose from {', '.join(map(repr, names))}")
@@ -153,10 +154,11 @@ class OpenModel:
         """How the outputs arrive when the first input has this many frames per second."""
         if not self.streams:
             return dict.fromkeys(self.output_names, Output(rate=rate))
-        arguments, described = self.signature.with_role(Role.OUTPUT), {}
+        arguments, described = self.signature.by_name(Role.OUTPUT), {}
         for name in self.output_names:
-            _, argument = arguments[name]
-            axis, hop = argument.time_axis, self.hop if self.mode == "per-call" else None
+            argument = arguments[name]
+            axis = argument.time_axis
+            hop = self.hop if self.mode == "per-call" else None
             described[name] = (
                 Output() if axis is None else Output(axis, rate and rate * argument.shape[axis] / self.hop, hop)
             )
@@ -165,7 +167,3 @@ class OpenModel:
 
 def _with_open_sizes(shape: Sequence[object]) -> tuple[int | None, ...]:
     return tuple(size if isinstance(size, int) else None for size in shape)
-
-
-def report_of(binary: Binary, signature: Signature) -> dict[str, Any]:
-    return binary.report["functions"][signature.function][signature.kind.name]

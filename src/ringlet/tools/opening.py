@@ -4,28 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import ringlet
 from ringlet.api.functions import LoadedFunction
 from ringlet.api.model import Model, locate_model
 from ringlet.api.program import unbuilt, without_python
-from ringlet.api.saving import save_jobs
-from ringlet.api.sources import format_of
 from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.options import checked_options
-from ringlet.pretrained.catalogue import NAMED, files_in
+from ringlet.pretrained.catalogue import NAMED
 from ringlet.pretrained.named import Located
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
 from ringlet.tools.model import OpenModel, PathOrModel
 from ringlet.tools.scripts import load_model, split_script
-
-_MOST_NOTED_VALUES = 1024
 
 
 @dataclass(frozen=True)
@@ -110,62 +104,3 @@ def _load(request: Request, path: Path) -> OpenModel:
     options = {**request.options, "constants": notes.get("constants", {})}
     known = NAMED.get(notes.get("pretrained", ""))
     return OpenModel(request.model, path, path, program, options, streams, request.rate or notes.get("rate"), known)
-
-
-def may_infer_stream(model: OpenModel, request: Request) -> bool:
-    return not model.streams and request.stream is None and model.job is not None
-
-
-def as_stream(model: OpenModel, notify: Notify) -> OpenModel:
-    """Streams a model whose options did not ask for it, and says what was inferred."""
-    streamed = replace(model, program=without_python(model.program), streams=True)
-    settings = streamed.report["settings"]
-    flags = [f"--time {name}={axis}" for name, axis in settings["time"].items()]
-    flags += [f"--hop {streamed.hop}", *(f"--window {size}" for size in list(settings["window"].values())[:1])]
-    flags += [f"--state {name}={update}" for name, update in settings["states"].items()]
-    notify(f"streaming {model.label} as with {' '.join(flags)}")
-    return streamed
-
-
-def stream_if_open(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
-    """With no data to settle an open length, the model can only be a stream."""
-    if model.calls_python or not (may_infer_stream(model, request) and any(map(model.has_open_length, model.inputs))):
-        return model
-    try:
-        return as_stream(model, notify)
-    except RingletError as refusal:
-        raise RingletError(f"{refusal}. For one call instead of a stream, fix the open sizes with --shape") from None
-
-
-def stream_if_stateful(model: OpenModel, request: Request, notify: Notify) -> OpenModel:
-    """A model that declares states of its own is meant to be called again and again."""
-    job = model.job
-    return as_stream(model, notify) if job and may_infer_stream(model, request) and job.source.states else model
-
-
-def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
-    """Writes the program, with what later commands need to know about it. `request.function` names its function.
-
-    Of a model that has named functions, it writes that one, or all of them.
-    """
-    picked = request.function if format_of(request.model).has_named_functions else None
-    model = open_model(replace(request, function=picked), notify, is_for_saving=True)
-    if (job := model.job) is None:
-        raise RingletError(f"{model.label} is compiled already; give its model")
-    model.require_native("be saved")
-    read = [path for path in (model.path, *map(Path, files_in(request.model))) if path.exists()]
-    if destination.exists() and any(map(destination.samefile, read)):
-        raise RingletError(f"the output {destination} is the model itself; choose another name")
-    constants = {name: np.asarray(value) for name, value in job.options.constants.items()}
-    notes: dict[str, Any] = {
-        "constants": {name: value.tolist() for name, value in constants.items() if value.size <= _MOST_NOTED_VALUES}
-    }
-    notes |= {"rate": model.rate} if model.rate else {}
-    notes |= {"pretrained": model.pretrained.name} if model.pretrained else {}
-    default, *others = model.program.functions
-    functions = {request.function or default: (job, model.streams)}
-    for name in others:
-        if own := model.program[name].implementation.job:
-            functions[name] = own, own.options.asks_for_stream if request.stream is None else request.stream
-    save_jobs(destination, functions, notes)
-    return model

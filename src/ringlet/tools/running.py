@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.formats import Output, Plot, ReadOptions, Recording, write_results
 from ringlet.formats.descriptions import Notify, Piece
-from ringlet.runtime.report import accepts_length
+from ringlet.runtime.report import next_accepted_length
 from ringlet.runtime.types import Role
 from ringlet.tools.assignments import Assignment
 from ringlet.tools.model import Advance, OpenModel
@@ -89,7 +88,7 @@ class _Run:
     def _labelled(self, name: str, output: Output) -> Output:
         if output.axis is None:
             return output
-        _, argument = self._model.signature.with_role(Role.OUTPUT)[name]
+        argument = self._model.signature.by_name(Role.OUTPUT)[name]
         for source, hop in reversed(self._model.hops.items()):
             output = _with_labels(output, argument.shape, self._recordings[source], hop)
         return output
@@ -136,7 +135,9 @@ class _Run:
 
     def _streamed(self, advance: Advance) -> Iterator[Piece]:
         model = self._model
-        still = read_whole(model, {name: each for name, each in self._recordings.items() if name not in model.hops})
+        still = read_whole(
+            model, {name: recording for name, recording in self._recordings.items() if name not in model.hops}
+        )
         states = {name: still.pop(name) for name in model.states if name in still}
         first, done = next(iter(model.hops)), 0
         with self._engine.stream(states) as stream:
@@ -156,17 +157,14 @@ class _Run:
     def _padding(self, frames: int) -> dict[str, np.ndarray]:
         """Zeros up to the next length at which the signal may end."""
         model = self._model
-        lengths = model.report.get("lengths")
-        missing = next(count for count in itertools.count() if accepts_length(lengths, frames + count))
+        missing = next_accepted_length(model.report.get("lengths"), frames) - frames
         if not missing or not frames:
             return {}
         self._notify(f"added {missing} frame(s) of zeros, since the model's strides let no signal end at {frames}")
-        padding = {}
-        for name, (_, argument) in model.signature.with_role(Role.INPUT).items():
-            count = missing * model.hops[name] // model.hop
-            shape = [count if axis == argument.time_axis else size for axis, size in enumerate(argument.shape)]
-            padding[name] = np.zeros(shape, argument.dtype)
-        return padding
+        return {
+            name: np.zeros(argument.with_frames(missing * model.hops[name] // model.hop), argument.dtype)
+            for name, argument in model.signature.by_name(Role.INPUT).items()
+        }
 
     def _blocks_in_step(self) -> Iterator[tuple[str, np.ndarray, int]]:
         """Always reads the input that is furthest behind, so that none runs more than a block ahead."""
@@ -179,7 +177,7 @@ class _Run:
             else:
                 frames = block.shape[self._model.time_axes[name]]
                 steps[name] += Fraction(frames, hops[name])
-            self._check_lengths(steps, [each for each in hops if each not in unfinished])
+            self._check_lengths(steps, [name for name in hops if name not in unfinished])
             if block is not None:
                 yield name, block, frames
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ringlet import files
 from ringlet.native import systems, targets
 from ringlet.native.systems import System
 from ringlet.runtime import library
-from ringlet.tools.destinations import make_folder
+from ringlet.tools.destinations import write_files
 from ringlet.version import VERSION
 
 _ARCHIVE = "libringlet.a"
@@ -29,10 +28,7 @@ def write_sdk(folder: Path, target: str, system: str | None = None) -> list[Path
     contents = {folder / "include" / "ringlet.h": library.sources()["ringlet.h"].encode()}
     contents |= {folder / "lib" / name: data for name, data in libraries.items()}
     contents |= {folder / "lib" / name: text.encode() for name, text in descriptions.items()}
-    for path, data in contents.items():
-        make_folder(path.parent)
-        files.write_bytes(path, data)
-    return list(contents)
+    return write_files(contents)
 
 
 def _links(system: System) -> str:

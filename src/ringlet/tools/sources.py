@@ -15,7 +15,6 @@ from ringlet.formats import ReadOptions, Recording, is_audio, open_recording, pa
 from ringlet.formats.descriptions import Input, Notify
 from ringlet.formats.npy import mapped_array
 from ringlet.tools.model import OpenModel
-from ringlet.tools.opening import Request, as_stream, may_infer_stream
 
 Sources = dict[str, str]  # a file, or "-", by input
 
@@ -36,19 +35,6 @@ def with_forms_of_files(model: OpenModel, arguments: Sequence[str]) -> OpenModel
                 dtype = array.dtype.newbyteorder("=") if is_free else declared.dtype
                 found[name] = Input(name, dtype, [None] * array.ndim)
     return replace(model, from_files=found)
-
-
-def stream_if_audio(model: OpenModel, request: Request, arguments: Sequence[str], notify: Notify) -> OpenModel:
-    """Audio asks for a stream. A file can still go through a model that cannot stream, in one call."""
-    if not (may_infer_stream(model, request) and any(map(is_audio, arguments))):
-        return model
-    try:
-        return as_stream(model, notify)
-    except RingletError as refusal:
-        if any(argument == "-" or argument.endswith("=-") for argument in arguments):
-            raise
-        notify(f"making one call on the whole input, since the model does not stream: {refusal}")
-        return model
 
 
 def match_inputs(model: OpenModel, arguments: Sequence[str]) -> list[tuple[str | None, Sources]]:

@@ -31,11 +31,7 @@ def _printer_for(entry: Entry) -> Printer:
     """Each tensor keeps the name that it had after the last pass."""
     procedure = entry.procedures["single"]
     printer = Printer({procedure.phase: "phase"} | ({procedure.step: "step"} if procedure.step else {}))
-    graph = entry.optimisation.result
-    in_step = entry.steps[0].tensors if isinstance(entry, StreamEntry) else {}
-    for tensor in (*graph.inputs.values(), *graph.outputs.values(), *(kernel.output for kernel in graph.kernels)):
-        printer.name(in_step.get(tensor, tensor))
-    for tensor in (*procedure.storage, *(nest.output for nest in procedure.nests)):
+    for tensor in entry.tensors_in_order():
         printer.name(tensor)
     return printer
 

@@ -9,16 +9,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.runtime.binary import Context, PlainFunction
+from ringlet.runtime.report import TaskReport
 from ringlet.runtime.stream import context_of
 from ringlet.tools import signals
 from ringlet.tools.floors import Rates, measure_rates
-from ringlet.tools.model import Advance, OpenModel, report_of
+from ringlet.tools.model import Advance, OpenModel
 from ringlet.tools.signals import Arrays
 
 _NOISE_STEPS = 64
@@ -66,13 +66,14 @@ class _Subject:
     feed: Callable[[], object]  # not timed
     step: Callable[[], object]
     context: Context
-    tasks: list[dict[str, Any]]  # from the report
+    tasks: list[TaskReport]
 
 
 def benchmark(model: OpenModel, given: Arrays, rate: float | None, seconds: float, advance: Advance) -> Benchmark:
     """Spends about `seconds` on each way of running. Inputs that are not given are noise."""
     period = model.hop / rate if model.streams and rate else None
-    group, ways = model.report["group"] if model.streams else 1, itertools.count()
+    group = model.report["group"] if model.streams else 1
+    ways = itertools.count()
     total = round(1000 * seconds * (1 + bool(period) + (group > 1)))
 
     def measured(subject: _Subject, pace: float | None = None) -> np.ndarray:
@@ -80,7 +81,8 @@ def benchmark(model: OpenModel, given: Arrays, rate: float | None, seconds: floa
         return _measure(subject, seconds, pace, lambda spent: advance(round(1000 * (start + spent)), total))
 
     with _stream(model, given) if model.streams else _call(model, given) as subject:
-        fast, paced = measured(subject), measured(subject, period) if period else None
+        fast = measured(subject)
+        paced = measured(subject, period) if period else None
         tasks = subject.tasks
         profiles = [subject.context.profile(len(tasks)) for _ in range(min(len(fast), _MOST_PROFILES))]
     together = None
@@ -88,7 +90,8 @@ def benchmark(model: OpenModel, given: Arrays, rate: float | None, seconds: floa
         with _stream(model, given, group) as subject:
             together = _times(measured(subject) / group)
     work = [(task["multiply_adds"], task["weight_bytes"]) for task in tasks]
-    multiply_adds, weight_bytes = sum(each for each, _ in work), sum(each for _, each in work)
+    multiply_adds = sum(task["multiply_adds"] for task in tasks)
+    weight_bytes = sum(task["weight_bytes"] for task in tasks)
     rates = measure_rates(weight_bytes)
     kernels = [
         KernelTime(number, task["origin"], max(float(nanoseconds), 0) / 1000, rates.floor(*own), *own)
@@ -156,7 +159,7 @@ def _call(model: OpenModel, given: Arrays) -> Iterator[_Subject]:
         lambda: None,
         lambda: context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error)),
         context,
-        report_of(function.binary, function.signature)["tasks"],
+        function.binary.report_of(function.signature)["tasks"],
     )
     del results
 

@@ -6,15 +6,15 @@ import functools
 
 from ringlet.frontend.coreml import mil
 from ringlet.frontend.coreml.reading import CoreMlFunction
-from ringlet.frontend.pairing import Flow, Link, Role
+from ringlet.frontend.pairing import Effect, Flow, Link
 
-_ROLES = {
-    **dict.fromkeys(("identity", "reshape", "squeeze", "expand_dims", "transpose", "cast"), Role.RESHAPES),
-    **dict.fromkeys(("slice_by_index", "slice_by_size"), Role.SLICES),
-    **dict.fromkeys(("gather", "split"), Role.SELECTS),
-    **dict.fromkeys(("concat", "stack"), Role.CONCATENATES),
-    **dict.fromkeys(("scatter_nd", "slice_update"), Role.SCATTERS),
-    "while_loop": Role.SLICES,  # a GRU from PyTorch puts its state in front of a table, and a loop moves along that
+_EFFECTS = {
+    **dict.fromkeys(("identity", "reshape", "squeeze", "expand_dims", "transpose", "cast"), Effect.RESHAPES),
+    **dict.fromkeys(("slice_by_index", "slice_by_size"), Effect.SLICES),
+    **dict.fromkeys(("gather", "split"), Effect.SELECTS),
+    **dict.fromkeys(("concat", "stack"), Effect.CONCATENATES),
+    **dict.fromkeys(("scatter_nd", "slice_update"), Effect.SCATTERS),
+    "while_loop": Effect.SLICES,  # a GRU from PyTorch puts its state in front of a table, and a loop moves along that
 }
 
 
@@ -22,7 +22,7 @@ def _link(statement: mil.Statement) -> Link:
     outputs = [output.name for output in statement.outputs]
     initial = statement.variable("initial_h"), statement.variable("initial_c")
     carried = {first: last for first, last in zip(initial, outputs[1:]) if first}
-    return Link(_ROLES.get(statement.op_type, Role.COMPUTES), statement.names_read(), outputs, carried)
+    return Link(_EFFECTS.get(statement.op_type, Effect.COMPUTES), statement.names_read(), outputs, carried)
 
 
 def _may_have_same_shape(function: CoreMlFunction, source: str, update: str) -> bool:
@@ -34,9 +34,8 @@ def _may_have_same_shape(function: CoreMlFunction, source: str, update: str) -> 
 
 def _has_same_type(function: CoreMlFunction, source: str, update: str) -> bool:
     """Converters often leave a state's input in float32 and its output in float16."""
-    return function.types[source].element.replace("fp16", "fp32") == function.types[update].element.replace(
-        "fp16", "fp32"
-    )
+    before, after = (function.types[name].element.replace("fp16", "fp32") for name in (source, update))
+    return before == after
 
 
 def flow_of(function: CoreMlFunction) -> Flow:

@@ -12,6 +12,7 @@ from ringlet.frontend.coreml.constants import array_of, inner_type, outer_type
 from ringlet.frontend.coreml.node import OPERATORS, Node, Value
 from ringlet.frontend.coreml.package import Package
 from ringlet.frontend.coreml.reading import CoreMlFunction
+from ringlet.frontend.unsupported import refuse_operators
 from ringlet.frontend.work import Work
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
@@ -104,12 +105,7 @@ def plan_operations(function: CoreMlFunction, given: Sequence[str], wanted: Sequ
     for statement in (inner for operation in found.operations for inner in operation.code.walk()):
         if statement.op_type not in OPERATORS:
             unsupported.setdefault(statement.op_type, statement.label)
-    if unsupported:
-        listed = ", ".join(f"{name} (first at {where})" for name, where in sorted(unsupported.items()))
-        raise MisfitError(
-            f"these operators are not supported: {listed}. Replace them in the model, or compile the parts "
-            "around them with `inputs` and `outputs`"
-        )
+    refuse_operators(unsupported)
     return found
 
 

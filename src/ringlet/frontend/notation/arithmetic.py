@@ -49,15 +49,18 @@ def fits(index: Index, dtype: np.dtype, place: Place) -> bool:
 
 def _as_index(function: str, operands: Sequence[Index]) -> Index | None:
     left, right = operands[0], operands[-1]
-    if function in ("add", "subtract", "negate"):
-        return -left if function == "negate" else left + right if function == "add" else left - right
+    if function == "negate":
+        return -left
+    if function in ("add", "subtract"):
+        return left + right if function == "add" else left - right
     if function == "multiply" and left.is_number:
         left, right = right, left
     if not right.is_number:
         return None
     amount = fixed(right.constant)
     if function in ("shift_left", "shift_right") and 0 <= amount < 32:
-        function, amount = "multiply" if function == "shift_left" else "floor_divide", 1 << amount
+        function = "multiply" if function == "shift_left" else "floor_divide"
+        amount = 1 << amount
     if function == "multiply":
         return left * amount
     if function in ("floor_divide", "modulo") and amount > 0:

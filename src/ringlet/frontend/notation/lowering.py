@@ -198,9 +198,10 @@ class Lowering:
 
 def _branch(condition: Index, yes: Branch, no: Branch, place: Place) -> Expression:
     verdict = decide(condition, place.ranges)
-    for known in place.conditions if verdict is None else ():
-        if decide(condition - known, place.ranges) or decide(-condition - 1 - known, place.ranges):
-            verdict = bool(decide(condition - known, place.ranges))
+    if verdict is None:
+        for known in place.conditions:
+            if decide(condition - known, place.ranges) or decide(-condition - 1 - known, place.ranges):
+                verdict = bool(decide(condition - known, place.ranges))
     if verdict is not None:
         return yes(place) if verdict else no(place)
     inside, outside = place.branches([condition])

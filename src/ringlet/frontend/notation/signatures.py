@@ -94,7 +94,8 @@ def unified(terms: Sequence[Term], what: str, offset: int, kinds: str = "biuf") 
     """The terms with one type, of one of some kinds."""
     typed = [term.dtype for term in terms if not term.is_flexible]
     is_fraction = kinds == "f" or any(term.dtype.kind == "f" for term in terms)
-    dtype = typed[0] if typed else FLOAT64 if is_fraction else terms[0].dtype
+    flexible_dtype = FLOAT64 if is_fraction else terms[0].dtype
+    dtype = typed[0] if typed else flexible_dtype
     found = " and ".join(map(description, terms))
     if dtype.kind not in kinds:
         advice = "compare, as in x != 0" if kinds == "b" else f"cast, as in {'f32' if 'f' in kinds else 'i32'}(x)"

@@ -52,7 +52,9 @@ def magnitude(size: Size) -> int:
 
 
 def _symbol(term: Term) -> str | None:
-    return term.subject if term.kind == "size" else term.subject.name if term.kind == "read" else None
+    if term.kind == "size":
+        return term.subject
+    return term.subject.name if term.kind == "read" else None
 
 
 def unknowns(size: Term, known: Mapping[str, Size]) -> list[Term]:

@@ -37,7 +37,8 @@ class Definition:
         for node in statements:
             count += self._add(node).count
             check_count(count, node.offset)
-        for result in self._undefined.values() if has_body else ():
+        if has_body and self._undefined:
+            result = next(iter(self._undefined.values()))
             raise Mistake(result.offset, f"the result {result.name!r} is never defined; add a statement for it")
 
     def _declare(self, nodes: list[Node], parameter_count: int) -> list[Declaration]:

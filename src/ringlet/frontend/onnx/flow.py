@@ -7,14 +7,14 @@ import functools
 import onnx
 
 from ringlet.frontend.onnx.reading import OnnxFile, names_read
-from ringlet.frontend.pairing import Flow, Link, Role
+from ringlet.frontend.pairing import Effect, Flow, Link
 
-_ROLES = {
-    **dict.fromkeys(("Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Cast"), Role.RESHAPES),
-    **dict.fromkeys(("Gather", "Split"), Role.SELECTS),
-    "Slice": Role.SLICES,
-    "Concat": Role.CONCATENATES,
-    "ScatterND": Role.SCATTERS,
+_EFFECTS = {
+    **dict.fromkeys(("Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Cast"), Effect.RESHAPES),
+    **dict.fromkeys(("Gather", "Split"), Effect.SELECTS),
+    "Slice": Effect.SLICES,
+    "Concat": Effect.CONCATENATES,
+    "ScatterND": Effect.SCATTERS,
 }
 _FIRST_INITIAL_STATE, _FIRST_FINAL_STATE = 5, 1  # among the inputs and the outputs of a recurrent layer
 
@@ -23,7 +23,7 @@ def _link(node: onnx.NodeProto) -> Link:
     carried = {}
     if node.op_type in ("RNN", "GRU", "LSTM"):
         carried = dict(zip(node.input[_FIRST_INITIAL_STATE:], node.output[_FIRST_FINAL_STATE:]))
-    return Link(_ROLES.get(node.op_type, Role.COMPUTES), names_read(node), list(filter(None, node.output)), carried)
+    return Link(_EFFECTS.get(node.op_type, Effect.COMPUTES), names_read(node), list(filter(None, node.output)), carried)
 
 
 def _may_have_same_shape(file: OnnxFile, source: str, update: str) -> bool:

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import onnx
 
-from ringlet.errors import MisfitError, NoPlanError
+from ringlet.errors import NoPlanError
 from ringlet.frontend.onnx import operators, standard  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.onnx.labels import refuse_text_labels
 from ringlet.frontend.onnx.node import OPERATORS
 from ringlet.frontend.onnx.reading import OnnxFile, describe, subgraphs
+from ringlet.frontend.unsupported import refuse_operators
 from ringlet.limits import MAXIMUM_NESTING, MAXIMUM_NODES
 from ringlet.model.operation import Operation
 from ringlet.operators.checks import require
@@ -31,8 +32,10 @@ def functions_of(file: OnnxFile) -> dict[str, onnx.FunctionProto]:
 def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None:
     """Names all unsupported operators at once. Branches are left to lowering, since they may never be taken."""
     functions, opset = functions_of(file), file.opsets.get("", onnx.defs.onnx_opset_version())
-    pending, expanded, unsupported = [operation.code for operation in operations], set(), dict[str, str]()
-    for node in pending:
+    pending = [operation.code for operation in operations]
+    expanded: set[str] = set()
+    unsupported: dict[str, str] = {}
+    for node in pending:  # which grows meanwhile
         name = full_name(node)
         if name in functions and name not in expanded:
             expanded.add(name)
@@ -41,12 +44,7 @@ def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None
             unsupported.setdefault(name, describe(node))
         elif name != "If":
             pending += [inner for graph in subgraphs(node) for inner in graph.node]
-    if unsupported:
-        listed = ", ".join(f"{name} (first at {where})" for name, where in sorted(unsupported.items()))
-        raise MisfitError(
-            f"these operators are not supported: {listed}. Replace them in the model, or compile the parts "
-            "around them with `inputs` and `outputs`"
-        )
+    refuse_operators(unsupported)
 
 
 def _refuse_oversized(file: OnnxFile, operations: Sequence[Operation]) -> None:
@@ -69,6 +67,16 @@ def _refuse_oversized(file: OnnxFile, operations: Sequence[Operation]) -> None:
 def values_read(operation: Operation) -> tuple[str, ...]:
     """A node's inputs, unless it only measures them."""
     return () if full_name(operation.code) in ("Shape", "Size") else operation.inputs
+
+
+def reached_by(operations: Sequence[Operation], names: Sequence[str]) -> list[Operation]:
+    """The operations that the values of these tensors flow into."""
+    reached, found = set(names), []
+    for operation in operations:
+        if not reached.isdisjoint(values_read(operation)):
+            reached.update(operation.outputs)
+            found.append(operation)
+    return found
 
 
 def plan_nodes(file: OnnxFile, given: Sequence[str], wanted: Sequence[str]) -> Plan:

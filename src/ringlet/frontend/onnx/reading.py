@@ -90,11 +90,6 @@ class OnnxFile:
                     raise RingletError(f"{label}: {name!r} is defined twice, last by {operation.name}; export it again")
                 self.names.add(name)
 
-    @cached_property
-    def initializers(self) -> dict[str, onnx.TensorProto]:
-        """The weights with their data inside, for making another model of. This copies them."""
-        return {tensor.name: tensor for tensor in onnx.ModelProto.FromString(self._data).graph.initializer}
-
     @property
     def size(self) -> int:
         """In bytes, with the external files that have been read."""

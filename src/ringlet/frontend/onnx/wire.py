@@ -43,17 +43,17 @@ def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
 
 
 def _without(data: memoryview, path: Sequence[int], taken: dict[str, memoryview]) -> bytes:
-    kept = bytearray()
+    rest = bytearray()
     for number, whole, content in _fields(data):
         if number != path[0] or len(content) < _LARGE:
-            kept += whole
+            rest += whole
         elif len(path) > 1:
             inner = _without(content, path[1:], taken)
-            kept += _written(number << 3 | _DELIMITED) + _written(len(inner)) + inner
+            rest += _written(number << 3 | _DELIMITED) + _written(len(inner)) + inner
         else:
             names = {field: text for field, _, text in _fields(data)}
             taken[bytes(names.get(_NAME, b"")).decode()] = content
-    return bytes(kept)
+    return bytes(rest)
 
 
 def split_weights(data: bytes) -> tuple[bytes, dict[str, memoryview]]:

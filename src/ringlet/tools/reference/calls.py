@@ -57,9 +57,10 @@ def drive(call: Call, convention: Convention, trial: Trial) -> Arrays:
         past = max((feeds[name].shape[axis] for name, axis in growing.items()), default=0)
         results = call(feeds | _supplied(convention, feeds, past))
         entries.append({name: results[name] for name in convention.outputs})
-        for name, state in convention.states.items() if convention.windows else ():
-            tail = tuple(slice(None if size is None else -size, None) for size in state.shape)
-            feeds[name] = np.asarray(results[state.update][tail])
+        if convention.windows:
+            for name, state in convention.states.items():
+                tail = tuple(slice(None if size is None else -size, None) for size in state.shape)
+                feeds[name] = np.asarray(results[state.update][tail])
     if not convention.windows:
         return entries[0]
     for name in convention.outputs:
@@ -108,7 +109,8 @@ def _supplied(convention: Convention, feeds: Arrays, past: int) -> Arrays:
     if not convention.supplied:
         return {}
     name, axis = next(iter(convention.time.items()))
-    total, batch = past + feeds[name].shape[axis], len(feeds[name]) if axis else 1
+    total = past + feeds[name].shape[axis]
+    batch = len(feeds[name]) if axis else 1
     rows = dict(zip(SUPPLIED, (np.ones(total), np.arange(past, total))))
     return {
         name: (np.tile(rows[name], (batch, 1)) if name in rows else np.full([1] * each.rank, total)).astype(each.dtype)

@@ -182,7 +182,8 @@ def _if(_: dict[str, Any], operands: list[Any], call: _Call) -> list[Any]:
 
 def _loop(attributes: dict[str, Any], operands: list[Any], call: _Call) -> list[Any]:
     trips, condition, *carried = operands
-    goes_on, entries = np.array(True) if condition is None else condition, []
+    goes_on = np.array(True) if condition is None else condition
+    entries = []
     for iteration in itertools.count() if trips is None else range(trips.item()):
         if not goes_on.item():
             break

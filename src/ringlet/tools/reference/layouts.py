@@ -31,8 +31,9 @@ def _rearranged(array: np.ndarray, shape: tuple[int, ...], is_stacked: bool) -> 
     """
     if _long_axes(array.shape) == _long_axes(shape):
         return array.reshape(shape)
-    for axis in range(1, len(shape)) if is_stacked else ():
-        before, after = shape[1:axis], shape[axis + 1 :]
-        if _long_axes(array.shape) == _long_axes((*before, shape[0] * shape[axis], *after)):
-            return np.moveaxis(array.reshape(*before, shape[0], shape[axis], *after), axis - 1, 0)
+    if is_stacked:
+        for axis in range(1, len(shape)):
+            before, after = shape[1:axis], shape[axis + 1 :]
+            if _long_axes(array.shape) == _long_axes((*before, shape[0] * shape[axis], *after)):
+                return np.moveaxis(array.reshape(*before, shape[0], shape[axis], *after), axis - 1, 0)
     return array

@@ -63,10 +63,11 @@ class Twin:
             its: trial.arrays[name].astype(self._types[name] or trial.arrays[name].dtype)
             for name, its in self._inputs.items()
         }
-        for name, axis in self._question.time.items() if self._is_whole_sequence else ():
-            signal, widths = arrays[self._inputs[name]], [(0, 0)] * trial.arrays[name].ndim
-            widths[axis] = (0, -signal.shape[axis] % self._question.hops[name])  # as `flush` pads the last hop
-            arrays[self._inputs[name]] = np.pad(signal, widths)
+        if self._is_whole_sequence:
+            for name, axis in self._question.time.items():
+                signal, widths = arrays[self._inputs[name]], [(0, 0)] * trial.arrays[name].ndim
+                widths[axis] = (0, -signal.shape[axis] % self._question.hops[name])  # as `flush` pads the last hop
+                arrays[self._inputs[name]] = np.pad(signal, widths)
 
         def named(values: Arrays) -> Arrays:
             return {name: values[its] for name, its in self._outputs.items()}

@@ -95,14 +95,14 @@ class _CountedLoop:
     def _settle_counters(self) -> Counting:
         while True:
             counting = Counting(self.body, self.starts, self._constant)
-            kept = {
+            counters = {
                 place: start
                 for place, start in self.starts.items()
                 if counting.offsets.get(self.body.outputs[place]) == start + 1
             }
-            if kept == self.starts:
+            if counters == self.starts:
                 return counting
-            self.starts = kept
+            self.starts = counters
 
     def _source(self, name: str) -> str:
         """What a value is a plain copy of."""

@@ -147,8 +147,9 @@ def _grouped_inputs(node: Node) -> list[Tensor]:
 
 def _cached(builder: Builder, past: Tensor | None, new: Tensor, starts: Tensor, size: Size) -> Tensor:
     """Each sequence's past up to its start, then the new positions, then zeros."""
-    count, kept = new.shape[2], past.shape[2] if past else 0
-    room = smaller(size - count, kept) + 1
+    count = new.shape[2]
+    past_count = past.shape[2] if past else 0
+    room = smaller(size - count, past_count) + 1
 
     def element(batch: Index, head: Index, at: Index, feature: Index) -> Expression:
         start = position(lookup(where_less(starts[batch], 0, position(room), starts[batch]), room))  # any other fails
@@ -157,7 +158,7 @@ def _cached(builder: Builder, past: Tensor | None, new: Tensor, starts: Tensor, 
         fresh = where_less(offset, position(count), new[batch, head, row, feature], 0)
         return where_less(offset, 0, earlier[batch, head, at, feature], fresh) if earlier else fresh
 
-    earlier = arrays.pad(builder, past, [(0, size - kept), (0, 0)], 0) if past and kept != 0 else None
+    earlier = arrays.pad(builder, past, [(0, size - past_count), (0, 0)], 0) if past and past_count != 0 else None
     return builder.compute(arrays.replaced(new.shape, 2, size), element)
 
 
@@ -187,13 +188,15 @@ def grouped_query_attention(node: Node) -> list[Tensor]:
     for cache in filter(None, (past, node.optional(4))):
         require_rank(cache, 4, "cache")
         require(arrays.replaced(cache.shape, 2) == arrays.replaced(keys.shape, 2), "its cache does not fit")
-    kept = past.shape[2] if past else 0
+    past_count = past.shape[2] if past else 0
     lasts = arithmetic.converted(builder, arrays.reshape(builder, node[5], (batch,)), INT64)
-    is_appended = kept + count == total and (
-        kept == 0 or known_size(builder, lasts[Variable(batch).index]) == total - 1
+    is_appended = past_count + count == total and (
+        past_count == 0 or known_size(builder, lasts[Variable(batch).index]) == total - 1
     )
     starts = (
-        builder.compute((batch,), lambda _: position(kept)) if is_appended else _starts(builder, lasts, count, total)
+        builder.compute((batch,), lambda _: position(past_count))
+        if is_appended
+        else _starts(builder, lasts, count, total)
     )
     places = builder.compute((batch, count), lambda row, at: starts[row] + position(at))
     if node.attribute("do_rotary", 0):
@@ -209,7 +212,7 @@ def grouped_query_attention(node: Node) -> list[Tensor]:
     caches = [
         arrays.concatenate(builder, [*filter(None, [cache]), new], 2)
         if is_appended
-        else _cached(builder, cache, new, starts, larger(total, kept))
+        else _cached(builder, cache, new, starts, larger(total, past_count))
         for cache, new in ((past, keys), (node.optional(4), values))
     ]
     keys, values = (

@@ -17,6 +17,8 @@ static int64_t padded(int64_t bytes, int64_t alignment) { return (bytes + alignm
 
 static bool is_stream(const runner *self) { return self->entry->signature.kind == RINGLET_STREAMING; }
 
+_Static_assert(sizeof(ringlet_member) == 48, "_MEMBER_BYTES in emit/procedures.py places the outbox after these");
+
 static int64_t capacity_of(const runner *self) {
     return self->procedure == &self->entry->group ? self->entry->group_size : 1;
 }

@@ -50,7 +50,8 @@ def imputer(node: Node) -> Tensor:
 
 @ml_operator("Binarizer")
 def binarizer(node: Node) -> Tensor:
-    threshold, dtype = node.attribute("threshold", 0.0), node[0].dtype if node[0].dtype.kind == "f" else FLOAT64
+    threshold = node.attribute("threshold", 0.0)
+    dtype = node[0].dtype if node[0].dtype.kind == "f" else FLOAT64
     return elementwise(node.builder, lambda x: cast(apply("less", threshold, cast(x, dtype)), x.dtype), node[0])
 
 
