@@ -23,7 +23,7 @@ from ringlet.runtime.binary import Binary
 
 if TYPE_CHECKING:
     from ringlet.compiler.interface import Interface
-    from ringlet.emit.entries import Entry
+    from ringlet.emit.entries import Entry, StreamEntry
     from ringlet.emit.file import Parts
 
 
@@ -79,7 +79,7 @@ class Job:
 
         return plain_entry(self.interface, function, shapes, values)
 
-    def stream_entry(self, function: str) -> Entry:
+    def stream_entry(self, function: str) -> StreamEntry:
         from ringlet.compiler.streams import stream_entry
 
         entry = stream_entry(self.interface, function)

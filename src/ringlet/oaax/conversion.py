@@ -16,7 +16,6 @@ from typing import Any
 from ringlet import files
 from ringlet.api.program import interface_of
 from ringlet.compiler.source import MAIN
-from ringlet.emit.entries import StreamEntry
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.oaax import archives, manifest
@@ -114,7 +113,6 @@ def _manifest(name: str, model: OpenModel, target: str) -> dict:
     interface, extra = job.interface, dict[str, Any](target=target, streaming=model.streams)
     if model.streams:
         stream = job.stream_entry(MAIN)
-        assert isinstance(stream, StreamEntry)
         extra |= {"mode": stream.mode, **dict(zip(("latency", "startup_latency", "min_length"), stream.lengths))}
         return manifest.describe(name, stream.arguments, False, extra | {"rate": model.rate})
     arguments = job.plain_entry(MAIN, interface.required_shapes(), {}).arguments
