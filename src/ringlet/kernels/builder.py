@@ -195,6 +195,7 @@ def _without_counts(graph: Graph) -> Graph:
         conversion.ordered_kernels(),
         frozenset([*map(conversion.tensor, graph.pinned), *conversion.scalars]),
         dict(counts),
+        conversion.real_extents,
         tuple(
             InputSize(symbol.name, symbol.least, symbol.most, symbol.value.tensor, tuple(axes[symbol]))
             for symbol in axes

@@ -100,6 +100,7 @@ class AtCapacity:
         self.kernels: list[Kernel] = []
         self.scalars: list[Tensor] = []  # that hold counts; they must stay stored, for loops to end at them
         self.checks: list[tuple[Tensor, str]] = []
+        self.real_extents: dict[Tensor, dict[int, Index]] = {}  # of the kernels' results, by axis
         self._is_own = is_own
         self._tensors: dict[Tensor, Tensor] = {}
         self._variables: dict[Variable, Variable] = {}
@@ -123,6 +124,8 @@ class AtCapacity:
             body = choose(inside, body, 0)
         variables = tuple(map(self._variable, kernel.variables))
         self.kernels.append(Kernel(self.tensor(kernel.output), variables, body, kernel.origin))
+        if extents := {axis: self.size(size) for axis, size in enumerate(kernel.output.shape) if self._owns(size)}:
+            self.real_extents[self.tensor(kernel.output)] = extents
 
     def add_assumptions(self) -> None:
         """The checks of all that was assumed about the unknowns in use."""

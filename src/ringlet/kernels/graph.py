@@ -91,6 +91,8 @@ class Graph:
     pinned: frozenset[Tensor] = field(default_factory=frozenset)  # must be stored just as they are
     # Where sizes vary, every shape is a capacity, and these say how much of it is real.
     counts: dict[str, dict[int, Tensor]] = field(default_factory=dict)  # by output and axis: pinned int64 scalars
+    # The same for any tensor, by axis. It only saves work, so a pass that cannot keep an entry true drops it.
+    real_extents: dict[Tensor, dict[int, Index]] = field(default_factory=dict)
     sizes: tuple[InputSize, ...] = ()
     checks: tuple[tuple[Tensor, str], ...] = ()  # pinned booleans; the first that is false fails the run
 
@@ -149,6 +151,12 @@ class Graph:
     def with_parts(self, parts: Callable[[Kernel], Iterable[Kernel]]) -> Graph:
         """Replaces each kernel by the ones that a function gives for it."""
         return self.with_kernels(part for kernel in self.kernels for part in parts(kernel))
+
+    def without_real_extents(self, tensors: Iterable[Tensor]) -> Graph:
+        """For tensors that get new readers, which may need more of them."""
+        dropped = set(tensors)
+        kept = {tensor: extents for tensor, extents in self.real_extents.items() if tensor not in dropped}
+        return replace(self, real_extents=kept)
 
     def upstream(self, tensors: Iterable[Tensor]) -> set[Tensor]:
         """These tensors and all that they are computed from."""

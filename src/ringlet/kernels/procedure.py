@@ -81,7 +81,7 @@ def plain_procedure(graph: Graph) -> Procedure:
     storage |= {size.tensor: Storage(Home.INPUT) for size in graph.sizes}
     for condition, _ in graph.checks:
         storage[condition] = Storage(Home.PERSISTENT, is_result=True)
-    counts: dict[Tensor, dict[int, Index]] = {}
+    counts = {tensor: dict(extents) for tensor, extents in graph.real_extents.items() if tensor in graph.producers}
     for name, output in graph.outputs.items():
         for axis, count in graph.counts.get(name, {}).items():
             storage.setdefault(count, Storage(Home.PERSISTENT, is_result=True))

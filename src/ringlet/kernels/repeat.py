@@ -205,7 +205,8 @@ class _Lowered:
         number = Tensor("iteration", INT64, ())
         index = quantity(number[()], fixed(self._number.extent) - 1)
         kernels = [each.with_body(rewrite(each.body, {self._number: index})) for each in conversion.ordered_kernels()]
-        graph = Graph({}, outputs, (), frozenset(conversion.scalars), counts).with_kernels([*kernels, fits])
+        graph = Graph({}, outputs, (), frozenset(conversion.scalars), counts, conversion.real_extents)
+        graph = graph.with_kernels([*kernels, fits])
         if any(not kernel.body.variables <= set(kernel.variables) for kernel in graph.kernels):
             raise MisfitError("it picks elements by the counter of a loop around it")
         outer_seed = Tensor(SEED.name, SEED.dtype, ())

@@ -22,7 +22,7 @@ from ringlet.kernels.length import Size
 def eliminate_common_kernels(graph: Graph) -> Graph:
     """Reductions are left alone: their variables make them differ, and exporters rarely repeat them."""
     variables: dict[tuple[Size, ...], list[Variable]] = {}
-    first: dict[Hashable, Tensor] = {}
+    earliest: dict[Hashable, Tensor] = {}
     twins: dict[Tensor, Tensor] = {}
 
     def redirected(load: Load, _: Place) -> Expression:
@@ -43,7 +43,9 @@ def eliminate_common_kernels(graph: Graph) -> Graph:
         ):
             common = variables.setdefault(output.shape, [Variable(size) for size in output.shape])
             if (
-                twin := first.setdefault((output.shape, kernel.at([variable.index for variable in common])), output)
+                twin := earliest.setdefault((output.shape, kernel.at([variable.index for variable in common])), output)
             ) is not output:
                 twins[output] = twin
-    return graph.with_kernels(kernels) if twins else graph
+    extents = graph.real_extents
+    widened = [first for twin, first in twins.items() if extents.get(twin) != extents.get(first)]
+    return graph.with_kernels(kernels).without_real_extents(widened) if twins else graph

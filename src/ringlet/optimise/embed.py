@@ -45,6 +45,7 @@ def embed(graph: Graph, context: PassContext) -> Graph:
     for host, _ in hosts.values():
         order[host] = min(order[host], max(graph.positions[source] for source in graph.sources(host)) + 0.5)
     graph = graph.with_kernels(map(redirected, sorted(graph.kernels, key=order.__getitem__)))
+    graph = graph.without_real_extents(host.output for host, leaf in hosts.values() if not _covers(graph, host, leaf))
     # A view that joined a guest to the rest of its host is now a plain read. The hosts themselves must stay stored.
     held = replace(graph, pinned=graph.pinned.union(host.output for host, _ in hosts.values()))
     return replace(inline_views(held), pinned=graph.pinned)
@@ -74,6 +75,14 @@ def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:
         decide(condition) for index, size in zip(place, host.output.shape) for condition in within(index, 0, size)
     )
     return inside and host.at(place) == guest[everywhere]
+
+
+def _covers(graph: Graph, host: Kernel, leaf: Load) -> bool:
+    """Whether every real element of the guest is a real one of the host."""
+    guest_extents = graph.real_extents.get(leaf.tensor, {})
+    last = [guest_extents.get(axis, as_index(size)) - 1 for axis, size in enumerate(leaf.tensor.shape)]
+    place = _inverse(host, leaf, last)
+    return all(decide(extent - 1 - place[axis]) for axis, extent in graph.real_extents.get(host.output, {}).items())
 
 
 def _inverse(host: Kernel, leaf: Load, indices: Sequence[Index]) -> list[Index]:

@@ -20,6 +20,7 @@ from ringlet.kernels.expression import (
     Position,
     Reduce,
     Tensor,
+    conditions_in,
     placed_loads,
     rewrite,
 )
@@ -104,6 +105,8 @@ def _keeps_its_loops(graph: Graph, producer: Kernel, reader: Kernel, loads: list
     """Whether a reduction can be tiled as well inside its reader as on its own."""
     if len(loads) > 1 or graph.recurrences.get(reader.output) != graph.recurrences.get(producer.output):
         return False
+    if any(condition.has_lookup and condition.variables for condition in conditions_in(reader.body)):
+        return False  # no cut of the loops settles such a choice, and a tile cannot span it
     indices = loads[0].indices
     return all(
         len(index.variables) <= 1 and not any(isinstance(atom, Lookup) for atom in index.atoms()) for index in indices

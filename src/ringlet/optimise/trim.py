@@ -29,6 +29,10 @@ class _Span:
     def size(self) -> Size:
         return (self.high - self.low) // (self.stride or 1) + 1
 
+    def count_before(self, end: Index) -> Index:
+        """How many of its elements lie before a position, if it went on for ever."""
+        return (end - 1 - self.low) // (self.stride or 1) + 1
+
     def __or__(self, other: _Span) -> _Span:
         if self == other:  # ordering two lengths is slow
             return self
@@ -62,7 +66,12 @@ def trim(graph: Graph) -> Graph:
         is_affected = any(tensor in smaller for tensor in kernel.inputs)
         return kernel.with_body(rewrite(kernel.body, replace=shifted)) if is_affected else kernel
 
-    return graph.with_kernels(map(trimmed, graph.kernels)) if smaller else graph
+    real_extents = graph.real_extents | {
+        smaller[tensor]: {axis: boxes[tensor][axis].count_before(extent) for axis, extent in extents.items()}
+        for tensor, extents in graph.real_extents.items()
+        if tensor in smaller
+    }
+    return replace(graph, real_extents=real_extents).with_kernels(map(trimmed, graph.kernels)) if smaller else graph
 
 
 def _everything(tensor: Tensor) -> list[_Span]:
