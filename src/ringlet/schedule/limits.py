@@ -48,14 +48,6 @@ def _greatest(candidates: Iterable[Index]) -> Limit | None:
     return tuple(greatest) if len(greatest) <= _MOST_CANDIDATES else None
 
 
-def _if_needed(bound: Index, slack: Index) -> Index:
-    """No less than a fixed bound where the slack is not negative, and falling with it to about 0."""
-    if not bound.is_number:
-        return bound
-    ratio = max(nominal(bound.constant), 1) / -nominal(slack.bounds()[0])
-    return bound + (slack * round(ratio) if ratio > 0.75 else slack // round(1 / ratio))
-
-
 class _Demand:
     """Takes the items from the last to the first."""
 
@@ -71,7 +63,7 @@ class _Demand:
     def limited(self, item: Nest | Loop, number: int) -> Nest | Loop:
         if isinstance(item, Nest):
             limits: dict[Variable, Limit] = {} if item.call else self._result_limits(item, item.variables, number)
-            return self._read_by(item, limits, {}, number, self._result_guards(item) if limits else ())
+            return self._read_by(item, limits, {}, number)
         # What later iterations need of earlier ones has been computed by then, so only other readers count.
         read_outside = [nest for nest in nests_in(item.items) if nest.output in self._needed]
         found = [self._result_limits(nest, [item.variable], number).get(item.variable) for nest in read_outside]
@@ -97,11 +89,6 @@ class _Demand:
                     limits |= {variable: limit} if limit else {}
         return limits
 
-    def _result_guards(self, nest: Nest) -> list[Index]:
-        """Conditions outside of which nothing needs what a nest writes."""
-        needs = zip(nest.indices, self._needed.get(nest.output, ()))
-        return [needed[0] - 1 - index for index, needed in needs if needed and len(needed) == 1]
-
     def _limit_from(self, conditions: list[Index], variable: Variable, limits: _Limits, number: int) -> Limit | None:
         """The limit of a variable that matters only where one of the conditions holds."""
         candidates: list[Index] = []
@@ -119,14 +106,7 @@ class _Demand:
     def _is_ready(self, index: Index, number: int) -> bool:
         return all(self._last_writers.get(load.tensor, -1) < number for load in index.loads)
 
-    def _read_by(
-        self,
-        nest: Nest,
-        limits: dict[Variable, Limit],
-        outer: _Limits,
-        number: int,
-        result_guards: Sequence[Index] = (),
-    ) -> Nest:
+    def _read_by(self, nest: Nest, limits: dict[Variable, Limit], outer: _Limits, number: int) -> Nest:
         """Gives the nest the limits of its reductions too, and notes what it reads."""
         nodes = list(placed(nest.body))
         reductions = list(dict.fromkeys(node for node, _ in nodes if isinstance(node, Reduce)))
@@ -141,13 +121,9 @@ class _Demand:
         # Junk in a value that is dropped could still fail the run.
         may_fail = nest.is_scatter or can_fail(nest.body)
         reads = [(load, ()) for load, _ in nest.reads] if may_fail else list(guarded_loads(nest.body))
-        slacks = [] if may_fail else self._slacks(nest)
         for load, guards in dict.fromkeys(reads):
             if load.tensor.value is None:
-                bounding = (
-                    () if may_fail else [each for each in (*guards, *result_guards) if self._is_ready(each, number)]
-                )
-                self._note(load, self._under(guards, {**outer, **limits}, number), slacks, bounding)
+                self._note(load, self._under(guards, {**outer, **limits}, number))
         for load in (load for limit in limits.values() for index in limit for load in index.loads):
             self._note(load, {})
         return replace(nest, limits=limits)
@@ -161,17 +137,7 @@ class _Demand:
                     limits = {**limits, variable: own}
         return limits
 
-    def _slacks(self, nest: Nest) -> list[Index]:
-        """For a nest that writes the far end of an axis: it is needed only if one of these is not negative."""
-        for index, needed in zip(nest.indices, self._needed.get(nest.output, ())):
-            if needed and not index.uses_length and not index.has_lookup:
-                slacks = [count - 1 - index.bounds()[0] for count in needed]
-                slacks = [slack for slack in slacks if decide(slack) is not False]
-                if slacks and all(nominal(slack.bounds()[0]) < 0 for slack in slacks):
-                    return slacks
-        return []
-
-    def _note(self, load: Load, limits: _Limits, slacks: Sequence[Index] = (), guards: Sequence[Index] = ()) -> None:
+    def _note(self, load: Load, limits: _Limits) -> None:
         earlier = self._needed.get(load.tensor, [()] * load.tensor.rank)
         needed: list[Limit | None] = []
         counts = self._procedure.counts.get(load.tensor, {})
@@ -181,33 +147,9 @@ class _Demand:
             elif old is None or index.uses_length:
                 needed.append(None)
             else:
-                bounds = self._block_bounds(self._bounded_by(guards, index), limits)
-                if slacks and nominal(index.bounds()[0]) > nominal(load.tensor.shape[axis]) // 2:
-                    bounds = [_if_needed(bound, slack) for bound in bounds for slack in slacks]
+                bounds = self._upper_bounds(index, limits)
                 needed.append(_greatest([*old, *(bound + 1 for bound in bounds)]))
         self._needed[load.tensor] = needed
-
-    def _bounded_by(self, guards: Sequence[Index], index: Index) -> Index:
-        """For an index such as `32 * k + l`: its bound, if a guard gives one."""
-        if len(index.variables - self._known) < 2:
-            return index
-        bounds = (guard + index for guard in guards if not guard.uses_length)
-        return next((bound for bound in bounds if bound.variables <= self._known), index)
-
-    def _block_bounds(self, index: Index, limits: _Limits) -> list[Index]:
-        """As `_upper_bounds`. In `16 * k + l`, the limit of `l` is a whole count, and tells only in the first block."""
-        limited = [variable for variable in index.variables if variable in limits and (index.stride(variable) or 0) > 0]
-        if len(limited) < 2:
-            return self._upper_bounds(index, limits)
-        block = max(limited, key=lambda variable: (index.stride(variable), variable.order))
-        within_block = index.substitute({block: as_index(0)})
-        bounds = self._upper_bounds(within_block, limits)
-        for count in limits[block]:
-            divisor = max(nominal(count.bounds()[1]), 1)
-            has_second_block = (count - 2 + divisor) // divisor
-            span = nominal(within_block.bounds()[1])
-            bounds += [each - span + has_second_block * span for each in self._upper_bounds(index, {block: (count,)})]
-        return bounds
 
     def _upper_bounds(self, index: Index, limits: _Limits) -> list[Index]:
         """Indices that are free of the nest's variables, and of which the greatest is no less than this one."""
