@@ -26,6 +26,7 @@ from ringlet.runtime.report import TaskReport
 from ringlet.schedule.branches import with_branches
 from ringlet.schedule.loops import counted_nests
 from ringlet.schedule.memory import Memory, Placement, aligned, plan_memory
+from ringlet.schedule.strips import in_strips
 from ringlet.schedule.tasks import Dependencies, Task, tasks_of
 
 _MEMBER_BYTES = 48  # of a ringlet_member, as pool/runner.c asserts
@@ -46,6 +47,14 @@ class GeneratedProcedure:
     printer: Printer  # has the names that the tasks' statements use
 
 
+def scheduled(procedure: Procedure, execution: Execution, target: Target) -> list[Task]:
+    """Strips are for the caches of a CPU. A step of a stream is small already."""
+    tasks = tasks_of(procedure)
+    if execution.accelerators or procedure.step:
+        return tasks
+    return in_strips(tasks, procedure, target.second_cache_bytes, execution.threads)
+
+
 def generate_procedure(
     procedure: Procedure,
     name: str,
@@ -64,7 +73,7 @@ def generate_procedure(
     procedure, loop_texts = with_loop_code(procedure, name, generate_body)
     if not execution.accelerators:  # they run every nest, and could fail on what a skipped one left
         procedure = with_branches(procedure)
-    tasks = tasks_of(procedure)
+    tasks = scheduled(procedure, execution, target)
     accelerators = list(map(plugin.find, execution.accelerators))
     places = [places_for(task, accelerators, execution) for task in tasks]
 

@@ -67,7 +67,7 @@ class Nest:
     @property
     def is_scatter(self) -> bool:
         """Whether data picks the elements to write. Such a nest runs in order, and not once the call has failed."""
-        return bool(self.target.lookups)
+        return any(lookup.loads for lookup in self.target.lookups)
 
     @property
     def reads(self) -> list[tuple[Load, Place]]:

@@ -67,7 +67,7 @@ def _as_chain(short_terms: int, product: Reduce, kernel: Kernel, added: list[Ker
         return product
     longest = max(product.over, key=lambda variable: fixed(variable.extent))
     extent = fixed(longest.extent)
-    size = math.ceil(extent / min(terms // short_terms, _MOST_SUMS) / _WIDTH) * _WIDTH
+    size = math.ceil(extent / min(round(terms / short_terms), _MOST_SUMS) / _WIDTH) * _WIDTH
 
     def short(start: int) -> Expression:
         part = Variable(min(size, extent - start))

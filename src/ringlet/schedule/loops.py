@@ -27,6 +27,8 @@ class Loop:
     variable: Variable
     items: tuple[Nest | Loop, ...]
     limit: Limit | None = None  # from where on its iterations are not needed
+    # For a loop over strips: in how many parts threads may share it. Each takes every so many iterations.
+    parts: int | None = None
 
 
 def schedule(nests: Sequence[Nest]) -> list[Nest | Loop]:

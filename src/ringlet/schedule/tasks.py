@@ -17,7 +17,7 @@ from ringlet.schedule.rings import wrap_nest, wraps
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Independent nests that write parts of one tensor, or one sequential loop."""
+    """Independent nests that write parts of one tensor, or one loop."""
 
     items: tuple[Nest | Loop, ...]
     when: When = When.ALWAYS

@@ -49,7 +49,7 @@ INLINE F OWN(split_exp)(F x, i32 shift, F *power) {
 
 INLINE F OWN(scaled_exp)(F x, i32 shift) {
     F power, excess = OWN(split_exp)(x, shift, &power);
-    return (excess + 1.0f) * power;
+    return multiply_add(excess, power, power);
 }
 
 INLINE F OWN(expm1)(F x) {

@@ -85,15 +85,16 @@ class CpuWriter:
     def weight_bytes(self, task: Task) -> int:
         return sum(self._weight_bytes.get(nest, 0) for nest in task.nests if nest.when is not When.EDGE)
 
-    def _statements(self, item: Nest | Loop, outer: Sequence[Variable], is_split: bool = False) -> list[str]:
+    def _statements(self, item: Nest | Loop, outer: Sequence[Loop], is_split: bool = False) -> list[str]:
         if isinstance(item, Nest):
             return [self._nest_call(item, outer, is_split)]
         counter = f"loop{len(outer)}"
-        body = [line for inner in item.items for line in self._statements(inner, [*outer, item.variable])]
+        body = [line for inner in item.items for line in self._statements(inner, [*outer, item])]
         test = f"{counter} < {item.variable.extent}"
         if item.limit and not self._procedure.member:
             test += f" && ({' || '.join(f'{counter} < {self._count_text(count)}' for count in item.limit)})"
-        return braced(f"for (intptr_t {counter} = 0; {test}; {counter}++)", body)
+        first, advance = ("part", f"{counter} += parts") if is_split else ("0", f"{counter}++")
+        return braced(f"for (intptr_t {counter} = {first}; {test}; {advance})", body)
 
     def _count_text(self, index: Index) -> str:
         """C for an index over the step, the phase and the counts, outside any nest."""
@@ -107,7 +108,8 @@ class CpuWriter:
 
         return c_index(index, name)
 
-    def _nest_call(self, nest: Nest, outer: Sequence[Variable], is_split: bool) -> str:
+    def _nest_call(self, nest: Nest, loops: Sequence[Loop], is_split: bool) -> str:
+        outer = [loop.variable for loop in loops]
         writer_type = SparseWriter if is_sparse(nest, self._rectified) else NestWriter
         writer = writer_type(
             nest, self._tiles[nest], self._placements, self._weights, outer, self._procedure, self._has_far_weights
@@ -118,7 +120,7 @@ class CpuWriter:
         attributes = "KERNEL"
         if nest.when is When.EDGE:
             attributes = "COLD_KERNEL"
-        elif outer:
+        elif loops and loops[-1].parts is None:  # an iteration of a recurrence is short
             attributes = "INLINE"
         key = attributes, function.parameters, function.body
         name = self._function_names.setdefault(key, f"{self._name}_kernel{len(self._function_names)}")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ringlet.devices.cpu.layout import Tiling
-from ringlet.kernels.nests import Nest, When
-from ringlet.schedule.loops import counted_nests
+from ringlet.kernels.nests import When
+from ringlet.schedule.loops import Loop, counted_nests
 from ringlet.schedule.tasks import Dependencies, Task
 
 _SMALLEST_PROCEDURE = 500_000  # several times what it takes to wake a thread
@@ -27,15 +27,20 @@ def _cost(task: Task, tiling: Tiling) -> float:
     return max(arithmetic, sum(tensor.elements * tensor.dtype.itemsize for tensor in weights) / _BYTES_PER_CYCLE)
 
 
+def _part_count(task: Task, cost: float, threads: int) -> int:
+    if isinstance(loop := task.items[0], Loop):
+        return loop.parts or 1
+    if task.ring or any(nest.call or nest.is_scatter for nest in task.nests):
+        return 1
+    count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads)
+    return max(count // threads * threads or count, 1)
+
+
 def share_out(tasks: Sequence[Task], dependencies: Dependencies, tiling: Tiling, threads: int) -> list[int] | None:
     """None if one thread would do about as well."""
     costs, parts, finishes = [_cost(task, tiling) for task in tasks], [], list[float]()
     for task, cost, earlier in zip(tasks, costs, dependencies.predecessors):
-        is_divisible = (
-            all(isinstance(item, Nest) and not (item.call or item.is_scatter) for item in task.items) and not task.ring
-        )
-        count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads) if is_divisible else 1
-        parts.append(max(count // threads * threads or count, 1))
+        parts.append(_part_count(task, cost, threads))
         finishes.append(
             max((finishes[predecessor] for predecessor in earlier), default=0)
             + cost / min(parts[-1], threads)

@@ -121,6 +121,7 @@ class _Work:
         reductions = [(node, place) for node, place in placed(nest.body) if isinstance(node, Reduce)]
         innermost = max(reductions, key=lambda found: len(found[1].reduced), default=None)
         self.reduce = innermost[0] if innermost else None
+        own_variables = set(nest.variables).union(*(node.over for node, _ in reductions))
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
         self.terms = nest.usual_points(innermost[1].reduced + innermost[0].over) if innermost else 0
         outer = set(nest.body.walk()) - self.inner
@@ -132,7 +133,8 @@ class _Work:
         is_nested = innermost is not None and bool(innermost[1].reduced)
         last = self.reduce.over[-1] if self.reduce else None
         self.held_loads = [load for load in self.inner_loads if is_nested and last not in load.variables]
-        self.inner_work = [node for node in self.inner if isinstance(node, Apply)]
+        of_outer_loops = {node for node in self.inner if node.variables and node.variables.isdisjoint(own_variables)}
+        self.inner_work = [node for node in self.inner - of_outer_loops if isinstance(node, Apply)]
         self.inner_instructions = 1 + sum(map(_instructions, self.inner_work))
         self.outer_instructions = 1 + sum(_instructions(node) or isinstance(node, Load) for node in outer)
 
