@@ -1,7 +1,7 @@
 """Ends each loop where nothing that follows is needed, so that time follows a count and not the capacity.
 
 Tensors are laid out for their capacity, and what lies past a count is junk that no result depends on. Two things say
-where that starts: the counts of the outputs, and the guards of reductions. From there the need is followed backwards:
+where that starts: the counts of tensors, and the guards of reductions. From there the need is followed backwards:
 
     e[i] = exp(x[i]) for i < 512                        is needed for i < n, and so is x
     total = sum(k < 512, select(k < n, e[k], 0.0))      runs for k < n
@@ -27,6 +27,7 @@ _MOST_CANDIDATES = 4  # in one limit
 
 # A limit is the greatest of some indices; None stands for the capacity.
 _Limits = Mapping[Variable, Limit]
+_Ends = dict[Tensor, dict[int, Limit]]  # along some axes of some tensors, where the junk starts
 
 
 def with_limits(items: Sequence[Nest | Loop], procedure: Procedure) -> list[Nest | Loop]:
@@ -35,8 +36,13 @@ def with_limits(items: Sequence[Nest | Loop], procedure: Procedure) -> list[Nest
     )
     if not (has_guards or procedure.counts):
         return list(items)
-    demand = _Demand(items, procedure)
-    return [demand.limited(item, number) for number, item in reversed(list(enumerate(items)))][::-1]
+    ends: _Ends = {
+        tensor: {axis: (count,) for axis, count in counts.items()} for tensor, counts in procedure.counts.items()
+    }
+    if ends:
+        # Once a nest is cut into regions, the one at the far end seems to need all that lies before it.
+        ends |= _Demand(procedure.nests, procedure, ends).of_whole_nests()
+    return _Demand(items, procedure, ends).limited_items()
 
 
 def _greatest(candidates: Iterable[Index]) -> Limit | None:
@@ -51,16 +57,37 @@ def _greatest(candidates: Iterable[Index]) -> Limit | None:
 class _Demand:
     """Takes the items from the last to the first."""
 
-    def __init__(self, items: Sequence[Nest | Loop], procedure: Procedure) -> None:
+    def __init__(self, items: Sequence[Nest | Loop], procedure: Procedure, ends: _Ends) -> None:
+        self._items = items
         self._procedure = procedure
+        self._ends = ends
         self._known = {procedure.step, procedure.member}  # the variables that have one value during a nest's loops
         self._last_writers = {nest.output: number for number, item in enumerate(items) for nest in nests_in([item])}
         self._needed: dict[Tensor, list[Limit | None]] = {}  # along each axis
-        for tensor in (*procedure.storage, *procedure.counts):
-            counts = procedure.counts.get(tensor, {})
-            self._needed[tensor] = [(counts[axis],) if axis in counts else None for axis in range(tensor.rank)]
+        for tensor in (*procedure.storage, *ends):
+            self._need_all(tensor)
 
-    def limited(self, item: Nest | Loop, number: int) -> Nest | Loop:
+    def _need_all(self, tensor: Tensor) -> None:
+        self._needed[tensor] = [self._ends.get(tensor, {}).get(axis) for axis in range(tensor.rank)]
+
+    def of_whole_nests(self) -> _Ends:
+        """For items that are not yet scheduled, so that those of a recurrence read what later ones write."""
+        for number, nest in enumerate(nests_in(self._items)):
+            may_fail = nest.is_scatter or can_fail(nest.body)  # some region of it may get no limit
+            for load, _ in nest.reads:
+                if may_fail or self._last_writers.get(load.tensor, -1) >= number:
+                    self._need_all(load.tensor)
+        self.limited_items()
+        ends = {
+            tensor: {axis: end for axis, end in enumerate(needed) if end and any(index.terms for index in end)}
+            for tensor, needed in self._needed.items()
+        }
+        return {tensor: own for tensor, own in ends.items() if own}
+
+    def limited_items(self) -> list[Nest | Loop]:
+        return [self._limited(item, number) for number, item in reversed(list(enumerate(self._items)))][::-1]
+
+    def _limited(self, item: Nest | Loop, number: int) -> Nest | Loop:
         if isinstance(item, Nest):
             limits: dict[Variable, Limit] = {} if item.call else self._result_limits(item, item.variables, number)
             return self._read_by(item, limits, {}, number)
@@ -77,7 +104,7 @@ class _Demand:
             for item in loop.items
         ]
         for nest in nests_in(loop.items):  # the first iteration reads what the nests before the loop wrote
-            self._needed[nest.output] = [None] * nest.output.rank
+            self._need_all(nest.output)
         return replace(loop, items=tuple(items))
 
     def _result_limits(self, nest: Nest, variables: Sequence[Variable], number: int) -> dict[Variable, Limit]:
@@ -140,9 +167,9 @@ class _Demand:
     def _note(self, load: Load, limits: _Limits) -> None:
         earlier = self._needed.get(load.tensor, [()] * load.tensor.rank)
         needed: list[Limit | None] = []
-        counts = self._procedure.counts.get(load.tensor, {})
+        ends = self._ends.get(load.tensor, {})
         for axis, (index, old) in enumerate(zip(load.indices, earlier)):
-            if axis in counts:  # whoever reads past a count gets junk anyway
+            if axis in ends:  # whoever reads past an end gets junk anyway
                 needed.append(old)
             elif old is None or index.uses_length:
                 needed.append(None)

@@ -18,6 +18,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ringlet.kernels.expression import Expression, Load, Place, Reduce, Tensor, apply, position, rewrite
+from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import Index, Variable, quantity, unflatten
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Limit, Nest
@@ -140,7 +141,8 @@ class _ChainFinder:
             chain = longer
             if not (cuts := self._cuts(chain)):
                 return found
-            found = chain, cuts
+            if any(multiply_adds(nest.variables, nest.body) for task in chain for nest in task.nests):
+                found = chain, cuts  # without a product it would gain little, and could spoil a neighbour's layout
 
     def _cuts(self, chain: Sequence[Task]) -> list[_Cut]:
         private = self.private(chain)

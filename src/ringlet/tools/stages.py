@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ringlet.emit.entries import Entry, StreamEntry
+from ringlet.emit.procedures import scheduled
 from ringlet.errors import RingletError
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.printer import Printer, graph_text
 from ringlet.optimise.passes import LOWERED, PASSES
 from ringlet.schedule.loops import Loop
-from ringlet.schedule.tasks import tasks_of
 
 STAGES = (LOWERED, *PASSES, "stream", "schedule")
 
@@ -48,7 +48,8 @@ def _step(entry: StreamEntry) -> Iterator[str]:
 
 def _tasks(entry: Entry) -> Iterator[str]:
     printer = _printer_for(entry)
-    for number, task in enumerate(tasks_of(entry.procedures["single"])):
+    tasks = scheduled(entry.procedures["single"], entry.options.execution, entry.optimisation.context.target)
+    for number, task in enumerate(tasks):
         yield f"task {number}:"
         yield from (f"    {line}" for line in _items(task.items, printer))
 
