@@ -121,7 +121,7 @@ def assert_same_bits(got, expected):
 
 def plain_report(program, inputs):
     """What `ringlet explain` shows of a call with these inputs."""
-    return program.implementation.specialised(inputs).idle[0].report
+    return program.implementation.specialised(inputs).idle[0].context.report
 
 
 def stream_report(program):

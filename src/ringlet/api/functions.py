@@ -20,7 +20,8 @@ from ringlet.compiler.model_source import ModelSource
 from ringlet.compiler.source import MAIN
 from ringlet.errors import BadSizeError, MisfitError, NoMemoryError, RingletError
 from ringlet.native import targets
-from ringlet.runtime.binary import Binary, PlainFunction, Signature
+from ringlet.runtime.binary import Binary, Signature
+from ringlet.runtime.plain import PlainFunction
 from ringlet.runtime.tensors import check_names, require_names
 from ringlet.runtime.types import Kind
 

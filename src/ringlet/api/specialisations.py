@@ -12,7 +12,8 @@ from ringlet.api.job import Job
 from ringlet.api.ranges import Axis, SeenShapes, Shapes, covers, ranks_of
 from ringlet.errors import BadSizeError, DecisiveInputsError, NoMemoryError, RefusalError, warn
 from ringlet.options import arrays_digest
-from ringlet.runtime.binary import Binary, PlainFunction
+from ringlet.runtime.binary import Binary
+from ringlet.runtime.plain import PlainFunction
 
 Arrays = dict[str, np.ndarray]
 Call = Callable[[Mapping[str, Any]], Arrays]

@@ -17,7 +17,7 @@ from ringlet import files
 from ringlet.errors import BadFileError
 from ringlet.runtime import library
 from ringlet.runtime.report import EntryReport
-from ringlet.runtime.tensors import Argument, as_array, check_names, describe, new_output, require_names
+from ringlet.runtime.tensors import Argument, describe
 from ringlet.runtime.types import DTYPES, Kind, Role
 
 
@@ -102,7 +102,7 @@ _TRACE_EVENTS = 1 << 20
 
 
 class Context:
-    """A context of the runtime, with room to describe each of its arguments."""
+    """A context of the runtime."""
 
     def __init__(self, binary: Binary, signature: Signature, states: Mapping[str, np.ndarray] | None = None) -> None:
         ffi, lib = self.ffi, self.lib = binary.ffi, binary.lib
@@ -123,17 +123,6 @@ class Context:
         if traced is not None:
             traced.append(self)
         self.handle = ffi.gc(handle, lib.ringlet_destroy)
-        self.tensors = ffi.new("ringlet_tensor[]", len(signature.arguments))
-        self.pointers = ffi.new("ringlet_tensor *[]", [self.tensors + index for index in range(len(self.tensors))])
-        self._rooms: dict[str, np.ndarray] = {}
-
-    def room_for(self, output: Argument) -> np.ndarray:
-        """A new array, unless the output's sizes vary. One for its capacity is then kept from call to call."""
-        if not output.least_sizes:
-            return new_output(output, output.shape)
-        if output.name not in self._rooms:
-            self._rooms[output.name] = new_output(output, output.shape)
-        return self._rooms[output.name]
 
     def check(self, status: int) -> None:
         if status:
@@ -144,47 +133,3 @@ class Context:
         times = self.ffi.new("int64_t[]", count)
         self.lib.ringlet_tool_profile(self.handle, times, count)
         return list(times)
-
-
-class PlainFunction:
-    """May be called from several threads at once."""
-
-    def __init__(self, binary: Binary, signature: Signature) -> None:
-        self.binary, self.signature = binary, signature
-        self.inputs, self._outputs = signature.with_role(Role.INPUT), signature.with_role(Role.OUTPUT)
-        self.idle: list[Context] = []
-
-    def reserve_memory(self) -> None:
-        """Refuses now if the first call would find too little."""
-        context = Context(self.binary, self.signature)
-        for _, output in self._outputs.values():
-            context.room_for(output)
-        self.idle.append(context)
-
-    def converted(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """In the order of the signature."""
-        check_names(inputs, list(self.inputs), "input")
-        require_names(inputs, list(self.inputs))
-        return {
-            name: np.require(as_array(name, inputs[name], argument.dtype), requirements=("C", "A"))
-            for name, (_, argument) in self.inputs.items()
-        }
-
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        arrays = self.converted(inputs)
-        try:
-            context = self.idle.pop()
-        except IndexError:
-            context = Context(self.binary, self.signature)
-        try:
-            results = {name: context.room_for(argument) for name, (_, argument) in self._outputs.items()}
-            for tensor, array in zip(context.tensors, [*arrays.values(), *results.values()]):
-                describe(context.ffi, tensor, array)
-            context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error))
-            for name, (index, argument) in self._outputs.items():
-                if argument.least_sizes:
-                    real_shape = context.tensors[index].shape[0 : len(argument.shape)]
-                    results[name] = results[name][tuple(map(slice, real_shape))].copy()
-        finally:
-            self.idle.append(context)
-        return results

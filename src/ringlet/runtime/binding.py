@@ -1,16 +1,17 @@
-"""The built-in functions of c/python, which do all the work of a `step` or a `push` natively."""
+"""The built-in functions of c/python, which do all the work of a `step`, a `push` or a `run` natively."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.runtime import library
+from ringlet.runtime.tensors import Argument
 
 ALONE = -1  # in place of a stream's position in a group
 _Find = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
@@ -25,6 +26,7 @@ class Binding(NamedTuple):
     step: Callable[..., None]
     advance: Callable[..., Any]
     advance_group: Callable[..., Any]
+    call: Callable[..., Any]
 
 
 def about_member(error: BaseException, position: int) -> BaseException:
@@ -40,6 +42,13 @@ def _refuse(status: int, message: bytes, position: int) -> NoReturn:
 
 def address_of(pointer: Any) -> int:
     return int(library.load()[0].cast("uintptr_t", pointer))
+
+
+def open_port(handle: Any, arguments: Sequence[Argument], convert: Callable[[Any, int], Any], owned: object) -> object:
+    """A port to a context. `convert` gets inputs that it cannot take as they are, and `owned` lasts as long as it."""
+    names = tuple(argument.name for argument in arguments)
+    dtypes = tuple(argument.dtype for argument in arguments)
+    return load().open_port((address_of(handle), names, dtypes, convert, owned))
 
 
 def _find(name: bytes) -> int | None:

@@ -22,17 +22,15 @@ class Stream:
         self._inputs = signature.with_role(Role.INPUT, Role.CONTROL)
         self._outputs = signature.with_role(Role.OUTPUT)
         self._streamed = signature.with_role(Role.INPUT)
+        self._argument_count = len(signature.arguments)
         self._is_per_call = binary.report_of(signature)["mode"] == "per-call"
         context = Context(binary, signature, self._initial_arrays(signature, initial_states))
         self._context: Context | None = context
         self._input_views: dict[str, np.ndarray] = {}
 
         native = binding.load()
-        names = tuple(argument.name for argument in signature.arguments)
-        dtypes = tuple(argument.dtype for argument in signature.arguments)
         convert = functools.partial(_converted, self._inputs)
-        kept_alive = context, self._input_views
-        self._port = native.open_port((binding.address_of(context.handle), names, dtypes, convert, kept_alive))
+        self._port = binding.open_port(context.handle, signature.arguments, convert, (context, self._input_views))
         self._step = native.step
         self._advance = native.advance
 
@@ -109,7 +107,7 @@ class Stream:
 
     def _locate(self, index: int, is_writable: bool) -> np.ndarray | None:
         context = self._open_context()
-        pointers = context.ffi.new("ringlet_tensor *[]", len(context.tensors))
+        pointers = context.ffi.new("ringlet_tensor *[]", self._argument_count)
         pointers[index] = tensor = context.ffi.new("ringlet_tensor *")
         _call(context, context.lib.ringlet_locate, pointers)
         return view(context.ffi, tensor, context.handle, is_writable) if tensor.data else None

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.runtime.binary import Context, PlainFunction
+from ringlet.runtime.binary import Context
+from ringlet.runtime.plain import PlainFunction
 from ringlet.runtime.report import TaskReport
 from ringlet.runtime.stream import context_of
 from ringlet.tools import signals
@@ -153,15 +154,10 @@ def _call(model: OpenModel, given: Arrays) -> Iterator[_Subject]:
         for name in model.inputs
     }
     function = PlainFunction(*model.program.implementation.plain(shapes))
-    results = function(arrays)  # the context points into these, and into `arrays`, for as long as it is timed
-    context = function.idle[0]
-    yield _Subject(
-        lambda: None,
-        lambda: context.check(context.lib.ringlet_execute(context.handle, context.pointers, context.error)),
-        context,
-        function.binary.report_of(function.signature)["tasks"],
-    )
-    del results
+    arrays = function.converted(arrays)
+    results = function(arrays)  # the context points into these, and into `arrays`, while it is profiled
+    tasks = function.binary.report_of(function.signature)["tasks"]
+    yield _Subject(lambda: None, lambda: results.update(function(arrays)), function.idle[0].context, tasks)
 
 
 def _measure(subject: _Subject, seconds: float, period: float | None, report: Callable[[float], None]) -> np.ndarray:

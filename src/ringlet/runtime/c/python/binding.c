@@ -1,4 +1,4 @@
-/* The calls that Python makes once a hop, as built-in functions. Each releases the GIL while steps run.
+/* The calls that Python makes once a hop or a run, as built-in functions. Each releases the GIL while the program runs.
  *
  * Only binding.py's users call them, with the arguments that are named above each. */
 #include <stdlib.h>
@@ -20,13 +20,13 @@ static object *open_port(object *unused, object *const *arguments, ptrdiff_t cou
     return new_port(arguments[0]);
 }
 
-/* (port, input's position, address) gives whether the hop is to be written at that address. */
+/* (port, argument's position, address) gives whether the argument will be staged at that address. */
 static object *stage(object *unused, object *const *arguments, ptrdiff_t count) {
     (void)unused, (void)count;
     port *self = port_of(arguments[0], ALONE);
     if (!self) return NULL;
-    int32_t input = (int32_t)(intptr_t)python.PyLong_AsVoidPtr(arguments[1]);
-    return python.PyLong_FromLongLong(stage_input(self, input, python.PyLong_AsVoidPtr(arguments[2])));
+    int32_t index = (int32_t)(intptr_t)python.PyLong_AsVoidPtr(arguments[1]);
+    return python.PyLong_FromLongLong(stage_argument(self, index, python.PyLong_AsVoidPtr(arguments[2])));
 }
 
 static port *enter_port(object *capsule) {
@@ -65,6 +65,12 @@ static object *advance(object *unused, object *const *arguments, ptrdiff_t count
     (void)unused;
     port *self = enter_port(arguments[0]);
     return self ? finish_port(self, prepare_port(self, count > 1 ? arguments[1] : NULL, ALONE)) : NULL;
+}
+
+/* (port, inputs). No other thread has the port. */
+static object *call_plain(object *unused, object *const *arguments, ptrdiff_t count) {
+    (void)unused, (void)count;
+    return call_port(port_of(arguments[0], ALONE), arguments[1]);
 }
 
 /* One call on a group. */
@@ -123,7 +129,8 @@ void *ringlet_tool_bind(void *(*find)(const char *name), void *objects) {
                                             {"stage", stage, FAST_CALL, NULL},
                                             {"step", step, FAST_CALL, NULL},
                                             {"advance", advance, FAST_CALL, NULL},
-                                            {"advance_group", advance_group, FAST_CALL, NULL}};
+                                            {"advance_group", advance_group, FAST_CALL, NULL},
+                                            {"call", call_plain, FAST_CALL, NULL}};
     ptrdiff_t count = sizeof methods / sizeof *methods;
     find_interpreter(find, objects);
     object *functions = python.PyTuple_New(count);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "../core/checks.h"
 #include "../core/copies.h"
 #include "../core/entries.h"
 #include "../core/push.h"
@@ -15,6 +16,8 @@ static void destroy_port(object *capsule) {
     python.Py_DecRef(self->description);
     free(self);
 }
+
+static bool is_plain(const port *self) { return self->context->entry->signature.kind == RINGLET_PLAIN; }
 
 static int32_t only_input_of(const ringlet_entry *entry) {
     int32_t found = -1;
@@ -33,7 +36,7 @@ object *new_port(object *description) {
     self->context = context;
     self->description = description;
     self->convert = python.PyTuple_GetItem(description, CONVERT);
-    self->only_input = only_input_of(context->entry);
+    self->only_input = is_plain(self) ? -1 : only_input_of(context->entry);
     self->pointers = (ringlet_tensor **)&self->arguments[count];
     for (int32_t index = 0; index < count; index++) {
         self->arguments[index].name = python.PyTuple_GetItem(python.PyTuple_GetItem(description, NAMES), index);
@@ -104,7 +107,7 @@ static bool take_array(port *self, int32_t index, object *array) {
     python.PyBuffer_Release(&buffer);
     argument->array = array;
     self->pointers[index] = tensor;
-    return fits;
+    return fits && !(is_plain(self) && check_dense("", tensor, NULL));
 }
 
 /* The same for a whole chunk. */
@@ -112,8 +115,10 @@ static bool take_arrays(port *self, object *chunk) {
     const ringlet_entry *entry = self->context->entry;
     if (!has_type(chunk, python.dict)) return self->only_input >= 0 && take_array(self, self->only_input, chunk);
     ptrdiff_t unknown = python.PyDict_Size(chunk);
-    for (int32_t index = 0; unknown && index < entry->signature.argument_count; index++) {
-        object *array = is_given(entry, index) ? python.PyDict_GetItem(chunk, self->arguments[index].name) : NULL;
+    for (int32_t index = 0; index < entry->signature.argument_count; index++) {
+        if (!is_given(entry, index)) continue;
+        object *array = python.PyDict_GetItem(chunk, self->arguments[index].name);
+        if (!array && is_plain(self)) return false; /* a call needs them all */
         if (!array) continue;
         if (!take_array(self, index, array)) return false;
         unknown--;
@@ -132,11 +137,11 @@ static bool take_chunk(port *self, object *chunk, ptrdiff_t position) {
     return is_taken;
 }
 
-bool stage_input(port *self, int32_t input, void *memory) {
+bool stage_argument(port *self, int32_t index, void *memory) {
     const ringlet_procedure *single = &self->context->entry->single;
-    bool is_in_ring = single->arguments[input].offset >= single->input_bytes;
-    if (is_in_ring) self->arguments[input].staged_hop = memory;
-    return is_in_ring;
+    bool is_staged = is_plain(self) || single->arguments[index].offset >= single->input_bytes;
+    if (is_staged) self->arguments[index].staging = memory;
+    return is_staged;
 }
 
 bool prepare_step(port *self, ptrdiff_t position) {
@@ -144,7 +149,7 @@ bool prepare_step(port *self, ptrdiff_t position) {
     ringlet_error error;
     if (plan_step(context, &error)) return refuse(&error, position);
     EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
-        void *memory = self->arguments[index].staged_hop;
+        void *memory = self->arguments[index].staging;
         if (!memory) continue;
         ringlet_tensor hop = ringlet_dense(argument_at(context, index), memory, frames_per_step(context->entry, index));
         ringlet_tensor own = own_tensor(context, index, context->single.phase);
@@ -186,13 +191,10 @@ static object *new_array(ringlet_tensor *tensor, object *dtype) {
     return array;
 }
 
-static ringlet_status add_output(port *self, int32_t index, object *results, ringlet_error *error) {
+static ringlet_status add_output(port *self, int32_t index, ringlet_tensor tensor, object *results,
+                                 ringlet_error *error) {
     port_argument *argument = &self->arguments[index];
-    argument->tensor = planned_output(self->context, index, NULL);
-    if (!is_due(self->context, index)) { /* empty, so that joining along the first axis works */
-        argument->tensor.rank = (int32_t)greatest(argument->tensor.rank, 1);
-        argument->tensor.shape[0] = 0;
-    }
+    argument->tensor = tensor;
     self->pointers[index] = &argument->tensor;
     object *array = new_array(&argument->tensor, argument->dtype);
     bool is_added = array && python.PyDict_SetItem(results, argument->name, array) == 0;
@@ -210,11 +212,51 @@ object *prepare_port(port *self, object *chunk, ptrdiff_t position) {
     object *results = python.PyDict_New();
     if (!results) return NULL;
     EACH_ARGUMENT (self->context->entry, index, RINGLET_OUTPUT) {
-        if (add_output(self, index, results, &error) == RINGLET_OK) continue;
+        ringlet_tensor tensor = planned_output(self->context, index, NULL);
+        if (!is_due(self->context, index)) { /* empty, so that joining along the first axis works */
+            tensor.rank = (int32_t)greatest(tensor.rank, 1);
+            tensor.shape[0] = 0;
+        }
+        if (add_output(self, index, tensor, results, &error) == RINGLET_OK) continue;
         python.Py_DecRef(results);
         return refuse(&error, position);
     }
     return results;
+}
+
+static ringlet_status run_plain(port *self, object *results, ringlet_error *error) {
+    ringlet_context *context = self->context;
+    EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
+        port_argument *output = &self->arguments[index];
+        output->tensor = ringlet_dense(argument_at(context, index), output->staging, 0);
+        self->pointers[index] = &output->tensor;
+        if (!output->staging) {
+            if (add_output(self, index, output->tensor, results, error)) return RINGLET_NO_MEMORY;
+        } else if (python.PyDict_SetItem(results, output->name, python.none)) { /* holds its place in the order */
+            python.PyErr_Clear();
+            return fail(error, RINGLET_NO_MEMORY, "there is not enough memory for the results");
+        }
+    }
+    void *thread = python.PyEval_SaveThread();
+    ringlet_status status = ringlet_execute(context, self->pointers, error);
+    python.PyEval_RestoreThread(thread);
+    EACH_ARGUMENT (context->entry, index, RINGLET_OUTPUT) {
+        if (status || !self->arguments[index].staging) continue;
+        ringlet_tensor real = self->arguments[index].tensor;
+        status = add_output(self, index, ringlet_shaped(argument_at(context, index), NULL, real.shape), results, error);
+        if (!status) copy_tensor(&self->arguments[index].tensor, &real);
+    }
+    return status;
+}
+
+object *call_port(port *self, object *inputs) {
+    object *results = take_chunk(self, inputs, ALONE) ? python.PyDict_New() : NULL;
+    ringlet_error error;
+    bool has_failed = results && run_plain(self, results, &error);
+    release_arrays(self);
+    if (!has_failed) return results;
+    python.Py_DecRef(results);
+    return refuse(&error, ALONE);
 }
 
 void leave_port(port *self) {
