@@ -1,6 +1,6 @@
 """Transcribes English speech with Moonshine, whose decoder runs as a stream with a cache that grows.
 
-    pip install tokenizers
+    pip install "tokenizers>=1"
     python transcribe.py speech.wav
 
 The file must have 16,000 samples a second, and last at most 30 seconds. Each program is compiled once for all lengths.
@@ -68,5 +68,5 @@ if __name__ == "__main__":
     recording, rate = soundfile.read(sys.argv[1], dtype="float32", always_2d=True)
     if rate != RATE:
         sys.exit(f"{sys.argv[1]} has {rate} samples a second, and Moonshine needs {RATE}")
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     print(tokenizer.decode(Transcriber().tokens(recording.mean(axis=1))))
