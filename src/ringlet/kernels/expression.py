@@ -33,6 +33,8 @@ from ringlet.kernels.length import Length, Size, Symbolic, is_nonnegative, nomin
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
+_FIRST = as_index(0)
+
 Operand: TypeAlias = "Expression | float"
 
 
@@ -91,7 +93,8 @@ class Expression:
     @cached_property
     def lookups(self) -> tuple[Expression, ...]:
         """The expressions whose values this one's own indices use."""
-        return tuple(atom.value for index in self.own_indices for atom in index.atoms() if isinstance(atom, Lookup))
+        atoms = (atom for index in self.own_indices if not index.is_affine for atom in index.atoms())
+        return tuple(atom.value for atom in atoms if isinstance(atom, Lookup))
 
     @property
     def own_indices(self) -> tuple[Index, ...]:
@@ -289,7 +292,10 @@ def position(index: IndexLike) -> Expression:
 def load(tensor: Tensor, indices: Iterable[IndexLike]) -> Expression:
     given = [as_index(index) for index in indices]
     checked = [index.can_fail for index in given]
-    own = tuple(index * (size != 1 or check) for index, size, check in zip(given, tensor.shape, checked, strict=True))
+    own = tuple(
+        index if size != 1 or is_checked else _FIRST
+        for index, size, is_checked in zip(given, tensor.shape, checked, strict=True)
+    )
     if tensor.value is not None and tensor.value.dtype != object and not any(checked):
         if tensor.is_uniform:
             return literal(tensor.value.flat[0], tensor.dtype)

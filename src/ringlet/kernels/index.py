@@ -98,7 +98,7 @@ class Index:
             found |= atom_variables(atom)
         return frozenset(found)
 
-    @property
+    @cached_property
     def is_affine(self) -> bool:
         return all(isinstance(atom, Variable) for atom, _ in self.terms)
 
@@ -143,7 +143,8 @@ class Index:
     @property
     def can_fail(self) -> bool:
         """Whether data could put a part of this outside its extent."""
-        return any(isinstance(atom, Lookup) and not isinstance(atom, Quantity) for atom in self.atoms())
+        lookups = () if self.is_affine else (atom for atom in self.atoms() if isinstance(atom, Lookup))
+        return any(not isinstance(lookup, Quantity) for lookup in lookups)
 
     @property
     def loads(self) -> list[Any]:
@@ -198,12 +199,14 @@ class Index:
 
     def within(self, ranges: Ranges) -> Index:
         """A form that may be simpler, and is equal wherever the variables are in these ranges."""
+        if not ranges or self.is_affine:
+            return self
         spans = {
             variable: ranges[variable]
             for variable in self.variables
             if variable in ranges and not isinstance(variable.extent, Symbolic)
         }
-        if self.is_affine or not spans or any(isinstance(atom, Lookup) for atom in self.atoms()):
+        if not spans or self.has_lookup:
             return self
         narrower = {variable: Variable(max(high - low + 1, 2)) for variable, (low, high) in spans.items()}
         simplified = self.substitute({variable: narrower[variable].index + low for variable, (low, _) in spans.items()})
@@ -222,6 +225,8 @@ class Index:
 
     def __mul__(self, factor: int) -> Index:
         factor = int(factor)
+        if factor == 1:
+            return self
         return Index(tuple((atom, own * factor) for atom, own in self.terms if factor), self.constant * factor)
 
     __radd__, __rmul__ = __add__, __mul__

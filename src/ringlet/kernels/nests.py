@@ -86,7 +86,9 @@ class Nest:
 
     def usually_ends_early(self, variable: Variable) -> bool:
         """False without a limit, and for one that takes away only what is usually 0."""
-        atoms = (atom for index in self.limits.get(variable, ()) for atom in index.atoms())
+        if variable not in self.limits:
+            return False
+        atoms = (atom for index in self.limits[variable] for atom in index.atoms())
         unknowns = [atom for atom in atoms if not isinstance(atom, Quotient | Remainder)]
         return not all(isinstance(atom, Quantity) and atom.is_usually_zero for atom in unknowns)
 
@@ -135,6 +137,8 @@ def regions(nest: Nest, may_split: bool = True) -> list[Nest]:
         parts = _simpler(nest, may_split) if len(pending) + len(done) < _MOST_NESTS else None
         if parts:
             pending += reversed(parts)
+        elif all(index.is_affine for node in nest.body.walk() for index in node.own_indices):
+            done.append(nest)
         else:
             done.append(replace(nest, body=rewrite(nest.body, replace=_split_reduction, kind=Reduce)))
     return done

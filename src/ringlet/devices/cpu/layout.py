@@ -62,11 +62,12 @@ def choose_tiling(
                     axes = [min(axes[:-1] or [-1], key=borrowed[tensor].strides.__getitem__)]
                 options[tensor] = axes[:1] if is_dense or tensor in dense else axes
                 problem.add_choice(tensor, [_wrapping_cost(tensor, storage, axis) for axis in options[tensor]])
-            costs = [
-                [_access_cost(nest, tile, access, reduced, axis, access is store) for axis in options[tensor]]
+            line_costs = [_line_cost(nest, access, reduced, axis) for axis in options[tensor]]
+            lane_costs = [
+                [_lane_cost(nest, tile, access, reduced, axis, access is store) for axis in options[tensor]]
                 for tile in tiles[nest]
             ]
-            problem.add_pair(nest, tensor, np.array(costs) * weight)
+            problem.add_pair(nest, tensor, np.add(line_costs, lane_costs) * weight)
     chosen = problem.solve()
     inner_axes = {tensor: axes[chosen[tensor]] for tensor, axes in options.items() if len(axes) > 1}
     layout = Layout(inner_axes, vector_bytes=16 if target.is_microcontroller else 4 * max(target.lanes, 8))
@@ -89,10 +90,8 @@ def _wrapping_cost(tensor: Tensor, storage: Storage | None, inner: int) -> float
     return width * (math.ceil(lines) + 0.5 if inner == storage.axis else lines) * 2 * _LINE_COST
 
 
-def _access_cost(
-    nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool
-) -> float:
-    """What an access costs beyond whole vectors from cache lines that are used in full."""
+def _line_cost(nest: Nest, access: Load, reduced: tuple[Variable, ...], inner: int) -> float:
+    """For the cache lines that an access touches, if that axis is the innermost."""
     if not access.indices:
         return 0
     spans = [
@@ -101,17 +100,23 @@ def _access_cost(
     ]
     row_bytes = fixed(access.tensor.shape[inner]) * access.dtype.itemsize
     lines = max(spans[inner] * access.dtype.itemsize, min(row_bytes, LINE_BYTES)) / LINE_BYTES
-    cost = math.prod(spans) / spans[inner] * lines * _LINE_COST
+    return math.prod(spans) / spans[inner] * lines * _LINE_COST
+
+
+def _lane_cost(nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool) -> float:
+    """What an access costs beyond whole vectors."""
+    if not access.indices:
+        return 0
     tiles = tile.usual_count(nest) * nest.usual_points(reduced)
     if reduced and _breaks_word(nest, access, inner):
-        return cost + _WORD_PART_COST * tiles * tile.copies(access)
+        return _WORD_PART_COST * tiles * tile.copies(access)
     along = tile.along
     if along is None or tile.lanes == 1 or along not in access.variables:
-        return cost
+        return 0
     is_alone = sum(along in index.variables for index in access.indices) == 1
     stride = access.indices[inner].stride(along) if is_alone else None
     each = 0 if stride == 1 else 1.5 if stride in (-1, 2) and not is_store else tile.lanes * 1.1
-    return cost + each * tiles * tile.copies(access)
+    return each * tiles * tile.copies(access)
 
 
 def _breaks_word(nest: Nest, access: Load, inner: int) -> bool:
