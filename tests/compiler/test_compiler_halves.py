@@ -31,5 +31,9 @@ def test_exact_weights_take_half_the_room_and_give_the_same_bits(tmp_path):
     np.testing.assert_array_equal(halves, singles)
 
 
+def test_a_processor_with_byte_products_gains_as_its_plainer_kind_does(tmp_path):
+    assert stored_bytes(tmp_path / "a", WEIGHTS, target="x86-64-avx512-vnni") < WEIGHTS.nbytes * 0.7
+
+
 def test_a_processor_that_converts_slowly_keeps_float32(tmp_path):
     assert stored_bytes(tmp_path / "a", WEIGHTS, target="x86-64") > WEIGHTS.nbytes

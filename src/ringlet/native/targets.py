@@ -29,7 +29,7 @@ class Target:
     @property
     def widens_halves(self) -> bool:
         """Whether one instruction turns a vector of float16 into float32."""
-        return self.name in ("x86-64-avx2", "x86-64-avx512", "arm64")
+        return (self.extends or self.name) in ("x86-64-avx2", "x86-64-avx512", "arm64")
 
     @property
     def multiplies_by_lane(self) -> bool:

@@ -25,7 +25,6 @@ from ringlet.schedule.loops import Loop, nests_in
 
 _MOST_CANDIDATES = 4  # in one limit
 
-# A limit is the greatest of some indices; None stands for the capacity.
 _Limits = Mapping[Variable, Limit]
 _Ends = dict[Tensor, dict[int, Limit]]  # along some axes of some tensors, where the junk starts
 
@@ -40,7 +39,8 @@ def with_limits(items: Sequence[Nest | Loop], procedure: Procedure) -> list[Nest
         tensor: {axis: (count,) for axis, count in counts.items()} for tensor, counts in procedure.counts.items()
     }
     if ends:
-        # Once a nest is cut into regions, the one at the far end seems to need all that lies before it.
+        # The items' nests are cut at their choices. A piece for the padding at the capacity's end has no loop to end,
+        # and so seems to need all that lies before it. The whole nests tell better.
         ends |= _Demand(procedure.nests, procedure, ends).of_whole_nests()
     return _Demand(items, procedure, ends).limited_items()
 
@@ -55,7 +55,7 @@ def _greatest(candidates: Iterable[Index]) -> Limit | None:
 
 
 class _Demand:
-    """Takes the items from the last to the first."""
+    """Takes the items from the last to the first. A `number` is an item's position among them."""
 
     def __init__(self, items: Sequence[Nest | Loop], procedure: Procedure, ends: _Ends) -> None:
         self._items = items
@@ -63,7 +63,7 @@ class _Demand:
         self._ends = ends
         self._known = {procedure.step, procedure.member}  # the variables that have one value during a nest's loops
         self._last_writers = {nest.output: number for number, item in enumerate(items) for nest in nests_in([item])}
-        self._needed: dict[Tensor, list[Limit | None]] = {}  # along each axis
+        self._needed: dict[Tensor, list[Limit | None]] = {}  # along each axis; () is nothing, and None is all
         for tensor in (*procedure.storage, *ends):
             self._need_all(tensor)
 
@@ -77,7 +77,7 @@ class _Demand:
             for load, _ in nest.reads:
                 if may_fail or self._last_writers.get(load.tensor, -1) >= number:
                     self._need_all(load.tensor)
-        self.limited_items()
+        self.limited_items()  # for what it notes as needed
         ends = {
             tensor: {axis: end for axis, end in enumerate(needed) if end and any(index.terms for index in end)}
             for tensor, needed in self._needed.items()
@@ -117,7 +117,7 @@ class _Demand:
         return limits
 
     def _limit_from(self, conditions: list[Index], variable: Variable, limits: _Limits, number: int) -> Limit | None:
-        """The limit of a variable that matters only where one of the conditions holds."""
+        """The limit of a variable that matters only where one of the conditions holds: n for k in `n - 1 - k >= 0`."""
         candidates: list[Index] = []
         for condition in conditions:
             stride = condition.stride(variable)
@@ -160,7 +160,9 @@ class _Demand:
         for guard in guards:
             for variable in guard.variables - self._known:
                 own = self._limit_from([guard], variable, limits, number)
-                if own and all(decide(other - each) for other in limits.get(variable, ())[:1] for each in own):
+                earlier = limits.get(variable)
+                is_tighter = own and (not earlier or all(decide(earlier[0] - end) for end in own))
+                if own and is_tighter:
                     limits = {**limits, variable: own}
         return limits
 
@@ -188,8 +190,9 @@ class _Demand:
     def _atom_bounds(self, atom: Atom, is_upper: bool, limits: _Limits) -> list[Index]:
         alone = Index(((atom, 1),), 0)
         lookups = [part for part in alone.atoms() if isinstance(part, Lookup)]
-        is_trusted = all(isinstance(part, Quantity) and isinstance(part.value, Load) for part in lookups)
-        if is_trusted and alone.variables <= self._known and atom is not self._procedure.member:
+        reads_only_counts = all(isinstance(part, Quantity) and isinstance(part.value, Load) for part in lookups)
+        is_known = alone.variables <= self._known and atom is not self._procedure.member  # that picks whose counts
+        if reads_only_counts and is_known:
             return [alone]
         if is_upper and isinstance(atom, Variable) and atom in limits:
             return [count - 1 for count in limits[atom]]

@@ -4,11 +4,12 @@ Before:
     scores[h, i, j] = sum(k < 64, q[h, i, k] * keys[h, j, k]) for h < 6, i < 1440, j < 1440
     y[h, i] = max(j < 1440, scores[h, i, j]) for h < 6, i < 1440
 After:
-    for strip < 180:
-        scores[0, i, j] = sum(k < 64, q[strip // 30, 48*(strip % 30) + i, k] * keys[strip // 30, j, k]) for i < 48, ...
-        y[strip // 30, 48*(strip % 30) + i] = max(j < 1440, scores[0, i, j]) for i < 48
+    for h < 6, strip < 60:
+        scores[i, j] = sum(k < 64, q[h, 24*strip + i, k] * keys[h, j, k]) for i < 24, j < 1440
+        y[h, 24*strip + i] = max(j < 1440, scores[i, j]) for i < 24
 
-Attention and the hidden layer of a perceptron become such chains. Every element is computed as it was before.
+Attention and the hidden layer of a perceptron become such chains. Every element is computed as it was before. The
+strips of all axes are numbered by one loop, which threads can share.
 """
 
 from __future__ import annotations
@@ -27,8 +28,8 @@ from ringlet.schedule.loops import Loop
 from ringlet.schedule.tasks import Task
 
 _LONGEST_CHAIN = 40  # tasks from the first to the last, those that are left out included
-_CACHE_SHARE = 3  # a strip of one tensor may fill this part of the cache
-_GRAIN = 24  # a whole number of tiles, along their lanes or across them
+_CACHE_SHARE = 0.25  # that a strip of one tensor should fill
+_GRAIN = 24  # the usual tiles are 8, 12 or 24 elements wide, or 4 or 6 rows high, and so divide this
 _LEAST_FOR_WEIGHTS = 96  # the width that pays for fetching a large constant again for each strip
 _MOST_OVERLAP = 0.03
 _STRIPS_PER_THREAD = 4
@@ -66,7 +67,7 @@ class _Cut:
 
 
 def in_strips(tasks: Sequence[Task], procedure: Procedure, cache_bytes: int, threads: int) -> list[Task]:
-    """The largest tensors are the first to start chains."""
+    """The same work, with each chain that gains by it as one loop. The largest tensors are the first to start one."""
     tasks = list(tasks)
     starts = [task for task in tasks if _is_plain(task) and _bytes(task.written[0]) > cache_bytes]
     finder = _ChainFinder(tasks, procedure, cache_bytes, threads)
@@ -132,8 +133,9 @@ class _ChainFinder:
         chain = [tasks[0]]
         found = None
         while True:
+            # It grows to take in all readers of its largest tensors, and what lies on the way to those.
             results = [task.written[0] for task in chain]
-            large = [tensor for tensor in results if 2 * _bytes(tensor) >= max(map(_bytes, results))]
+            large = [tensor for tensor in results if _bytes(tensor) >= max(map(_bytes, results)) / 2]
             users = set(chain).union(*(self._users[tensor] for tensor in large))
             longer = _upstream(candidates, users)
             if longer == chain or not all(map(_is_plain, longer)):
@@ -150,13 +152,14 @@ class _ChainFinder:
             return []
         axes = filter(None, (_axis(chain, number) for number in range(chain[0].written[0].rank)))
         least_widths = [(axis, self._least_width(axis)) for axis in axes]
-        excess = max(map(_bytes, private)) * _CACHE_SHARE / self._cache_bytes
+        free_axes_first = sorted(least_widths, key=lambda pair: pair[1] >= _GRAIN)  # such as heads, or a batch
+        times_too_large = max(map(_bytes, private)) / (_CACHE_SHARE * self._cache_bytes)
         cuts = []
-        for axis, least in sorted(least_widths, key=lambda pair: pair[1] >= _GRAIN):
-            width = _even_width(axis.extent, max(least, int(axis.extent / excess * 0.75)))
-            if width < axis.extent and excess > 1:
+        for axis, least in free_axes_first:
+            width = _even_width(axis.extent, max(least, int(axis.extent / times_too_large)))
+            if width < axis.extent and times_too_large > 2:
                 cuts.append(_Cut(axis, width))
-                excess *= width / axis.extent
+                times_too_large *= width / axis.extent
         return cuts if math.prod(cut.count for cut in cuts) >= self._fewest_strips else []
 
     def _least_width(self, axis: _Axis) -> int:
@@ -183,6 +186,7 @@ def _even_width(extent: int, wanted: int) -> int:
 
 
 def _is_plain(task: Task) -> bool:
+    """Whether it has no loop, call or scatter."""
     return all(isinstance(item, Nest) and not (item.call or item.is_scatter) for item in task.items)
 
 
@@ -221,7 +225,7 @@ def _loop(chain: Sequence[Task], cuts: Sequence[_Cut], private: Sequence[Tensor]
     counts = [cut.count for cut in cuts]
     strip = Variable(math.prod(counts))
     starts = [cut.start(number) for cut, number in zip(cuts, unflatten(strip.index, counts))]
-    slots = 1 if threads == 1 else _STRIPS_PER_THREAD * threads
+    slots = 1 if threads == 1 else _STRIPS_PER_THREAD * threads  # each part that threads share has its own scratch
     shrunk = {}
     for tensor in private:
         widths = {cut.axis.positions[tensor]: cut.width for cut in cuts}
@@ -250,6 +254,6 @@ def _loop(chain: Sequence[Task], cuts: Sequence[_Cut], private: Sequence[Tensor]
         return nest.substitute(moved, tuple(inner.get(variable, variable) for variable in nest.variables))
 
     limit = cuts[0].axis.limit
-    if limit:
+    if limit:  # from elements along the outermost axis to strips
         limit = tuple((end + (cuts[0].width - 1)) // cuts[0].width * math.prod(counts[1:]) for end in limit)
     return Loop(strip, tuple(map(within_strip, cuts[0].axis.variables)), limit, parts=slots)

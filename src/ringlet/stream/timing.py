@@ -29,14 +29,18 @@ of z is 1. (Frames outside a tensor, such as z[-1], are computed like any other 
 
 Every step is step 0 shifted by whole steps, so the analysis looks at step 0 alone. It has four stages:
 
-1. `frames` is the tensor's rate times the hop. After a stride of 2 it would be 2 here.
+1. `frames` is the hop times the tensor's rate, which is its frames for each frame of the signal. After a stride of 2
+   the rate would be a half, and `frames` would be 2.
 2. From the inputs forward, each tensor gets the least delay at which all that it reads has been computed. This settles
    the outputs, and with them the latency.
 3. From the outputs backward, each tensor in between gets the greatest delay that its readers allow. Suppose that z
    also added g[t], a wide tensor made from x[t]. With its least delay, 0, g would need a history of 1. With a delay of
-   1 it needs none, and x is remembered instead. So history gathers on the few early tensors, and nothing is computed
-   a step ahead of a change of state.
+   1 it needs none, and x is remembered instead. So history gathers on the few early tensors. It also keeps a product
+   with a recurrent state from being computed a step early, when the caller may still set that state.
 4. `history` is how far before the tensor's new frames its readers reach.
+
+T is unknown here, so a size that depends on it is a `Length`. `slope` gives its growth with T, `largest` its maximum
+over all T, and `fixed` insists that it is a plain number. A condition is an index, and holds where that is not negative.
 """
 
 from __future__ import annotations
@@ -87,7 +91,7 @@ class Analysis:
         self.captures = captures
         self.hop = hop
         self.presets = presets
-        # The steps that the signal fills. The step with this number is the first to know where the signal ends.
+        # T // hop, the steps that the signal fills. The step with this number is the first to know where it ends.
         self.whole_steps = signal.length // hop
 
         streamed = [tensor for tensor in (*graph.inputs.values(), *graph.producers) if tensor.time_axis is not None]
@@ -109,7 +113,7 @@ class Analysis:
 
     @cached_property
     def held(self) -> dict[Tensor, frozenset[Capture]]:
-        """The tensors without a time axis that come from captures, each with those captures."""
+        """The tensors without a time axis that come from captures, and so are held between steps. Each has those."""
         held = {tensor: frozenset([capture]) for tensor, capture in self.captures.items()}
         for component in self.graph.components:
             timeless = [kernel for kernel in component if not kernel.time and kernel.output not in self.captures]
@@ -121,7 +125,10 @@ class Analysis:
 
     @cached_property
     def _anchors(self) -> dict[Tensor, int]:
-        """The tensors that keep their least delay, because more than kernels use them. Each has a floor for it."""
+        """The tensors that stage 3 must not postpone, since the caller or a capture waits for them. Each has a floor.
+
+        They are the outputs, the sources of captures, and the pinned tensors, among which are the rings of states.
+        """
         floors = {capture.source: _ARBITRARILY_EARLY for capture in self.captures.values()}
         for tensor in self.graph.pinned:
             # The new frames of step 0 must follow the preset ones without a gap.
@@ -144,7 +151,7 @@ class Analysis:
             streamed = [kernel for kernel in component if kernel.time]
             floors = {kernel.output: self._floor(kernel) for kernel in streamed}
             # Each round carries a delay at least one kernel further round a recurrence. Delays that still rise after
-            # they have been all the way round will rise for ever.
+            # they have been all the way round will rise for ever. One more round sets the floors, and one finds rest.
             for _ in range(len(streamed) + 2):
                 has_changed = self._raise_delays(floors)
                 if not has_changed:
@@ -193,7 +200,8 @@ class Analysis:
         """The least delay at which no frame is computed while a guard such as `T - t >= 0` could still go either way.
 
         Until the whole steps are over, a stream does not know T and takes every frame to lie before the end. So that
-        must be true of the newest frame of the last whole step, for any T.
+        must be true of the newest frame of the last whole step, for any T. For q in the example, that frame is
+        4 * (T // 4) - 1 without a delay, where `T - t` is at least 1. So q has a frame to spare: its delay may be -1.
         """
         time = kernel.time
         assert time is not None
@@ -210,7 +218,7 @@ class Analysis:
         return delay
 
     def _delay_for_tail_captures(self, kernel: Kernel) -> int:
-        """The least delay at which no frame that is made of a tensor's last frames comes before they are captured."""
+        """The least delay at which frames that read a captured tail are computed no earlier than that tail."""
         time = kernel.time
         assert time is not None
         delay = _ARBITRARILY_EARLY
@@ -222,13 +230,14 @@ class Analysis:
                 is_near_end = slope(first_reading_frame) == rate(kernel.output)
                 if not is_near_end:
                     raise refusal(kernel, "its frames depend on the end of the signal")
+                # As `Timing.step_of`, before there is one.
                 captured_in_step = (capture.last + self._delays[capture.source]) // self._frames[capture.source]
                 needed = captured_in_step * self._frames[kernel.output] - first_reading_frame
                 delay = max(delay, largest(needed))
         return delay
 
     def _postpone_intermediates(self) -> None:
-        """Stage 3. The delays in a recurrence limit each other, so they are lowered until none changes."""
+        """Stage 3. Delays in a recurrence limit each other, so they start at infinity and fall until none changes."""
         for component in reversed(self.graph.components):
             streamed = [kernel.output for kernel in reversed(component) if kernel.time]
             movable = [tensor for tensor in streamed if tensor not in self._anchors]
@@ -277,11 +286,11 @@ class Analysis:
         if kernel is None:
             return 0
         if any(capture.source is tensor for capture in self.captures.values()):
-            first_needed = 0
+            first_needed = 0  # a capture may copy any frame
         elif timing.history:
             first_needed = _leading_zeros(kernel)
         else:
-            return 0
+            return 0  # no step reads what an earlier one computed
         return max(0, -fixed(timing.step_of(first_needed)))
 
 

@@ -103,7 +103,9 @@ def _line_cost(nest: Nest, access: Load, reduced: tuple[Variable, ...], inner: i
     return math.prod(spans) / spans[inner] * lines * _LINE_COST
 
 
-def _lane_cost(nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool) -> float:
+def _lane_cost(
+    nest: Nest, tile: Tile, access: Load, reduced: tuple[Variable, ...], inner: int, is_store: bool
+) -> float:
     """What an access costs beyond whole vectors."""
     if not access.indices:
         return 0
