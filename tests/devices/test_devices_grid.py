@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from api.varying_cases import encoder, encoder_inputs
 from image_networks import residual_network
 from networks import Network, assert_close, assert_same_bits, noise, reference
 from test_devices_plugins import require
@@ -112,6 +113,28 @@ def test_no_variable_takes_the_name_of_a_type():
     names = set(re.findall(r"const \w+ (\w+) =", source))
     assert len(names) > 64
     assert not [name for name in names if re.fullmatch(r"[iuf]\d+", name)]
+
+
+def products_side_by_side():
+    net = Network()
+    x = net.input("x", [1, 16, 37])
+    first, second = (net.Tanh(net.Conv(x, net.weights(width, 16, 1), net.weights(width))) for width in (44, 13))
+    joined = net.Concat(first, second, x, axis=1)
+    return net.model(y=net.Conv(joined, net.weights(24, 73, 2), pads=[1, 0])), {"x": noise(1, 16, 37)}
+
+
+def short_fused_rows():
+    return encoder(), encoder_inputs(1, 5, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["opencl", "cuda"])
+@pytest.mark.parametrize("case", [products_side_by_side, short_fused_rows])
+def test_barriers_with_idle_work_items(device, case):
+    """PoCL gets these wrong if a barrier lies inside a test."""
+    require(device)
+    model, inputs = case()
+    assert_close(ringlet.compile(model, devices=[device]).run(inputs), reference(model, inputs))
 
 
 @pytest.mark.parametrize("device", ["opencl", "cuda"])

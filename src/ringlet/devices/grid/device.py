@@ -93,8 +93,7 @@ def _kernel_text(unit: Unit, name: str, parts: Sequence[Part]) -> str:
     writer = GridWriter(unit)
     first = 0
     for part in parts:
-        head = "" if len(parts) == 1 else f"{'else ' if first else ''}if (GROUP < {first + part.groups})"
-        with writer.code.nested(head):
+        with writer.code.nested():
             writer.code.line(f"const u32 group = GROUP - {first};")
             part.write(writer)
         first += part.groups

@@ -25,7 +25,11 @@ class Part(Protocol):
     groups: int
 
     def write(self, writer: GridWriter) -> None:
-        """Writes the code of one work-item. `group` counts from the part's first work-group."""
+        """Writes the code of one work-item. `group` is unsigned, and counts from the part's first work-group.
+
+        Every work-group of the kernel runs this code, and those of other parts must do nothing in it. No barrier may
+        lie inside a test, not even one that a whole work-group passes: PoCL gives wrong results for such code.
+        """
 
 
 def item_order(nest: Nest, variables: Sequence[Variable], placements: Placements) -> list[Variable]:
@@ -47,7 +51,7 @@ class Elements:
 
     def write(self, writer: GridWriter) -> None:
         writer.code.line(f"const u32 element = group * {ITEMS} + ITEM;")
-        tests = [f"element < {writer.count_text(self.order)}", *writer.guard_texts(self.nest)]
+        tests = [f"group < {self.groups}", f"element < {writer.count_text(self.order)}", *writer.guard_texts(self.nest)]
         with writer.code.nested(f"if ({' && '.join(tests)})"):
             writer.bind(digit_texts(self.order, "element"))
             writer.write_element(self.nest)
@@ -70,7 +74,8 @@ class Delivery:
         code = writer.code
         pointer = f"GLOBAL {c_type(self._word)} *"
         code.line(f"const u32 element = group * {ITEMS} + ITEM;")
-        with code.nested(f"if (element < {writer.count_text([*self._members, Variable(self._words)])})"):
+        count = writer.count_text([*self._members, Variable(self._words)])
+        with code.nested(f"if (group < {self.groups} && element < {count})"):
             code.line(f"const u32 member = element / {self._words}, word = element % {self._words};")
             source = f"slots + members[member].slot + {self._source}"
             target = f"memory + {self._outbox.offset + self._target} + (i64)member * {self._outbox.size}"

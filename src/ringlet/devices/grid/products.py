@@ -130,31 +130,33 @@ class Product:
         code.line(f"const u32 left_start = group / {right.tiles} % {left.tiles} * {left.width};")
         code.line(f"const u32 right_start = group % {right.tiles} * {right.width};")
         tests = [f"{side.name}_start < {writer.count_text(side.variables)}" for side in self.sides]
-        with code.nested(f"if (batch < {writer.count_text(self._batch)} && {' && '.join(tests)})"):
-            writer.bind(digit_texts(self._batch, "batch"))
-            elements = 0
-            for side in self.sides:
-                code.line(f"LOCAL {kind} *const {side.name}_tiles = (LOCAL {kind} *)shared + {elements};")
-                elements += 2 * self._chunk * (side.width + _ROW_PADDING)
-            writer.shared_bytes = max(writer.shared_bytes, elements * self._product.dtype.itemsize)
-            code.line(f"{kind} totals[{left.span}][{right.span}] = {{{{0}}}};")
-            self._write_sum(writer)
+        code.line(f"const bool has_tile = batch < {writer.count_text(self._batch)} && {' && '.join(tests)};")
+        writer.bind(digit_texts(self._batch, "batch"))
+        elements = 0
+        for side in self.sides:
+            code.line(f"LOCAL {kind} *const {side.name}_tiles = (LOCAL {kind} *)shared + {elements};")
+            elements += 2 * self._chunk * (side.width + _ROW_PADDING)
+        writer.shared_bytes = max(writer.shared_bytes, elements * self._product.dtype.itemsize)
+        code.line(f"{kind} totals[{left.span}][{right.span}] = {{{{0}}}};")
+        self._write_sum(writer)
+        with code.nested("if (has_tile)"):
             self._write_results(writer)
 
     def _write_sum(self, writer: GridWriter) -> None:
         code = writer.code
         count = math.ceil(self._terms / self._chunk)
         chunk = Variable(max(count, 2))  # one with a single value would be taken for 0
-        with code.nested(f"for (i32 chunk = 0; chunk <= {count}; chunk++)"):
+        code.line(f"const i32 chunks = has_tile ? {count} : 0;")
+        with code.nested("for (i32 chunk = 0; chunk <= chunks; chunk++)"):
             for side in self.sides:
                 code.line(f"{c_type(self._product.dtype)} {side.name}_fetched[{self._fetches(side)}];")
-            with code.nested(f"if (chunk < {count})"):
+            with code.nested("if (chunk < chunks)"):
                 writer.bind({chunk: "chunk"})
                 for side in self.sides:
                     self._write_fetch(writer, side, chunk)
             with code.nested("if (chunk > 0)"):
                 self._write_multiplication(writer)
-            with code.nested(f"if (chunk < {count})"):
+            with code.nested("if (chunk < chunks)"):
                 for side in self.sides:
                     with self._each_fetch(writer, side):
                         position = side.shared_position(f"own % {EDGE}", f"own / {EDGE}")

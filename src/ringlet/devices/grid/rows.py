@@ -80,8 +80,7 @@ class Rows:
         return waves * sum(_BARRIER_TIME + count * _element_time(nest) for count, nest in zip(rounds, self._nests))
 
     def write(self, writer: GridWriter) -> None:
-        with writer.code.nested(f"if (group < {writer.count_text(self._rows[self._nests[0]])})"):
-            self._write_body(writer, self._body)
+        self._write_body(writer, self._body)
 
     def _write_body(self, writer: GridWriter, body: Sequence[Nest | Loop]) -> None:
         for phase in _phases(body):
@@ -97,9 +96,9 @@ class Rows:
         rows = self._rows[nest]
         within_row = [variable for variable in nest.variables if variable not in rows]
         order = item_order(nest, within_row, writer.unit.placements)
-        tests = _WHEN[nest.when] + writer.guard_texts(nest)
+        tests = [f"group < {writer.count_text(rows)}", *_WHEN[nest.when], *writer.guard_texts(nest)]
         head = f"for (u32 element = ITEM; element < {writer.count_text(order)}; element += {self.items})"
-        with writer.code.nested(f"if ({' && '.join(tests)}) {head}" if tests else head):
+        with writer.code.nested(f"if ({' && '.join(tests)}) {head}"):
             writer.bind(digit_texts(rows, "group") | digit_texts(order, "element"))
             writer.write_element(nest)
 
