@@ -28,6 +28,16 @@ def test_the_scores_of_attention_are_never_whole_in_memory(size, threads):
     assert plain_report(program, inputs)["arena_bytes"] < 4 * 701 * 701 * 4 * 0.75
 
 
+def test_a_row_that_picks_its_own_columns():
+    """As in attention with relative positions. The row's number is that in the whole tensor, and not in the strip."""
+    net = Network()
+    x, places = net.input("x", [1000, 4]), net.input("places", [1000, 1000], np.int64)
+    picked = net.GatherElements(net.MatMul(x, net.Transpose(x)), places, axis=1)
+    model = net.model(y=net.MatMul(net.Softmax(picked), x))
+    inputs = {"x": noise(1000, 4), "places": net.random.integers(1000, size=(1000, 1000))}
+    assert_close(ringlet.compile(model).run(inputs), reference(model, inputs))
+
+
 def random_layers(seed):
     random, net = np.random.default_rng(seed), Network(seed)
     width, length = 4 * int(random.integers(1, 6)), int(random.integers(30, 150))

@@ -48,6 +48,10 @@ class _Axis:
         limits = [nest.limits.get(variable, ()) for nest, variable in self.variables.items()]
         return tuple(dict.fromkeys(index for limit in limits for index in limit)) if all(limits) else None
 
+    def meets(self, other: _Axis) -> bool:
+        """Whether one loop runs along both, as over a diagonal."""
+        return any(other.variables.get(nest) is variable for nest, variable in self.variables.items())
+
 
 @dataclass(frozen=True)
 class _Cut:
@@ -157,7 +161,7 @@ class _ChainFinder:
         cuts = []
         for axis, least in free_axes_first:
             width = _even_width(axis.extent, max(least, int(axis.extent / times_too_large)))
-            if width < axis.extent and times_too_large > 2:
+            if width < axis.extent and times_too_large > 2 and not any(axis.meets(cut.axis) for cut in cuts):
                 cuts.append(_Cut(axis, width))
                 times_too_large *= width / axis.extent
         return cuts if math.prod(cut.count for cut in cuts) >= self._fewest_strips else []
@@ -239,8 +243,9 @@ def _loop(chain: Sequence[Task], cuts: Sequence[_Cut], private: Sequence[Tensor]
         def local(load: Load, _: Place | None = None) -> Expression:
             if load.tensor not in shrunk:
                 return load
-            own = {variable: narrow.index for variable, narrow in inner.items()}
-            return shrunk[load.tensor][strip.index % slots, *(index.substitute(own) for index in load.indices)]
+            own = {cut.axis.positions[load.tensor]: inner[variable].index for variable, cut in zip(outer, cuts)}
+            indices = (own.get(axis, index) for axis, index in enumerate(load.indices))
+            return shrunk[load.tensor][strip.index % slots, *indices]
 
         target = local(nest.target)
         assert isinstance(target, Load)
