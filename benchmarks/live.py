@@ -21,7 +21,7 @@ def pushes(names, seconds):
     yield "Model", "`step`, µs", "`push`, µs", "Added, µs"
     for name in names:
         workload = WORKLOADS[name]
-        hops = itertools.cycle(np.split(workload.feeds(256 * workload.hop)[workload.signal], 256, workload.axis))
+        hops = itertools.cycle(workload.hops)
         with workload.running_stream() as stream:
             ways = {"step": workload.stepper(stream), "push": lambda: stream.push({workload.signal: next(hops)})}
             step, push = microseconds(ways, seconds).values()

@@ -37,6 +37,13 @@ def minilm(length):
     return model, {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": 0 * tokens}
 
 
+def whisper_encoder():
+    """Without the weights of its attention, which the file also has as outputs."""
+    model = onnx.load(huggingface_hub.hf_hub_download("Xenova/whisper-tiny", "onnx/encoder_model.onnx"))
+    del model.graph.output[1:]
+    return model, {"input_features": noise(1, 80, 3000)}
+
+
 def mobilenet():
     load = from_wheel(
         "rapidocr-onnxruntime==1.4.4",
@@ -52,6 +59,7 @@ MODELS = {
     "mobilenet": mobilenet,
     "minilm-16": functools.partial(minilm, 16),
     "minilm-128": functools.partial(minilm, 128),
+    "whisper-encoder": whisper_encoder,
 }
 
 

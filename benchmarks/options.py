@@ -29,10 +29,11 @@ def groups():
     for name in ("silero-vad", "nsnet2", "dense-lstm", "tcn", "wavenet"):
         workload = with_options(WORKLOADS[name], group=_GROUP)
         streams = [workload.running_stream() for _ in range(_GROUP)]
+        feeders = [workload.feeder(stream, start=3 * number) for number, stream in enumerate(streams)]
         ways = {
-            "alone": streams[0].step,
-            "in turn": lambda: [stream.step() for stream in streams],
-            "together": functools.partial(workload.program.step, streams),
+            "alone": workload.stepper(streams[0]),
+            "in turn": lambda: [(feed(), stream.step()) for feed, stream in zip(feeders, streams)],
+            "together": lambda: ([feed() for feed in feeders], workload.program.step(streams)),
         }
         times = np.divide([*microseconds(ways, 1).values()], [1, _GROUP, _GROUP])
         yield name, *(f"{each:.1f}" for each in times), f"{times[2] / times[0]:.2f}"
@@ -67,9 +68,10 @@ def long_filters():
         yield taps, hop, f"{step:.1f}", f"{measure_rates(0).floor(taps * hop, 0):.1f}"
 
 
-def _durations(stream):
+def _durations(stream, feed):
     step, clock, durations = stream.step, time.perf_counter_ns, np.empty(_STEPS)
     for number in range(_STEPS):
+        feed()
         start = clock()
         step()
         durations[number] = clock() - start
@@ -85,7 +87,7 @@ def evenness():
             start, rounds = stream.save(), []
             for _ in range(_ROUNDS):
                 stream.restore(start)
-                rounds.append(_durations(stream))
+                rounds.append(_durations(stream, WORKLOADS[name].feeder(stream)))
         ratios = [np.percentile(each, 99.9) / np.median(each) for each in (rounds, np.min(rounds, axis=0))]
         yield name, f"{np.median(rounds):.1f}", *(f"{each:.2f}" for each in ratios)
 

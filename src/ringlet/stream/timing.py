@@ -40,7 +40,7 @@ Every step is step 0 shifted by whole steps, so the analysis looks at step 0 alo
 4. `history` is how far before the tensor's new frames its readers reach.
 
 T is unknown here, so a size that depends on it is a `Length`. `slope` gives its growth with T, `largest` its maximum
-over all T, and `fixed` insists that it is a plain number. A condition is an index, and holds where that is not negative.
+over all T, and `fixed` insists that it is a plain number. A condition is an index, and holds where it is not negative.
 """
 
 from __future__ import annotations
