@@ -24,6 +24,7 @@ from ringlet.native.targets import Target
 from ringlet.options import CPU, Execution
 from ringlet.runtime.report import TaskReport
 from ringlet.schedule.branches import with_branches
+from ringlet.schedule.controls import with_lasting_results
 from ringlet.schedule.loops import counted_nests
 from ringlet.schedule.memory import Memory, Placement, aligned, plan_memory
 from ringlet.schedule.strips import in_strips
@@ -74,6 +75,8 @@ def generate_procedure(
     if not execution.accelerators:  # they run every nest, and could fail on what a skipped one left
         procedure = with_branches(procedure)
     tasks = scheduled(procedure, execution, target)
+    if procedure.step and not (procedure.member or execution.accelerators):
+        procedure, tasks = with_lasting_results(procedure, tasks)
     accelerators = list(map(plugin.find, execution.accelerators))
     places = [places_for(task, accelerators, execution) for task in tasks]
 
@@ -168,8 +171,11 @@ def _report(
     nests = (
         [] if task.ring else [(nest, runs) for nest, runs in counted_nests(task.items) if nest.when is not When.EDGE]
     )
+    occasion = ", at the ends of the signal" if task.when is When.EDGE else ""
+    if task.follows_controls:  # a steady step does none of its work
+        occasion, nests, weight_bytes = ", when a control changes", [(nest, 0) for nest, _ in nests], 0
     return {
-        "origin": f"{task.origin}, at the ends of the signal" if task.when is When.EDGE else task.origin,
+        "origin": task.origin + occasion,
         "statements": [
             f"{printer.statement(nest.output, nest.indices, nest.body)}  # {tiling.tiles[nest]}" for nest, _ in nests
         ],

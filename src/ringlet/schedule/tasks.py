@@ -22,6 +22,7 @@ class Task:
     items: tuple[Nest | Loop, ...]
     when: When = When.ALWAYS
     ring: Tensor | None = None  # if all that it does is to wrap this ring
+    follows_controls: bool = False  # whether a step can skip it unless a control has changed
 
     @cached_property
     def nests(self) -> tuple[Nest, ...]:

@@ -63,6 +63,8 @@ class CpuWriter:
         if is_fallback:
             self._fallbacks.update(task.nests)
         lines = ["(void)part, (void)parts;"]
+        if task.follows_controls:
+            lines.append("if (call->has_same_controls) return;")
         if self._procedure.member:
             lines.append("ringlet_call *const group __attribute__((unused)) = call;")
         if task.ring:

@@ -17,7 +17,7 @@ _PARTS_PER_THREAD = 4  # so that a thread which is held up does not hold up the 
 
 
 def _cost(task: Task, tiling: Tiling) -> float:
-    if task.ring or task.when is When.EDGE:
+    if task.ring or task.when is When.EDGE or task.follows_controls:
         return 0
     weights = {load.tensor for nest in task.nests for load in nest.body.loads if load.tensor.value is not None}
     arithmetic = sum(

@@ -31,6 +31,7 @@ typedef struct ringlet_call {
     int64_t member_count;
     int(RINGLET_CODE *must_stop)(void *watcher); /* asked now and then by a loop that data ends; may be NULL */
     void *watcher;
+    int32_t has_same_controls; /* as the last whole run in this memory, so that what follows from them alone stands */
 } ringlet_call;
 
 /* Lies at `offset + phase % cycle * advance` in the context's memory. */

@@ -52,6 +52,7 @@ struct ringlet_context {
     bool is_ready;    /* whether nothing stands in the way of a step, as far as is known */
     bool has_failed;
     bool has_warm_image;
+    bool shares_controls; /* whether the caller has a view of one, and so may change it unseen */
     shown shows;
     progress now;
     int64_t lead_in_steps; /* that filled the windows with their initial contents, and after which the signal starts */
@@ -102,6 +103,11 @@ static inline void run_code(ringlet_context *context, const ringlet_procedure *p
     else
         procedure->run(call);
     set_float_mode(mode);
+}
+
+static inline void note_new_controls(ringlet_context *context) {
+    context->single.has_same_controls = 0;
+    context->batch.has_same_controls = 0;
 }
 
 /* Before the host reads or changes persistent tensors. A failure is also noted as the single call's fault. */

@@ -203,6 +203,7 @@ static void set_controls(ringlet_context *context) {
         copy_tensor(&value, given);
         note_sizes(context->entry, index, given, context->single.memory);
         context->filled[index] = true;
+        note_new_controls(context);
     }
 }
 

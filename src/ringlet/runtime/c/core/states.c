@@ -46,6 +46,7 @@ static void move_remembered(const ringlet_context *context, const ringlet_proced
 void move_to_batch(ringlet_context *context) {
     const ringlet_entry *entry = context->entry;
     move_remembered(context, &entry->batch, &context->batch, &entry->single, &context->single);
+    if (context->batch.has_same_controls) return;
     EACH_ARGUMENT (entry, index, RINGLET_CONTROL) {
         ringlet_tensor target = buffer_tensor(&entry->batch.arguments[index], &context->batch, 0);
         ringlet_tensor source = own_tensor(context, index, 0);

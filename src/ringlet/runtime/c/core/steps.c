@@ -13,13 +13,18 @@ bool is_steady(const ringlet_context *context) {
            context->now.step + entry->warm_up_steps >= entry->settled_step;
 }
 
+static void run_stream_code(ringlet_context *context, const ringlet_procedure *procedure, ringlet_call *call) {
+    run_code(context, procedure, call);
+    call->has_same_controls = !call->fault && !context->shares_controls;
+}
+
 static void run_step(ringlet_context *context, int64_t step) {
     const ringlet_entry *entry = context->entry;
     ringlet_call *call = &context->single;
     call->step = step + entry->warm_up_steps;
     call->edge = call->step < entry->settled_step || call->length != RINGLET_UNKNOWN_LENGTH;
     if (call->fault >= RINGLET_FAULT_DEVICE) return;
-    run_code(context, &entry->single, call);
+    run_stream_code(context, &entry->single, call);
     call->phase++;
 }
 
@@ -55,6 +60,7 @@ void rewind_stream(ringlet_context *context) {
     context->is_ready = false;
     context->has_failed = false;
     context->shows = SHOWS_NOTHING;
+    note_new_controls(context);
     EACH_ARGUMENT (entry, index, RINGLET_INPUT) {
         ringlet_tensor hop = input_in(entry, index, context->single.memory);
         clear_tensor(&hop);
@@ -103,6 +109,7 @@ static void emit(const ringlet_context *context, const ringlet_procedure *proced
 static void load_from_backlog(ringlet_context *context, int64_t step) {
     size_t bytes = (size_t)context->entry->single.input_bytes;
     memcpy(context->single.memory, context->backlog + (size_t)step * bytes, bytes);
+    note_new_controls(context);
 }
 
 static void store_in_backlog(ringlet_context *context, int64_t step) {
@@ -192,7 +199,7 @@ void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_
     const ringlet_entry *entry = context->entry;
     ringlet_call *call = &context->batch;
     call->step = context->now.step + entry->warm_up_steps;
-    if (!call->fault) run_code(context, &entry->batch, call);
+    if (!call->fault) run_stream_code(context, &entry->batch, call);
     call->phase++;
     context->now.step += entry->batch.steps;
     emit(context, &entry->batch, call, outputs, first_step);

@@ -82,6 +82,8 @@ static void locate(ringlet_context *context, ringlet_tensor *const *arguments) {
         if (argument->role != RINGLET_CONTROL) continue;
         cut_to_counts(context->entry, index, arguments[index], context->single.memory);
         context->filled[index] = true;
+        context->shares_controls = true;
+        note_new_controls(context);
     }
 }
 
