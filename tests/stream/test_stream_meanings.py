@@ -69,6 +69,44 @@ def test_the_length_of_a_rolling_cache_is_not_guessed():
     assert planned(model, time={"x": 1}, shapes={"cache": [None, 5]}).states["cache"].shape == (1, 5)
 
 
+def rolling(net, x):
+    """The signal behind a memory of any length, and the memory's update."""
+    memory = net.input("memory", [1, "remembered"])
+    joined = net.Concat(memory, x, axis=1)
+    return joined, net.Slice(joined, net.Neg(net.Shape(memory, start=1)), [END], [1])
+
+
+@pytest.mark.parametrize("keeps_length", [True, False])
+def test_the_length_of_a_delay_is_not_guessed_in_a_sequence(keeps_length):
+    net = Network()
+    joined, update = rolling(net, x := net.input("x", [1, "time"]))
+    y = net.Slice(joined, [0], net.Shape(x, start=1), [1]) if keeps_length else net.Neg(joined)
+    model = net.model(y=y, update=update)
+    options = {"time": {"x": 1}, "states": {"memory": "update"}, "mode": "sequence"}
+    with pytest.raises(ringlet.RingletError, match="any length along axis 1"):
+        planned(model, **options)
+    assert planned(model, **options, shapes={"memory": [1, 3]})
+
+
+def test_the_length_of_a_rolling_cache_is_not_guessed_beside_one_that_grows():
+    net = Network()
+    joined, update = rolling(net, x := net.input("x", [1, 1]))
+    present = net.Concat(net.input("past", [1, "length"]), x, axis=1)
+    y = net.Add(net.ReduceSum(joined, [1]), net.ReduceSum(present, [1]))
+    model = net.model(y=y, update=update, present=present)
+    options = {"time": {"x": 1}, "states": {"memory": "update", "past": "present"}, "max_length": 8}
+    with pytest.raises(ringlet.RingletError, match=r"'memory' .* any length along axis 1"):
+        planned(model, **options)
+    assert planned(model, **options, shapes={"memory": [1, 3]}).states["memory"].shape == (1, 3)
+
+
+def test_an_open_batch_of_a_state_is_1_in_a_sequence():
+    net = Network()
+    y = net.Add(net.input("state", ["batch", 1]), net.input("x", ["batch", "time"]))
+    model = net.model(y=y, update=net.Slice(y, [-1], [END], [1]))
+    assert planned(model, time={"x": 1}, states={"state": "update"}, mode="sequence")
+
+
 def test_positions_are_not_supplied_where_no_state_grows():
     net = Network()
     joined = net.Concat(net.input("cache", [1, "past"]), net.input("x", [1, 1]), axis=1)

@@ -144,28 +144,42 @@ def _bounds(builder: Builder, earlier_calls: Unknown) -> Iterator[int]:
             yield from np.flatnonzero(value_of(last, {earlier_calls: numbers}) >= atom.extent)[:1].tolist()
 
 
-def refuse_free_sizes(interface: Interface, settings: Settings, call: Graph, known: Mapping[str, Tensor]) -> None:
-    """A rolling cache takes any length, so 1 would be a guess. A batch axis differs: it must fit the other inputs."""
-    if settings.supplied:
+def refuse_free_sizes(
+    interface: Interface, settings: Settings, given: Mapping[str, Tensor], growths: Mapping[str, Growth]
+) -> None:
+    """A rolling cache takes any length, so 1 would be a guess. A batch axis differs: it must fit the other inputs.
+
+    `given` are the inputs of a call, with a size of 1 along each open axis of a state.
+    """
+    if settings.supplied and not growths:
         state = next(state for state in settings.states if open_axes(interface, state))
         raise interface.refusal(
             f"the state {state!r} {shape_text(interface.ranked_shape(state))} does not grow, so the stream cannot "
             f"supply {settings.supplied[0]!r}; give the sizes of the states with `shapes` (--shape), and then pass "
             "that input yourself"
         )
+
+    def call_with(states: Mapping[str, Tensor]) -> Graph | None:
+        builder = Builder()
+        supplied = supplied_inputs(interface, settings, builder, given, past=1)
+        return interface.graph_if_fits({**given, **states, **supplied}, settings.outputs, builder)
+
+    def frame_shapes(call: Graph) -> list[list[Size]]:
+        """Without time, along which a longer state may put more frames ahead of the signal's."""
+        results = (call.outputs[name] for name in settings.results)
+        return [[size for axis, size in enumerate(each.shape) if axis != each.time_axis] for each in results]
+
     by_name: dict[object, dict[str, int]] = defaultdict(dict)
     for state in settings.states:
         for axis in open_axes(interface, state):
             by_name[interface.ranked_shape(state)[axis] or (state, axis)][state] = axis
-    for axes in list(by_name.values())[:_MOST_PROBES]:
-        longer = {state: interface.tensor(state, replaced(call.inputs[state].shape, axes[state], 2)) for state in axes}
-        probe = interface.graph_if_fits({**call.inputs, **known, **longer}, settings.outputs)
-        if probe is None:
+    for axes in [axes for axes in by_name.values() if growths.keys().isdisjoint(axes)][:_MOST_PROBES]:
+        longer = {state: interface.tensor(state, replaced(given[state].shape, axes[state], 2)) for state in axes}
+        if (probe := call_with(longer)) is None:
             continue
         updates_fit = all(probe.outputs[settings.states[state]].shape == longer[state].shape for state in axes)
         is_read = not probe.downstream(longer.values()).isdisjoint(probe.outputs[name] for name in settings.results)
-        results_stay = all(probe.outputs[name].shape == call.outputs[name].shape for name in settings.results)
-        if updates_fit and is_read and results_stay:
+        if updates_fit and is_read and (call := call_with({})) and frame_shapes(probe) == frame_shapes(call):
             state, axis = next(iter(axes.items()))
             raise interface.refusal(
                 f"the state {state!r} {shape_text(interface.ranked_shape(state))} can have any length along axis "

@@ -275,10 +275,12 @@ class Interface:
         with blaming(self.source.label):
             return lowered.finish(builder, inputs), lowered
 
-    def graph_if_fits(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> Graph | None:
+    def graph_if_fits(
+        self, given: Mapping[str, Tensor], outputs: Sequence[str], builder: Builder | None = None
+    ) -> Graph | None:
         """For learning how a model behaves at sizes of the compiler's own choosing, which it need not take."""
         try:
-            graph, _ = self.graph(given, outputs)
+            graph, _ = self.graph(given, outputs, builder)
         except MisfitError:
             return None
         return graph

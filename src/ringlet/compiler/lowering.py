@@ -71,7 +71,9 @@ def zero_states(
         supplied = supplied_inputs(interface, settings, trial, given, past=1)
         call, _ = interface.graph({**given, **zeros, **supplied}, list(open_states.values()), trial)
         updates = {name: call.outputs[update] for name, update in open_states.items()}
-        for name, growth in growing_states(interface, updates).items():
+        growths = growing_states(interface, updates)
+        refuse_free_sizes(interface, settings, {**given, **zeros}, growths)
+        for name, growth in growths.items():
             zeros[name] = arrays.take(builder, zeros[name], growth.axis, 0, 0)
     return zeros | supplied_inputs(interface, settings, builder, given, past=0)
 
@@ -104,13 +106,12 @@ def lower_calls(
     """Calls the model once per hop of the given signals. Given constants are compiled into the call."""
     known = {name: tensor for name, tensor in given.items() if tensor.value is not None and name not in settings.time}
     call, inner, growths = _one_call(interface, settings, known)
-    if not growths:
-        refuse_free_sizes(interface, settings, call, known)
+    call_inputs = input_tensors(interface, settings, settings.windows) | known
+    refuse_free_sizes(interface, settings, call_inputs, growths)
     _check_interface(interface, settings, call)
     warnings = forgetting_warnings(interface, settings, call)
     growing = Growing()
     if growths:
-        call_inputs = input_tensors(interface, settings, settings.windows) | known
         call, growing = growing_call(interface, settings, call_inputs, growths)
         _check_interface(interface, settings, call)
     fixed_states = {name: update for name, update in settings.states.items() if name not in growths}
