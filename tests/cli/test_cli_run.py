@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from networks import Network, assert_close, noise, reference, reference_per_call
 from test_cli_support import ACCUMULATOR, accumulator_model, dense_model, filter_model, ringlet, saved  # noqa: F401
 
-from ringlet import bundle, compile
+from ringlet import Model, bundle, compile
 from ringlet.pretrained import PitchTrack
 
 # ruff: noqa: F811
@@ -188,6 +188,17 @@ def test_a_program_file_remembers_its_rate(ringlet):
     assert "to the model's 8000 Hz" in result.err and "[1, 1, 800]" in result.out
     assert "compiled already" in ringlet("run filter.ringlet in.wav --hop 4", status=1).err
     assert "no output 'z'" in ringlet("run filter.ringlet in.wav --output z", status=1).err
+
+
+@pytest.mark.parametrize("is_bundled", [False, True])
+def test_a_program_that_python_saved_remembers_its_rate(ringlet, is_bundled):
+    filter_model()
+    recording("in.wav", 1600, rate=16000)
+    model = Model(rate=8000, time={"x": 2})
+    model.add("filter.onnx", ["x"], ["y"])
+    program = compile(model)
+    (bundle({"filter": program}) if is_bundled else program).save("filter.ringlet")
+    assert "to the model's 8000 Hz" in ringlet("run filter.ringlet in.wav").err
 
 
 def test_a_function_is_picked_from_a_bundle(ringlet):

@@ -127,12 +127,14 @@ class CompiledFunction(Function):
     def is_streamed(self) -> bool:
         return self._is_streamed or self._stream is not None
 
-    def file_from_compiled(self) -> Sequence[bytes | memoryview] | None:
+    def file_from_compiled(self, notes: Mapping[str, Any]) -> Sequence[bytes | memoryview] | None:
         """The parts of its program file, which reuse the code that is there. None if there is no such code."""
+        from ringlet.emit.file import with_notes
+
         if self._stream:
             # An accelerator's entries share their weights only if they are built together.
-            return None if self.job.options.execution.accelerators else self.job.stream_file(self._stream)
-        return [self._declared.contents()] if self._declared else None
+            return None if self.job.options.execution.accelerators else self.job.stream_file(self._stream, notes)
+        return with_notes(self._declared.contents(), notes) if self._declared else None
 
     @property
     def _runs_here(self) -> bool:

@@ -107,15 +107,17 @@ class Job:
         shapes = call_shapes(self.interface)
         return [self.plain_entry(function, shapes, {})] if shapes else []
 
-    def stream_file(self, stream: Binary) -> Parts:
+    def stream_file(self, stream: Binary, notes: Mapping[str, Any]) -> Parts:
         """The file that `entries` would give, from the stream that has been compiled already."""
+        from ringlet.emit.file import with_notes
+
         is_sequence = stream.report_of(stream.signatures[0])["mode"] == "sequence"
         calls = [] if is_sequence else self._call_entries(MAIN)
         if not calls:
-            return [stream.contents()]
+            return with_notes(stream.contents(), notes)
         from ringlet.emit.build import extend_program
 
-        return extend_program(stream.contents(), calls, self._targets)
+        return extend_program(stream.contents(), calls, self._targets, notes)
 
     def check(self, is_streamed: bool) -> None:
         """Refuses now what `entries` would refuse later, as far as that is possible without generating code."""

@@ -15,7 +15,7 @@ from ringlet.api.functions import CompiledFunction, Function, LoadedFunction
 from ringlet.api.interpreted import InterpretedFunction, function_for
 from ringlet.api.job import Job
 from ringlet.api.model import locate_model, source_of, sources_of
-from ringlet.api.saving import save_jobs
+from ringlet.api.saving import notes_on, save_jobs
 from ringlet.api.torch_modules import exported, is_torch_module
 from ringlet.compiler.source import MAIN
 from ringlet.errors import RingletError
@@ -31,8 +31,11 @@ if TYPE_CHECKING:
 class Program:
     """Native code for one or more named functions. Any number of threads may run it and make streams of it."""
 
-    def __init__(self, functions: Mapping[str, Function], default: str | None = None) -> None:
-        self._functions, self._default = dict(functions), default
+    def __init__(
+        self, functions: Mapping[str, Function], default: str | None = None, notes: Mapping[str, Any] | None = None
+    ) -> None:
+        """`notes` go into the report of its file."""
+        self._functions, self._default, self._notes = dict(functions), default, dict(notes or {})
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -42,7 +45,7 @@ class Program:
     def __getitem__(self, name: str) -> Program:
         if name not in self._functions:
             raise RingletError(f"there is no function {name!r}; the program has {', '.join(map(repr, self.functions))}")
-        return Program({name: self._functions[name]})
+        return Program({name: self._functions[name]}, notes=self._notes)
 
     def __repr__(self) -> str:
         if len(self._functions) > 1:
@@ -124,12 +127,11 @@ class Program:
             files.write_bytes(Path(path), first.binary.contents())
             return
         compiled = {name: _native(function) for name, function in self._functions.items()}
-        if list(compiled) == [MAIN] and (parts := compiled[MAIN].file_from_compiled()):
+        if list(compiled) == [MAIN] and (parts := compiled[MAIN].file_from_compiled(self._notes)):
             files.write_bytes(Path(path), *parts)
         else:
-            save_jobs(
-                Path(path), {name: (function.job, function.is_streamed) for name, function in compiled.items()}, {}
-            )
+            jobs = {name: (function.job, function.is_streamed) for name, function in compiled.items()}
+            save_jobs(Path(path), jobs, self._notes)
 
 
 def _native(function: Function) -> CompiledFunction:
@@ -172,7 +174,8 @@ def compile(
     located = locate_model(model)
     options = checked_options(target, **located.options_with({**ends, **streaming, **bounds, **running}))
     needs_export = example is not None or is_torch_module(model)
-    program = _program_of(exported(model, example, options) if needs_export else located.source, function, options)
+    source = exported(model, example, options) if needs_export else located.source
+    program = _program_of(source, function, options, notes_on(options, located.rate, located.named))
     first = program.implementation  # the others are compiled when they are used or saved
     if isinstance(first, CompiledFunction):
         first.prepare()
@@ -183,12 +186,13 @@ def compile(
 
 def unbuilt(model: Any, function: str | None = None, **options: Any) -> Program:
     """Like `compile`, for a file or a `ringlet.Model` with just these options. No code is made until it is needed."""
-    return _program_of(model, function, checked_options(**options))
+    return _program_of(model, function, checked_options(**options), {})
 
 
-def _program_of(model: Any, function: str | None, options: Options) -> Program:
+def _program_of(model: Any, function: str | None, options: Options, notes: Mapping[str, Any]) -> Program:
     sources = sources_of(model, function)
-    return Program({name: function_for(Job(source, options)) for name, source in sources.items()}, next(iter(sources)))
+    functions = {name: function_for(Job(source, options)) for name, source in sources.items()}
+    return Program(functions, next(iter(sources)), notes)
 
 
 def interface_of(model: Any, options: Mapping[str, Any]) -> Interface:
@@ -199,7 +203,7 @@ def interface_of(model: Any, options: Mapping[str, Any]) -> Interface:
 def without_python(program: Program) -> Program:
     """The same program on a plan that is all native, if it has one."""
     function = program.implementation.without_python()
-    return program if function is program.implementation else Program({MAIN: function})
+    return program if function is program.implementation else Program({MAIN: function}, notes=program._notes)
 
 
 def load(path: str | os.PathLike[str]) -> Program:
@@ -229,4 +233,6 @@ def bundle(programs: Mapping[str, Program]) -> Program:
         )
     if not all(isinstance(name, str) and name and "\0" not in name for name in functions):
         raise RingletError("the name of a function must be text, and not empty")
-    return Program(functions)
+    first, *others = (program._notes for program in programs.values())
+    shared = {name: note for name, note in first.items() if all(notes.get(name) == note for notes in others)}
+    return Program(functions, notes=shared)

@@ -91,12 +91,14 @@ def build_program(entries: Sequence[Entry], targets: Sequence[Target], notes: Ma
     return program_parts(libraries, weights.parts, report)
 
 
-def extend_program(contents: bytes, entries: Sequence[Entry], targets: Sequence[Target]) -> Parts:
+def extend_program(
+    contents: bytes, entries: Sequence[Entry], targets: Sequence[Target], notes: Mapping[str, Any]
+) -> Parts:
     """Adds entries to what `build_program` made. Its code stays as it is, and its weights are shared."""
     file = ProgramFile(contents)
     weights = Weights.stored(file.weights, file.report["weight_sizes"])
     libraries = _build_libraries(entries, targets, weights, file.report["functions"])
-    return file.with_added(libraries, weights.parts, file.report | {"weight_sizes": weights.sizes})
+    return file.with_added(libraries, weights.parts, {**file.report, **notes, "weight_sizes": weights.sizes})
 
 
 def _build_libraries(

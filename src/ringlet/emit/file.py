@@ -45,6 +45,12 @@ class ProgramFile:
         return _joined([*self._code, *_data(weights, report), *_code(_ADDED_CODE, libraries)])
 
 
+def with_notes(contents: bytes, notes: Mapping[str, Any]) -> Parts:
+    """The bytes of a file whose report has these entries too."""
+    file = ProgramFile(contents)
+    return file.with_added({}, [file.weights], {**file.report, **notes})
+
+
 def _code(kind: int, libraries: Mapping[Target, bytes]) -> list[_Section]:
     return [(kind, target.number, [code]) for target, code in libraries.items()]
 

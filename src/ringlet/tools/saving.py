@@ -4,19 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from ringlet.api.saving import save_jobs
+from ringlet.api.saving import notes_on, save_jobs
 from ringlet.api.sources import format_of
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.pretrained.catalogue import files_in
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, open_model
-
-_MOST_NOTED_VALUES = 1024
 
 
 def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel:
@@ -32,16 +27,10 @@ def save_model(request: Request, destination: Path, notify: Notify) -> OpenModel
     read = [path for path in (model.path, *map(Path, files_in(request.model))) if path.exists()]
     if destination.exists() and any(map(destination.samefile, read)):
         raise RingletError(f"the output {destination} is the model itself; choose another name")
-    constants = {name: np.asarray(value) for name, value in job.options.constants.items()}
-    notes: dict[str, Any] = {
-        "constants": {name: value.tolist() for name, value in constants.items() if value.size <= _MOST_NOTED_VALUES}
-    }
-    notes |= {"rate": model.rate} if model.rate else {}
-    notes |= {"pretrained": model.pretrained.name} if model.pretrained else {}
     default, *others = model.program.functions
     functions = {request.function or default: (job, model.streams)}
     for name in others:
         if own := model.program[name].implementation.job:
             functions[name] = own, own.options.asks_for_stream if request.stream is None else request.stream
-    save_jobs(destination, functions, notes)
+    save_jobs(destination, functions, notes_on(job.options, model.rate, model.pretrained))
     return model
