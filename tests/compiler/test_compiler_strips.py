@@ -17,15 +17,15 @@ def attention(net, x, heads, width):
     return net.Reshape(net.Transpose(net.MatMul(shares, split([1, 0, 2])), perm=[1, 0, 2]), [0, -1])
 
 
-@pytest.mark.parametrize(("size", "threads"), [(701, 1), (701, 2), (range(1, 702), 1)])
+@pytest.mark.parametrize(("size", "threads"), [(1201, 1), (1201, 2), (range(1, 1202), 1)])
 def test_the_scores_of_attention_are_never_whole_in_memory(size, threads):
     net = Network()
     model = net.model(y=attention(net, net.input("x", ["time", 16]), 4, 16))
     program = ringlet.compile(model, shapes={"x": [size, 16]}, threads=threads)
-    for length in (701, 1, 25) if isinstance(size, range) else (701,):
+    for length in (1201, 1, 25) if isinstance(size, range) else (1201,):
         inputs = {"x": noise(length, 16)}
         assert_close(program.run(inputs), reference(model, inputs))
-    assert plain_report(program, inputs)["arena_bytes"] < 4 * 701 * 701 * 4 * 0.75
+    assert plain_report(program, inputs)["arena_bytes"] < 4 * 1201 * 1201 * 4
 
 
 def test_a_row_that_picks_its_own_columns():

@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 
 from ringlet.kernels.expression import Expression, Load, Place, Reduce, Tensor, apply, position, rewrite
 from ringlet.kernels.graph import multiply_adds
-from ringlet.kernels.index import Index, Variable, quantity, unflatten
+from ringlet.kernels.index import Index, Variable, point_count, quantity, unflatten
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Limit, Nest
 from ringlet.kernels.procedure import Procedure
@@ -179,7 +179,8 @@ class _ChainFinder:
                     return axis.extent  # weights are packed for whole loops
                 if variable not in factor.variables:
                     is_far = is_weight and _bytes(factor.tensor) > self._cache_bytes
-                    least = max(least, _LEAST_FOR_WEIGHTS if is_far else _GRAIN)
+                    uses_in_a_row = point_count(set(nest.variables) - factor.variables - {variable})
+                    least = max(least, (_LEAST_FOR_WEIGHTS if is_far else _GRAIN) // uses_in_a_row)
         return least
 
 
