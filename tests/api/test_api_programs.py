@@ -63,6 +63,7 @@ def test_run_is_one_call_with_explicit_states(saved):
     ("inputs", "message"),
     [
         (ONE_CALL | {"z": noise(1)}, "no input 'z'"),
+        (ONE_CALL | {1: noise(1)}, "no input 1"),
         ({"x": ONE_CALL["x"]}, "missing: 'gain', 'cache'"),
         (ONE_CALL | {"x": noise(1, 1, 5)}, r"'x' must have the shape \[1, 1, 4\]"),
         (ONE_CALL | {"x": np.ones((1, 1, 4), np.int32)}, "float32, not int32"),
@@ -91,6 +92,17 @@ def test_inner_variables_shapes_and_constants():
     model, value = net.model(y=net.Unsupported(product)), noise(3)
     program = ringlet.compile(model, [inner], [product], shapes={inner: [3]}, constants={"gain": 2})
     assert_same_bits(program.run({inner: value}), {product: value * 2})
+
+
+def test_any_byte_but_0_is_true_as_in_numpy():
+    net = Network()
+    mask = net.input("mask", [2, "time"], bool)
+    model = net.model(opposite=net.Not(mask), number=net.Cast(mask, to=1))
+    odd = np.uint8([[0, 1, 0], [1, 2, 255]]).view(bool)
+    expected = {"opposite": np.array([[1, 0, 1], [0, 0, 0]], bool), "number": np.float32([[0, 1, 0], [1, 1, 1]])}
+    program = ringlet.compile(model, shapes={"mask": [2, 3]})
+    assert_same_bits(program.run({"mask": odd}), expected)
+    assert_same_bits(ringlet.compile(model, time={"mask": 1}, hop=1).stream().push(np.asfortranarray(odd)), expected)
 
 
 def test_a_loaded_program_streams_the_same_bits_and_shares_saved_states(saved):

@@ -15,8 +15,8 @@ _HEADROOM = 4
 _USUAL_LENGTH, _USUAL_BATCH = 512, 32
 
 
-def ranks_of(shapes: Shapes) -> tuple[tuple[str, int], ...]:
-    return tuple(sorted((name, len(shape)) for name, shape in shapes.items()))
+def ranks_of(shapes: Shapes) -> frozenset[tuple[str, int]]:
+    return frozenset((name, len(shape)) for name, shape in shapes.items())
 
 
 def covers(allowed: Shapes, shapes: Shapes) -> bool:

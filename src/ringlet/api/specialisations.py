@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -43,8 +43,8 @@ class Specialisations:
         self._declared: PlainFunction | None = None
         self._decisive: set[str] = set()
         # These two go by the ranks of the inputs.
-        self._seen: dict[tuple[Any, ...], SeenShapes] = {}
-        self._ranged: dict[tuple[Any, ...], PlainFunction] = {}
+        self._seen: dict[Hashable, SeenShapes] = {}
+        self._ranged: dict[Hashable, PlainFunction] = {}
         self._refused: set[frozenset[Axis]] = set()  # the axes that cannot vary together
 
     def declare(self, binary: Binary) -> None:

@@ -47,6 +47,8 @@ class Argument:
 
 def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     """Converts to the model's type where that loses nothing but precision."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "b":
+        value = np.asarray(value.view(np.uint8) != 0)  # NumPy takes any byte but 0 for true, and Pillow gives it 255
     if type(value) is np.ndarray and value.dtype == dtype:
         return value
     is_typed = not isinstance(value, list | tuple | range)

@@ -85,6 +85,16 @@ static void release_arrays(port *self) {
     }
 }
 
+/* Generated code needs that of booleans, and NumPy does not. It looks at the part that begins at `start`. */
+static bool holds_only_0_and_1(const ringlet_tensor *tensor, const unsigned char *start, int32_t axis) {
+    if (axis == tensor->rank) return *start <= 1;
+    for (int64_t place = 0; place < tensor->shape[axis]; place++) {
+        const unsigned char *part = start + place * tensor->strides[axis];
+        if (axis == tensor->rank - 1 ? *part > 1 : !holds_only_0_and_1(tensor, part, axis + 1)) return false;
+    }
+    return true;
+}
+
 /* False, without an exception, if the array must be converted. */
 static bool take_array(port *self, int32_t index, object *array) {
     port_argument *argument = &self->arguments[index];
@@ -107,7 +117,8 @@ static bool take_array(port *self, int32_t index, object *array) {
     python.PyBuffer_Release(&buffer);
     argument->array = array;
     self->pointers[index] = tensor;
-    return fits && !(is_plain(self) && check_dense("", tensor, NULL));
+    if (!fits || (is_plain(self) && check_dense("", tensor, NULL))) return false;
+    return tensor->type != RINGLET_BOOL || holds_only_0_and_1(tensor, tensor->data, 0);
 }
 
 /* The same for a whole chunk. */
