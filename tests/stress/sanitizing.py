@@ -76,8 +76,8 @@ def _poisoning(base, size, spans):
     yield from (f"__asan_unpoison_memory_region({base} + {start}, {count});" for start, count in spans if start < size)
 
 
-def guarded_code(edit, procedure, name, execution, target, weights, borrowed):
-    code = procedures.generate_procedure(procedure, name, execution, target, weights, borrowed)
+def guarded_code(edit, procedure, name, execution, target, weights, *others):
+    code = procedures.generate_procedure(procedure, name, execution, target, weights, *others)
     spans = [(each.offset, each.size) for each in code.memory.placements.values()]
     poison = [
         *_poisoning("call->memory", code.memory.memory_bytes, spans),
