@@ -70,6 +70,7 @@ def test_random_layers_in_a_tiny_cache(seed, monkeypatch):
         return found
 
     monkeypatch.setattr(strips, "_GRAIN", 4)
+    monkeypatch.setattr(strips, "_MOST_OVERLAP", 0.5)
     monkeypatch.setattr(strips, "_STRIPS_PER_THREAD", 1)
     monkeypatch.setattr(strips, "_LEAST_FOR_WEIGHTS", 4)
     monkeypatch.setattr(procedures, "in_strips", in_tiny_strips)
