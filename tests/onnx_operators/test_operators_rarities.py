@@ -82,3 +82,18 @@ def test_recurrent_activations_and_lengths(kind, gates, activations):
     for outside in (6, -1):
         with pytest.raises(ringlet.RingletError, match="out of range"):
             program.run(inputs | {"lengths": np.int32([1, outside, 3])})
+
+
+def test_recurrent_lengths_where_the_steps_and_the_batch_vary():
+    net = Network()
+    x, lengths = net.input("x", ["steps", "batch", 2]), net.input("lengths", ["batch"], np.int32)
+    weights = net.weights(2, 12, 2), net.weights(2, 12, 4)
+    y, last = net.GRU(x, *weights, "", lengths, hidden_size=4, direction="bidirectional", outputs=2)
+    model = net.model(y=y, last=last)
+    program = ringlet.compile(model, shapes={"x": [range(1, 10), range(1, 4), 2]})
+    for steps, own in [(9, [9, 0, 4]), (1, [1]), (5, [2, 5])]:
+        inputs = {"x": noise(steps, len(own), 2), "lengths": np.int32(own)}
+        assert_close(program.run(inputs), reference(model, inputs))
+    for outside in (-1, 6):
+        with pytest.raises(ringlet.RingletError, match="out of range"):
+            program.run(inputs | {"lengths": np.int32([1, outside])})

@@ -11,7 +11,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, cast, lookup, position, reduce_over
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Length, fixed
+from ringlet.kernels.length import Length, Size, fixed
 from ringlet.kernels.scan import scan
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.activations import Activation
@@ -205,14 +205,15 @@ def run_cell(
 
     last, (hidden,) = scan(builder, count, starts, [ordered(frames), builder.compute([count], position)], step)
     if lengths:
-        last = [_zeroed_if_empty(builder, state, lengths, fixed(count)) for state in last]
+        last = [_zeroed_if_empty(builder, state, lengths, count) for state in last]
     return last, ordered(hidden)
 
 
-def _zeroed_if_empty(builder: Builder, state: Tensor, lengths: Tensor, count: int) -> Tensor:
+def _zeroed_if_empty(builder: Builder, state: Tensor, lengths: Tensor, count: Size) -> Tensor:
     def element(row: Index, j: Index) -> Expression:
         length = cast(lengths[row], INT64)
-        checked = position(lookup(where_less(length, 0, count + 1, length), count + 1))  # any other fails the run
+        unsigned = where_less(length, 0, position(count + 1), length)
+        checked = position(lookup(unsigned, count + 1))  # any other fails the run
         return where_less(0, checked, state[row, j], 0)
 
     return builder.compute(state.shape, element)
