@@ -145,6 +145,14 @@ NUMBER_TYPE(f16, _Float16)
 #define multiply_add(a, b, c) ((a) * (b) + (c))
 #endif
 
+/* Clang would move loads up, and a full tile has no register to spare. A program file's flags stop that; exported
+ * source cannot count on its flags. */
+#if defined(CLANG_VECTORS) && defined(TILED_LANES) && defined(__AVX__) && !defined(__AVX512VL__)
+#define keep_in_order(total) __asm__ volatile("" : "+x"(total))
+#else
+#define keep_in_order(total) (void)0
+#endif
+
 /* Clang takes a vector that is wider than a register apart into interleaved instructions, whose latencies overlap.
  * GCC makes it scalar, and Helium has too few registers for it. */
 #if defined(CLANG_VECTORS) && !defined(__ARM_FEATURE_MVE)

@@ -256,6 +256,8 @@ class NestWriter(ExpressionWriter[Point]):
         term = reduce.operands[0]
         if reduce.kind != "sum" or not is_byte_product(term):
             super().write_term(reduce, total, point)
+            if self._tile.fills_registers and total.dtype == FLOAT32 and total.lanes == 8:
+                self.code.line(f"keep_in_order({total.text});")
             return
         data, weights = term.arguments
         arguments = [self._word(data, point), self.value(weights, point)]

@@ -17,7 +17,7 @@ from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Role
 
 _STACK_BYTES = 1 << 16
-_FLAGS = ("-O2", "-g0", "-s", "-mexec-model=reactor", f"-Wl,-z,stack-size={_STACK_BYTES}")
+_FLAGS = ("-Os", "-g0", "-s", "-mexec-model=reactor", f"-Wl,-z,stack-size={_STACK_BYTES}")
 _SHAPED = " & { shape?: number[] }"
 _ARRAYS = {"bool": "Uint8Array", "float16": "Uint16Array", "int64": "BigInt64Array", "uint64": "BigUint64Array"}
 
