@@ -158,7 +158,7 @@ class _ChainFinder:
         least_widths = [(axis, self._least_width(axis)) for axis in axes]
         free_axes_first = sorted(least_widths, key=lambda pair: pair[1] >= _GRAIN)  # such as heads, or a batch
         times_too_large = max(map(_bytes, private)) / (_CACHE_SHARE * self._cache_bytes)
-        cuts = []
+        cuts: list[_Cut] = []
         for axis, least in free_axes_first:
             width = _even_width(axis.extent, max(least, int(axis.extent / times_too_large)))
             if width < axis.extent and times_too_large > 2 and not any(axis.meets(cut.axis) for cut in cuts):
