@@ -109,7 +109,7 @@ def test_ctrl_c_ends_a_long_run(request):
     timer.start()
     with pytest.raises(KeyboardInterrupt) as raised:
         program.run({"x": noise(2000, 512)})
-    assert raised.traceback[-1].name == "check"  # the runtime gave up the run; it did not just come to its end
+    assert raised.traceback[-1].name == "_refuse"  # the runtime gave up the run; it did not just come to its end
 
 
 @pytest.mark.parametrize("options", [{"threads": 0}, {"threads": 5000}, {"devices": []}, {"policy": "random"}])
