@@ -214,7 +214,7 @@ class StreamEntry:
         """How many steps' frames a kernel should take together."""
         timings = self.plan.timings
         largest = max(
-            own.elements * own.dtype.itemsize * timing.frames // (timing.frames + timing.history)
+            own.dense_bytes * timing.frames // (timing.frames + timing.history)
             for tensor, own in single.tensors.items()
             if (timing := timings.get(tensor))
         )

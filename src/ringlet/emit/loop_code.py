@@ -11,7 +11,7 @@ from ringlet.codegen.block import braced
 from ringlet.kernels.expression import Call, Expression, Load, Place, Routine, Tensor, rewrite
 from ringlet.kernels.graph import multiply_adds
 from ringlet.kernels.index import Variable
-from ringlet.kernels.loop_routine import ALIGNMENT, LoopBody, byte_count, loop_in, offsets_of
+from ringlet.kernels.loop_routine import ALIGNMENT, LoopBody, loop_in, offsets_of
 from ringlet.kernels.nests import Nest
 from ringlet.kernels.procedure import Procedure, plain_procedure
 
@@ -31,7 +31,7 @@ def with_loop_code(procedure: Procedure, name: str, generate: Generate) -> tuple
         if loop and loop not in routines:
             own_name = f"{name}_loop{len(routines)}"
             body_text, memory_bytes = generate(plain_procedure(loop.graph), f"{own_name}_body")
-            spares = offsets_of([memory_bytes, *map(byte_count, loop.updates)], 0)[1:]
+            spares = offsets_of([memory_bytes, *(tensor.dense_bytes for tensor in loop.updates)], 0)[1:]
             texts += [body_text, _function(own_name, loop, spares)]
             routines[loop] = Routine(own_name), spares[-1] + ALIGNMENT
         nests.append(_calling(nest, *routines[loop]) if loop else nest)
@@ -56,7 +56,7 @@ def _function(name: str, loop: LoopBody, spares: list[int]) -> str:
     values = [f"value{number}" for number in range(len(graph.inputs) - 1)]
     parameters = ["ringlet_call *call", *(f"void *{name}" for name in ("result", "trips", *values, "scratch"))]
     parts = [
-        f"{{{offset}, {spare}, {byte_count(tensor)}}}"
+        f"{{{offset}, {spare}, {tensor.dense_bytes}}}"
         for offset, spare, tensor in zip(loop.offsets, spares + [0] * len(loop.rows), [*loop.updates, *loop.rows])
     ]
     plan = loop.state_count, len(values) - loop.state_count, len(loop.rows), loop.most_iterations, _poll_mask(loop)

@@ -70,6 +70,10 @@ class Tensor:
     def elements(self) -> int:
         return math.prod(map(nominal, self.shape))
 
+    @property
+    def dense_bytes(self) -> int:
+        return self.elements * self.dtype.itemsize
+
     @cached_property
     def is_uniform(self) -> bool:
         """Whether this is a constant whose elements are all the same number."""

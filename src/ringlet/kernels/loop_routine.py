@@ -14,10 +14,6 @@ from ringlet.kernels.nests import Nest, whole
 ALIGNMENT = 64
 
 
-def byte_count(tensor: Tensor) -> int:
-    return tensor.elements * tensor.dtype.itemsize
-
-
 def offsets_of(sizes: Iterable[int], start: int) -> list[int]:
     """Where each of some blocks starts, and where the last ends."""
     return list(itertools.accumulate((size + -size % ALIGNMENT for size in sizes), initial=start))
@@ -48,8 +44,8 @@ class LoopBody:
 
     @cached_property
     def offsets(self) -> list[int]:
-        stacked = [byte_count(row) * self.most_iterations for row in self.rows]
-        return offsets_of([*map(byte_count, self.updates), *stacked], ALIGNMENT)
+        stacked = [row.dense_bytes * self.most_iterations for row in self.rows]
+        return offsets_of([*(tensor.dense_bytes for tensor in self.updates), *stacked], ALIGNMENT)
 
 
 @dataclass(frozen=True, kw_only=True)

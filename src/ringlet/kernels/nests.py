@@ -16,6 +16,7 @@ from ringlet.kernels.expression import (
     Place,
     Reduce,
     Tensor,
+    can_fail,
     leaves,
     placed,
     placed_loads,
@@ -68,6 +69,17 @@ class Nest:
     def is_scatter(self) -> bool:
         """Whether data picks the elements to write. Such a nest runs in order, and not once the call has failed."""
         return any(lookup.loads for lookup in self.target.lookups)
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether some data would make it fail the run."""
+        return self.is_scatter or can_fail(self.body)
+
+    @property
+    def own_variables(self) -> frozenset[Variable]:
+        """Those of its own loops and its reductions, and not those of the loops around it."""
+        reductions = (node for node in self.body.walk() if isinstance(node, Reduce))
+        return frozenset(self.variables).union(*(reduce.over for reduce in reductions))
 
     @property
     def reads(self) -> list[tuple[Load, Place]]:

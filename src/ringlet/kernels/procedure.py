@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-from ringlet.kernels.expression import Tensor, can_fail
+from ringlet.kernels.expression import Tensor
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Index, Variable, quantity
 from ringlet.kernels.length import fixed
@@ -70,9 +70,7 @@ class Procedure:
 
     def needs_own_call(self, nest: Nest) -> bool:
         """Whether a nest takes the members of a group one by one, to use each one's counter or to blame it."""
-        return self.member is not None and (
-            can_fail(nest.body) or nest.is_scatter or self.step in nest.body.variables or bool(nest.limits)
-        )
+        return self.member is not None and (nest.can_fail or self.step in nest.body.variables or bool(nest.limits))
 
 
 def plain_procedure(graph: Graph) -> Procedure:

@@ -30,7 +30,7 @@ from ringlet.kernels.expression import (
 from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Index, Variable, quantity
 from ringlet.kernels.length import Length, Size, fixed
-from ringlet.kernels.loop_routine import LoopBody, LoopRoutine, byte_count
+from ringlet.kernels.loop_routine import LoopBody, LoopRoutine
 from ringlet.kernels.routines import call_kernel
 from ringlet.kernels.seeds import SEED, random_bits, seeded
 from ringlet.kernels.unknowns import DEFAULT_CAPACITY, first_entries
@@ -76,7 +76,7 @@ def repeat(
     graph, outside = lowered.graph()
     loop = LoopBody(graph, len(lowered.states) + len(growing), MAXIMUM_REPEATS)
     if loop.rows:
-        room = max(capacity, _USUAL_ROOM // max(sum(map(byte_count, loop.rows)), 1))
+        room = max(capacity, _USUAL_ROOM // max(sum(tensor.dense_bytes for tensor in loop.rows), 1))
         loop = replace(
             loop, most_iterations=min(fixed(number.extent), room if bound and not builder.capacity else capacity)
         )
@@ -237,7 +237,7 @@ def _unpacked(builder: Builder, packed: Tensor, loop: LoopBody, lowered: _Lowere
 
     iterations = limited(part("memcpy", 0, [INT64.itemsize], INT64, ()), loop.most_iterations)
     last = [
-        part("memcpy", offset, [byte_count(update)], update.dtype, update.shape)
+        part("memcpy", offset, [update.dense_bytes], update.dtype, update.shape)
         for offset, update in zip(loop.offsets, loop.updates)
     ]
     shapes = [list(state.shape) for state in lowered.states]
@@ -251,7 +251,7 @@ def _unpacked(builder: Builder, packed: Tensor, loop: LoopBody, lowered: _Lowere
 
     stacked = []
     for offset, row, own in zip(loop.offsets[loop.state_count :], loop.rows, lowered.iteration.rows):
-        numbers = ["*(const i64 *){0}", loop.most_iterations, byte_count(row)]
+        numbers = ["*(const i64 *){0}", loop.most_iterations, row.dense_bytes]
         room = part("copy_rows", offset, numbers, row.dtype, (loop.most_iterations, *row.shape))
         rows = builder.compute((loop.most_iterations, *own.shape), lambda *at: room[at])
         stacked.append(first_entries(builder, rows, 0, iterations))

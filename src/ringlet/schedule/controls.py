@@ -38,14 +38,19 @@ def with_lasting_results(procedure: Procedure, tasks: Sequence[Task]) -> tuple[P
 def _of_controls(procedure: Procedure, tasks: Sequence[Task]) -> set[Task]:
     """The tasks that do the same in every step with the same controls."""
     controls = {tensor for tensor, held in procedure.storage.items() if held.home is Home.INPUT and held.axis is None}
-    found = {task for task in tasks if _is_repeatable(procedure, task)}
-    while True:
-        varying = {tensor for task in tasks if task not in found for tensor in task.written}
-        varying |= procedure.storage.keys() - controls
-        remaining = {task for task in found if varying.isdisjoint(task.read + task.written)}
-        if remaining == found:
-            return found
+    varying = procedure.storage.keys() - controls
+    found = list(tasks)
+    is_settled = False
+    while not is_settled:  # a later task may write a part of what an earlier one reads or writes
+        remaining = []
+        for task in found:
+            if varying.isdisjoint(task.read + task.written) and _is_repeatable(procedure, task):
+                remaining.append(task)
+            else:
+                varying.update(task.written)
+        is_settled = remaining == found
         found = remaining
+    return set(found)
 
 
 def _is_repeatable(procedure: Procedure, task: Task) -> bool:

@@ -15,7 +15,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ringlet.kernels.expression import Load, Reduce, Tensor, can_fail, placed
+from ringlet.kernels.expression import Load, Reduce, Tensor, placed
 from ringlet.kernels.guards import guarded_loads, outermost_guard
 from ringlet.kernels.index import Atom, Index, Lookup, Quantity, Quotient, Variable, as_index, combine, decide
 from ringlet.kernels.length import nominal
@@ -73,7 +73,7 @@ class _Demand:
     def of_whole_nests(self) -> _Ends:
         """For items that are not yet scheduled, so that those of a recurrence read what later ones write."""
         for number, nest in enumerate(nests_in(self._items)):
-            may_fail = nest.is_scatter or can_fail(nest.body)  # some region of it may get no limit
+            may_fail = nest.can_fail  # some region of it may get no limit
             for load, _ in nest.reads:
                 if may_fail or self._last_writers.get(load.tensor, -1) >= number:
                     self._need_all(load.tensor)
@@ -146,7 +146,7 @@ class _Demand:
                     limits = {variable: limit} | limits if limit else limits
                 reduce = replace(reduce, operands=tuple(guard[1]))
         # Junk in a value that is dropped could still fail the run.
-        may_fail = nest.is_scatter or can_fail(nest.body)
+        may_fail = nest.can_fail
         reads = [(load, ()) for load, _ in nest.reads] if may_fail else list(guarded_loads(nest.body))
         for load, guards in dict.fromkeys(reads):
             if load.tensor.value is None:

@@ -73,9 +73,9 @@ class _Cut:
 def in_strips(tasks: Sequence[Task], procedure: Procedure, cache_bytes: int, threads: int) -> list[Task]:
     """The same work, with each chain that gains by it as one loop. The largest tensors are the first to start one."""
     tasks = list(tasks)
-    starts = [task for task in tasks if _is_plain(task) and _bytes(task.written[0]) > cache_bytes]
+    starts = [task for task in tasks if task.is_divisible and task.written[0].dense_bytes > cache_bytes]
     finder = _ChainFinder(tasks, procedure, cache_bytes, threads)
-    for start in sorted(starts, key=lambda task: -_bytes(task.written[0])):
+    for start in sorted(starts, key=lambda task: -task.written[0].dense_bytes):
         if start not in tasks:
             continue
         first = tasks.index(start)
@@ -88,10 +88,6 @@ def in_strips(tasks: Sequence[Task], procedure: Procedure, cache_bytes: int, thr
             loop = _loop(chain, cuts, finder.private(chain), threads)
             tasks[span] = [*before, *_borders(chain, cuts), Task((loop,)), *after]
     return tasks
-
-
-def _bytes(tensor: Tensor) -> int:
-    return tensor.elements * tensor.dtype.itemsize
 
 
 def _downstream(tasks: Sequence[Task]) -> list[Task]:
@@ -139,10 +135,11 @@ class _ChainFinder:
         while True:
             # It grows to take in all readers of its largest tensors, and what lies on the way to those.
             results = [task.written[0] for task in chain]
-            large = [tensor for tensor in results if _bytes(tensor) >= max(map(_bytes, results)) / 2]
+            most_bytes = max(tensor.dense_bytes for tensor in results)
+            large = [tensor for tensor in results if tensor.dense_bytes >= most_bytes / 2]
             users = set(chain).union(*(self._users[tensor] for tensor in large))
             longer = _upstream(candidates, users)
-            if longer == chain or not all(map(_is_plain, longer)):
+            if longer == chain or not all(task.is_divisible for task in longer):
                 return found
             chain = longer
             if not (cuts := self._cuts(chain)):
@@ -157,7 +154,7 @@ class _ChainFinder:
         axes = filter(None, (_axis(chain, number) for number in range(chain[0].written[0].rank)))
         least_widths = [(axis, self._least_width(axis)) for axis in axes]
         free_axes_first = sorted(least_widths, key=lambda pair: pair[1] >= _GRAIN)  # such as heads, or a batch
-        times_too_large = max(map(_bytes, private)) / (_CACHE_SHARE * self._cache_bytes)
+        times_too_large = max(tensor.dense_bytes for tensor in private) / (_CACHE_SHARE * self._cache_bytes)
         cuts: list[_Cut] = []
         for axis, least in free_axes_first:
             width = _even_width(axis.extent, max(least, int(axis.extent / times_too_large)))
@@ -178,7 +175,7 @@ class _ChainFinder:
                 if is_weight and variable in factor.variables:
                     return axis.extent  # weights are packed for whole loops
                 if variable not in factor.variables:
-                    is_far = is_weight and _bytes(factor.tensor) > self._cache_bytes
+                    is_far = is_weight and factor.tensor.dense_bytes > self._cache_bytes
                     uses_in_a_row = point_count(set(nest.variables) - factor.variables - {variable})
                     least = max(least, (_LEAST_FOR_WEIGHTS if is_far else _GRAIN) // uses_in_a_row)
         return least
@@ -188,11 +185,6 @@ def _even_width(extent: int, wanted: int) -> int:
     """A width near the wanted one, with which the last strip repeats little."""
     widths = sorted(range(wanted, min(2 * wanted, extent)), key=lambda width: -math.gcd(width, _GRAIN))
     return next((width for width in widths if -extent % width <= _MOST_OVERLAP * extent), extent)
-
-
-def _is_plain(task: Task) -> bool:
-    """Whether it has no loop, call or scatter."""
-    return all(isinstance(item, Nest) and not (item.call or item.is_scatter) for item in task.items)
 
 
 def _axis(chain: Sequence[Task], first_position: int) -> _Axis | None:

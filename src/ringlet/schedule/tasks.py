@@ -42,6 +42,12 @@ class Task:
         return tuple(dict.fromkeys(load.tensor for load in loads if load.tensor.value is None))
 
     @property
+    def is_divisible(self) -> bool:
+        """Whether its elements can be computed in any parts: it has no loop, call, scatter or ring to wrap."""
+        are_plain = all(isinstance(item, Nest) and not (item.call or item.is_scatter) for item in self.items)
+        return are_plain and not self.ring
+
+    @property
     def origin(self) -> str:
         return " + ".join(dict.fromkeys(nest.origin for nest in self.nests))
 

@@ -75,9 +75,8 @@ def loop_order(nest: Nest, strides: Sequence[int]) -> list[Variable]:
     """Follows the result's layout, except that a reduction's larger operand is read once and the smaller reused."""
     address = combine(zip(nest.indices, strides))
     order = sorted(nest.variables, key=lambda variable: -abs(address.rate(variable)))
-    reductions = [node for node in nest.body.walk() if isinstance(node, Reduce)]
-    own = set(nest.variables).union(*(reduce.over for reduce in reductions))
-    if loads := [load for reduce in reductions for load in reduce.loads]:
+    if loads := [load for node in nest.body.walk() if isinstance(node, Reduce) for load in node.loads]:
+        own = nest.own_variables
         larger = max(loads, key=lambda load: min(load.tensor.elements, nest.usual_points(load.variables & own)))
         order.sort(key=lambda variable: variable not in larger.variables)
     return order

@@ -42,7 +42,7 @@ def choose_tiling(
     problem, options, tiles = Assignment(), dict[Tensor, list[int]](), {}
     finder = TileFinder(target)
     constants = {load.tensor for nest in procedure.nests for load in nest.body.loads if load.tensor.value is not None}
-    has_far_weights = sum(tensor.elements * tensor.dtype.itemsize for tensor in constants) > _LAST_CACHE_BYTES
+    has_far_weights = sum(tensor.dense_bytes for tensor in constants) > _LAST_CACHE_BYTES
     dense = {tensor for tensor, storage in procedure.storage.items() if storage.home is not Home.PERSISTENT}
     for nest in (nest for nest in procedure.nests if nest.call):
         dense |= {nest.output, *(load.tensor for load in nest.body.loads)}

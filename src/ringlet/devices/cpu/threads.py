@@ -24,13 +24,13 @@ def _cost(task: Task, tiling: Tiling) -> float:
         max(tiling.tiles[nest].cost, nest.output.elements * bool(nest.call)) * runs
         for nest, runs in counted_nests(task.items)
     )
-    return max(arithmetic, sum(tensor.elements * tensor.dtype.itemsize for tensor in weights) / _BYTES_PER_CYCLE)
+    return max(arithmetic, sum(tensor.dense_bytes for tensor in weights) / _BYTES_PER_CYCLE)
 
 
 def _part_count(task: Task, cost: float, threads: int) -> int:
     if isinstance(loop := task.items[0], Loop):
         return loop.parts or 1
-    if task.ring or any(nest.call or nest.is_scatter for nest in task.nests):
+    if not task.is_divisible:
         return 1
     count = min(int(cost // _SMALLEST_PART), _PARTS_PER_THREAD * threads)
     return max(count // threads * threads or count, 1)

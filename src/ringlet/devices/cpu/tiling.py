@@ -121,7 +121,7 @@ class _Work:
         reductions = [(node, place) for node, place in placed(nest.body) if isinstance(node, Reduce)]
         innermost = max(reductions, key=lambda found: len(found[1].reduced), default=None)
         self.reduce = innermost[0] if innermost else None
-        own_variables = set(nest.variables).union(*(node.over for node, _ in reductions))
+        own_variables = nest.own_variables
         self.inner = {node for operand in self.reduce.operands for node in operand.walk()} if self.reduce else set()
         self.terms = nest.usual_points(innermost[1].reduced + innermost[0].over) if innermost else 0
         outer = set(nest.body.walk()) - self.inner
