@@ -90,6 +90,21 @@ def test_power_follows_the_c_library_in_its_special_cases():
         np.testing.assert_allclose(program.run({"base": base, "exponent": exponent})["y"], base**exponent, rtol=3e-6)
 
 
+def test_power_is_exact_for_powers_of_two_and_accurate_for_a_base_of_any_size():
+    net, largest = Network(), np.finfo(np.float32).max
+    program = ringlet.compile(net.model(y=net.Pow(net.input("base", [252]), net.input("exponent", [252]))))
+
+    def power(base, exponent):
+        return program.run({"base": np.full(252, base, "f"), "exponent": np.full(252, exponent, "f")})["y"]
+
+    twos = np.arange(-124, 128)
+    assert power(2, twos).tolist() == (2.0**twos).tolist()
+    assert power(-largest, 1).tolist() == [-largest] * 252
+    bases = np.geomspace(1e-24, 1e24, 252).astype(np.float32)
+    for exponent in (1, -1, 0.25, 1.5):
+        np.testing.assert_allclose(power(bases, exponent), bases.astype(float) ** exponent, rtol=6e-7)
+
+
 def test_an_element_does_not_depend_on_where_in_a_tile_it_lies():
     net = Network()
     model = net.model(y=net.Sigmoid(net.Tanh(net.MatMul(net.input("x", ["rows", 37]), net.weights(37, 19)))))

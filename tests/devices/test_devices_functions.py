@@ -26,10 +26,9 @@ def results_for(net, dtype):
     yield net.Mod(a, divisor, fmod=1)
     for target in ("bool", "float32", *INTEGERS):
         yield net.Cast(a, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(target)))
-    if dtype == "int32":
+    if dtype in ("int32", "float32"):
         yield net.Pow(a, divisor)
     if dtype == "float32":
-        yield net.Pow(net.Mul(a, 0.5), divisor)  # the largest number itself may be rounded to infinity
         yield from (getattr(net, name)(a) for name in OF_ONE_FLOAT.split())
         return
     yield from (net.BitwiseAnd(a, b), net.BitwiseOr(a, b), net.BitwiseXor(a, b), net.BitwiseNot(a))

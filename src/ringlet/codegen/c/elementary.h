@@ -38,13 +38,21 @@ INLINE F OWN(clamp)(F x, f32 low, f32 high) {
     return PICK(ALL(high) < x, ALL(high), x);
 }
 
+/* exp(r) - 1, where r is at most half of log 2 from zero. */
+INLINE F OWN(small_expm1)(F r) {
+    F tail = TERM(r, TERM(r, LINE(r, 8.312521346e-3f, 4.189014655e-2f), 1.666711461e-1f), 4.999923156e-1f);
+    return multiply_add(r * r, tail, r);
+}
+
+/* 2^(n + shift), from the whole number n plus ROUNDER. */
+INLINE F OWN(two_to)(F rounded, i32 shift) { return FROM_BITS((BITS(rounded) + (u32)(127 + shift)) << 23); }
+
 /* Splits exp(x) * 2^shift into (1 + result) * power, where the power of two must be a normal number. */
 INLINE F OWN(split_exp)(F x, i32 shift, F *power) {
     F rounded = LINE(x, 1.44269504f, ROUNDER), n = rounded - ROUNDER;
     F r = multiply_add(n, ALL(2.12194440e-4f), multiply_add(n, ALL(-0.693359375f), x));
-    F tail = TERM(r, TERM(r, LINE(r, 8.312521346e-3f, 4.189014655e-2f), 1.666711461e-1f), 4.999923156e-1f);
-    *power = FROM_BITS((BITS(rounded) + (u32)(127 + shift)) << 23);
-    return multiply_add(r * r, tail, r);
+    *power = OWN(two_to)(rounded, shift);
+    return OWN(small_expm1)(r);
 }
 
 INLINE F OWN(scaled_exp)(F x, i32 shift) {
@@ -83,12 +91,17 @@ INLINE F OWN(erf)(F x) {
     return OWN(clamp)(x * top / TERM(z, TERM(z, bottom, 5.020757891e-1f), 1.0f), -1.0f, 1.0f);
 }
 
-/* With x = m * 2^e and m near 1, log m = 2 atanh((m - 1) / (m + 1)). */
-INLINE F OWN(log)(F x) {
+/* Splits x into m * 2^twos with m near 1, and gives log m = 2 atanh((m - 1) / (m + 1)). */
+INLINE F OWN(split_log)(F x, F *twos) {
     I e = (I)(BITS(x) - 0x3f3504f3u) >> 23;
     F m = FROM_BITS(BITS(x) - ((U)e << 23)), s = (m - 1.0f) / (m + 1.0f), z = s * s;
     F tail = s * z * TERM(z, LINE(z, 2.987215306e-1f, 3.997752704e-1f), 6.666677649e-1f);
-    F result = multiply_add(CONVERT(F, e), ALL(0.693147181f), multiply_add(s, ALL(2), tail));
+    *twos = CONVERT(F, e);
+    return multiply_add(s, ALL(2), tail);
+}
+
+INLINE F OWN(log)(F x) {
+    F twos, rest = OWN(split_log)(x, &twos), result = multiply_add(twos, ALL(0.693147181f), rest);
     result = PICK(x < INFINITY, result, x);
     result = PICK(x < 0.0f, ALL(NAN), result);
     return PICK(x == 0.0f, ALL(-INFINITY), result);
@@ -100,9 +113,22 @@ INLINE F OWN(log1p)(F x) {
     return PICK((kept == 0.0f) | (x == INFINITY), x, OWN(log)(sum) * (x / kept));
 }
 
+/* The base's power of two is kept apart from the rest of its logarithm, which it would round. So powers of two are
+ * exact, and the error does not grow with the size of the base. */
+INLINE F OWN(positive_power)(F base, F exponent) {
+    F twos, rest = OWN(split_log)(base, &twos) * 1.44269504f;
+    twos = PICK(base < INFINITY, twos, base);
+    twos = PICK(base == 0.0f, ALL(-INFINITY), twos);
+    F total = exponent * (twos + rest), rounded = total + ROUNDER;
+    F r = multiply_add(exponent, rest, multiply_add(exponent, twos, ROUNDER - rounded)) * 0.693147181f;
+    F half = OWN(two_to)(rounded, -1), result = multiply_add(OWN(small_expm1)(r), half, half) * 2.0f;
+    result = PICK(total > 128.25f, ALL(INFINITY), result);
+    return PICK(total < -125.0f, ALL(0), result);
+}
+
 INLINE F OWN(power)(F base, F exponent) {
     F size = ABS(base);
-    F result = PICK(size == 1.0f, size, OWN(exp)(exponent * OWN(log)(size)));
+    F result = PICK(size == 1.0f, size, OWN(positive_power)(size, exponent));
     F small = PICK(ABS(exponent) < 16777216.0f, exponent, ALL(0)); /* any larger one is whole and even */
     I whole = CONVERT(I, small);
     I is_fraction = CONVERT(F, whole) != small;
