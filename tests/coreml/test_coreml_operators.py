@@ -511,6 +511,18 @@ def branches(mb, x):
     return mb.cond(pred=is_large, _true_fn=lambda: mb.exp(x=x), _false_fn=lambda: mb.mul(x=x, y=2.0))
 
 
+def halving_loop(mb, x):
+    """Data ends it."""
+
+    def is_large(value, _):
+        return mb.greater(x=mb.reduce_max(x=value), y=0.1)
+
+    def body(value, factor):
+        return mb.mul(x=value, y=factor), mb.identity(x=factor)
+
+    return mb.while_loop(_cond=is_large, _body=body, loop_vars=(x, 0.5))[0]
+
+
 def quantised(mb, x):
     settings = {"scale": f32([0.1, 0.2, 0.5]), "zero_point": np.uint8([3, 100, 128]), "axis": 1}
     return mb.dequantize(input=mb.quantize(input=x, output_dtype="uint8", **settings), **settings)
@@ -522,6 +534,7 @@ PROGRAMS = {
     "doubling_loop": (doubling_loop, X * 27),
     "list_loop": (list_loop, np.stack([np.tanh(X[0] + 1), np.tanh(X[1] + np.tanh(X[0] + 1))])),
     "branches": (branches, X * 2),
+    "halving_loop": (halving_loop, X / 2 ** np.ceil(np.log2(X.max() / 0.1))),
     "quantised": (quantised, (((X / STEPS).round() + ZEROS).clip(0, 255) - ZEROS) * STEPS),
     "concat": (
         lambda mb, x: mb.concat(values=[x, UNIT], axis=1, interleave=True),
@@ -544,6 +557,25 @@ PROGRAMS = {
 def test_a_small_program(name, tmp_path):
     body, expected = PROGRAMS[name]
     assert_close(evaluated(built(tmp_path / "m.mlpackage", body, {"x": X}), {"x": X}), expected)
+
+
+@pytest.mark.parametrize("count", [0, 1, 17, 40])
+def test_sizes_that_data_decides(count, tmp_path):
+    def body(mb, x):
+        positives = mb.reduce_sum(x=mb.cast(x=mb.greater(x=x, y=0.0), dtype="int32"), keep_dims=True)
+        head = mb.slice_by_index(x=x, begin=[0], end=positives)
+        steps = mb.cast(x=mb.range_1d(start=0, end=mb.squeeze(x=positives), step=1), dtype="fp32")
+        either = mb.cond(
+            pred=mb.greater(x=mb.reduce_min(x=x), y=0.0),
+            _true_fn=lambda: mb.slice_by_size(x=x, begin=[3], size=[35]),
+            _false_fn=lambda: mb.exp(x=head),
+        )
+        return mb.add(x=steps, y=mb.fill(shape=positives, value=2.0)), either
+
+    x = np.abs(noise(40)) * np.where(np.arange(40) < count, f32(1), f32(-1))
+    steps, either = evaluated(built(tmp_path / "m.mlpackage", body, {"x": x}), {"x": x})
+    assert steps.tolist() == list(range(2, count + 2))
+    np.testing.assert_allclose(either, x[3:38] if count == 40 else np.exp(x[:count]), rtol=1e-6)
 
 
 def recurrence(step, frames, state, backward=False):

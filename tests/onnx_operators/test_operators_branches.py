@@ -80,3 +80,27 @@ def test_branches_of_different_sizes_give_a_count(tmp_path):
     program = reloaded(check(net, results, inputs), tmp_path)
     for x in (-inputs["x"], inputs["x"]):
         assert_close(program.run({"x": x}), reference(model_of(net, results), {"x": x}))
+
+
+def test_a_stream_learns_from_a_branch_which_lengths_it_can_take():
+    net = Network()
+    x, flag = net.input("x", [1, 1, "time"]), net.input("flag", [], bool)
+
+    def with_skip(inner):
+        halved = inner.Conv(x, inner.weights(1, 1, 2), strides=[2])
+        return inner.Mul(inner.Add(inner.ConvTranspose(halved, inner.weights(1, 1, 2), strides=[2]), x), 2.0)
+
+    model = net.model(y=either(net, flag, with_skip, lambda inner: inner.Neg(x)))
+    inputs = {"x": noise(1, 1, 8), "flag": np.array(True)}
+    assert_close(ringlet.compile(model, time={"x": 2}).stream().push(inputs), reference(model, inputs))
+
+
+def test_a_damaged_weight_in_a_branch_is_not_blamed_on_its_condition():
+    net = Network()
+    inputs = given(net, x=noise(6, 48), flag=False)
+    model = model_of(net, [either(net, "flag", layers, lambda inner: inner.Neg("x"))])
+    then = next(attribute.g for attribute in model.graph.node[0].attribute if attribute.name == "then_branch")
+    then.initializer[0].raw_data = b"short"
+    with pytest.raises(ringlet.RingletError, match="does not fill its shape") as failure:
+        ringlet.compile(model).run(inputs)
+    assert "condition" not in str(failure.value)

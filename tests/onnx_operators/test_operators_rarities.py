@@ -1,6 +1,8 @@
 """Old and rare operators and settings that ONNX Runtime runs."""
 
 import numpy as np
+import onnx.parser
+import onnx.reference
 import onnxruntime.capi.onnxruntime_pybind11_state as runtime
 import pytest
 from networks import Network, assert_close, noise, reference
@@ -97,3 +99,36 @@ def test_recurrent_lengths_where_the_steps_and_the_batch_vary():
     for outside in (-1, 6):
         with pytest.raises(ringlet.RingletError, match="out of range"):
             program.run(inputs | {"lengths": np.int32([1, outside])})
+
+
+def with_functions(text):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18, "own": 1]> {text}')
+
+
+def test_overloads_of_a_function_are_told_apart():
+    model = with_functions("""test (float[3] x) => (float[3] a, float[3] b) { a = own.F:neg(x)  b = own.F:abs(x) }
+        <domain: "own", overload: "neg", opset_import: ["": 18]> F (x) => (y) { y = Neg(x) }
+        <domain: "own", overload: "abs", opset_import: ["": 18]> F (x) => (y) { y = Abs(x) }""")
+    inputs = {"x": noise(3)}
+    assert_close(ringlet.compile(model).run(inputs), {"a": -inputs["x"], "b": abs(inputs["x"])})
+
+
+def test_a_loop_in_a_function_appends_along_the_axis_that_its_caller_names():
+    model = with_functions("""test (float[2, 2] x) => (float[2, 14] y) { y = own.Grow<along = 1>(x) }
+        <domain: "own", opset_import: ["": 18]> Grow <along> (x) => (y) {
+            trips = Constant<value_int = 6>()
+            y = Loop(trips, , x) <body = step (int64 i, bool go, float[2, N] old) => (bool on, float[2, M] new) {
+                on = Identity(go)
+                new = Concat<axis: int = @along>(old, x)
+            }>
+        }""")
+    x = noise(2, 2)
+    assert_close(ringlet.compile(model).run({"x": x}), {"y": np.tile(x, 7)})
+
+
+def test_gemm_of_integers_with_fractional_factors():
+    net = Network()
+    inputs = given(net, a=np.int32([[1, 2], [3, -4]]), c=np.int32([10, -7]))
+    model = net.model(y=net.Gemm("a", "a", "c", alpha=0.5, beta=1.5))
+    (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
+    assert_close(ringlet.compile(model).run(inputs), {"y": expected})

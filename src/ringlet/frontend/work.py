@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_FOLDED_GROWTH, MAXIMUM_NODES
+from ringlet.limits import MAXIMUM_FOLDED_BYTES, MAXIMUM_FOLDED_GROWTH, MAXIMUM_NODES, MAXIMUM_UNROLLED
 from ringlet.operators.checks import require
 
 
@@ -38,4 +38,12 @@ class Work:
         require(
             self.folded_bytes <= limit,
             f"the model computes more than {limit} bytes of constants, which is the limit for its size",
+        )
+
+    def count_iteration(self, advice: str = "") -> None:
+        """Of a loop that is unrolled."""
+        self.iterations += 1
+        require(
+            self.iterations <= MAXIMUM_UNROLLED,
+            f"the model's loops unroll to more than {MAXIMUM_UNROLLED} iterations, which is the limit{advice}",
         )

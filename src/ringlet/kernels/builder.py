@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,6 +98,15 @@ class Builder:
     @property
     def is_loop_body(self) -> bool:
         return self._outer is not None
+
+    @contextmanager
+    def keeping_labels(self) -> Iterator[None]:
+        """Puts `origin` and `name` back afterwards, as a node needs that lowers other nodes."""
+        labels = self.origin, self.name
+        try:
+            yield
+        finally:
+            self.origin, self.name = labels
 
     def new_draw(self, name: str) -> str:
         """Tells a draw of random numbers from all others, even those of a node that is lowered several times."""

@@ -17,30 +17,21 @@ from ringlet.operators.scalars import where_less
 from ringlet.operators.softmax import softmax
 
 
-def attention(
-    builder: Builder,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    mask: Tensor | None = None,
-    *,
-    scale: float | None = None,
-    is_causal: bool = False,
-) -> Tensor:
+def attention(builder: Builder, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
     """Queries, keys and values are [..., positions, features].
 
-    A boolean mask says which keys each query sees, and any other is added to the scores. With `is_causal`, query i sees
-    the keys up to i. The scale is `1 / sqrt(features)` unless it is given.
+    A boolean mask says which keys each query sees, and any other is added to the scores.
     """
-    scores = scaled_scores(builder, queries, keys, scale)
+    scores = scaled_scores(builder, queries, keys)
     if mask is not None and mask.dtype == BOOL:
         scores = elementwise(builder, lambda is_seen, score: apply("where", is_seen, score, -math.inf), mask, scores)
     else:
         scores = arithmetic.add(builder, scores, mask)
-    return weighted_values(builder, causal(builder, scores) if is_causal else scores, values)
+    return weighted_values(builder, scores, values)
 
 
 def scaled_scores(builder: Builder, queries: Tensor, keys: Tensor, scale: float | None = None) -> Tensor:
+    """The scale is `1 / sqrt(features)` unless it is given."""
     require_least_rank(queries, 2, "queries")
     require_least_rank(keys, 2, "keys")
     require(queries.shape[-1] != 0, "its queries have no features")

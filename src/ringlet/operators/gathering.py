@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import INT64, Expression, Tensor, cast, lookup, position
+from ringlet.kernels.expression import INT64, Expression, Operand, Tensor, cast, lookup, position
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, assume_equal, assume_nonnegative, fixed
 from ringlet.operators.checks import require, require_least_rank, require_rank
@@ -52,12 +52,16 @@ def gather_slices(builder: Builder, data: Tensor, indices: Tensor, batch_axes: i
     return builder.compute(indices.shape[:-1] + data.shape[batch_axes + len(readers) :], element)
 
 
-def one_hot(builder: Builder, indices: Tensor, depth: int, axis: int, on: Expression, off: Expression) -> Tensor:
-    """`axis` is the new one, in the result. A negative index counts from the end."""
+def one_hot(
+    builder: Builder, indices: Tensor, depth: Size, axis: int, on: Expression, off: Operand, *, counts_from_end: bool
+) -> Tensor:
+    """`axis` is the new one, in the result. An index outside it sets nothing. A negative one may count from its end."""
 
     def element(*at: Index) -> Expression:
         index = cast(indices[replaced(at, axis)], INT64)
-        return where_equal(where_less(index, 0, index + depth, index), position(at[axis]), on, off)
+        if counts_from_end:
+            index = where_less(index, 0, index + position(depth), index)
+        return where_equal(index, position(at[axis]), on, off)
 
     return builder.compute((*indices.shape[:axis], depth, *indices.shape[axis:]), element)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import INT32, Expression, Tensor, apply, cast, lookup, position, reduce_over
+from ringlet.kernels.expression import FLOAT64, INT32, Expression, Tensor, apply, cast, lookup, position, reduce_over
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, assume_equal, fixed
 from ringlet.operators import arithmetic, movement
@@ -56,14 +56,12 @@ def transposed(builder: Builder, matrices: Tensor) -> Tensor:
     return arrays.move_axis(builder, matrices, matrices.rank - 1, matrices.rank - 2) if matrices.rank > 1 else matrices
 
 
-def affine(
-    builder: Builder, left: Tensor, right: Tensor, bias: Tensor | None, alpha: float = 1, beta: float = 1
-) -> Tensor:
-    """`alpha * left @ right + beta * bias`."""
-    return scaled_sum(builder, matrix_product(builder, left, right), bias, alpha, beta)
-
-
 def scaled_sum(builder: Builder, product: Tensor, bias: Tensor | None, alpha: float, beta: float) -> Tensor:
+    """`alpha * product + beta * bias`. Integers with a fractional factor are summed in float64, and then truncated."""
+    if product.dtype.kind != "f" and not (float(alpha).is_integer() and float(beta).is_integer()):
+        wide = arithmetic.converted(builder, product, FLOAT64)
+        wide_bias = None if bias is None else arithmetic.converted(builder, bias, FLOAT64)
+        return arithmetic.converted(builder, scaled_sum(builder, wide, wide_bias, alpha, beta), product.dtype)
     if bias is None or beta == 0:
         return arithmetic.times(builder, product, alpha)
     require_same_type(product, bias)

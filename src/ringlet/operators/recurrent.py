@@ -20,6 +20,11 @@ from ringlet.operators.scalars import clamp, where_less
 
 # Takes a builder, a [batch, features] tensor and whether that is the state. Gives its product with all gates' weights.
 Product: TypeAlias = Callable[[Builder, Tensor, bool], Tensor]
+_LENGTHS_IN_A_STREAM = (
+    "its sequence_lens is not the length of the signal, which a stream learns only at its end; "
+    "export the layer without lengths, or stream the model per call with `window`"
+)
+_INPUT, _OUTPUT, _FORGET, _CANDIDATE = range(4)  # the gates of an LSTM
 
 
 @dataclass(frozen=True)
@@ -111,13 +116,6 @@ class GruCell(Cell):
             return candidate + gates[row, j] * (hidden[row, j] - candidate)
 
         return [builder.compute(hidden.shape, element)]
-
-
-_LENGTHS_IN_A_STREAM = (
-    "its sequence_lens is not the length of the signal, which a stream learns only at its end; "
-    "export the layer without lengths, or stream the model per call with `window`"
-)
-_INPUT, _OUTPUT, _FORGET, _CANDIDATE = range(4)
 
 
 @dataclass(frozen=True)

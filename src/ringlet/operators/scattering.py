@@ -102,6 +102,15 @@ def scatter_slices(
     return _scatter(builder, data, updates, len(readers), lambda at: [read(at) for read in readers], reduction)
 
 
+def scatter_along(
+    builder: Builder, data: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str | None = None
+) -> Tensor:
+    """Each index names a whole slice along the axis."""
+    rows, new_rows = (arrays.move_axis(builder, tensor, axis, 0) for tensor in (data, updates))
+    coordinates = arrays.reshape(builder, indices, (math.prod(indices.shape), 1))
+    return arrays.move_axis(builder, scatter_slices(builder, rows, coordinates, new_rows, reduction), 0, axis)
+
+
 def _scatter(
     builder: Builder, data: Tensor, updates: Tensor, depth: int, target: Target, reduction: str | None
 ) -> Tensor:

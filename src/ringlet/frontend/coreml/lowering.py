@@ -6,17 +6,17 @@ from collections import ChainMap
 from collections.abc import Container, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ringlet.errors import MisfitError, blaming
+from ringlet.errors import MisfitError, VaryingSizeError, blaming
 from ringlet.frontend.coreml import mil, operators  # noqa: F401 (importing the operators registers them)
 from ringlet.frontend.coreml.constants import array_of, inner_type, outer_type
 from ringlet.frontend.coreml.node import OPERATORS, Node, Value
 from ringlet.frontend.coreml.package import Package
 from ringlet.frontend.coreml.reading import CoreMlFunction
+from ringlet.frontend.decisions import blame_data
 from ringlet.frontend.unsupported import refuse_operators
 from ringlet.frontend.work import Work
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_UNROLLED
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require
 from ringlet.plan.planner import Plan, plan
@@ -44,14 +44,6 @@ class _Scope:
     has_declared_shapes: bool  # whether the inputs do, so that every result must
     work: Work = field(default_factory=Work)
 
-    def count_iteration(self) -> None:
-        self.work.iterations += 1
-        require(
-            self.work.iterations <= MAXIMUM_UNROLLED,
-            f"the model's loops unroll to more than {MAXIMUM_UNROLLED} iterations, which is the limit; a loop is not "
-            "unrolled if it counts up by one to a fixed bound, and its shapes stay the same",
-        )
-
     def value(self, binding: mil.Binding) -> Value:
         if isinstance(binding, mil.Constant):
             return self._decoded(binding, "constant")
@@ -67,10 +59,9 @@ class _Scope:
         return stored.content
 
     def run(self, block: mil.Block, given: Mapping[str, Value], builder: Builder) -> list[Value]:
-        stamp = builder.origin, builder.name
         inner = replace(self, values=ChainMap[str, Value | mil.Constant](dict(given), self.values))
-        inner.lower(block.pruned(given).statements, given, builder)
-        builder.origin, builder.name = stamp
+        with builder.keeping_labels():
+            inner.lower(block.pruned(given).statements, given, builder)
         return [inner.value(name) for name in block.outputs]
 
     def lower(self, statements: Iterable[mil.Statement], given: Container[str], builder: Builder) -> None:
@@ -84,7 +75,10 @@ class _Scope:
                     self.values[output.name] = result
 
     def _results(self, statement: mil.Statement, builder: Builder) -> Sequence[Value]:
-        lowered = OPERATORS[statement.op_type](Node(statement, builder, self))
+        try:
+            lowered = OPERATORS[statement.op_type](Node(statement, builder, self))
+        except VaryingSizeError as refusal:
+            raise blame_data(builder, refusal) from None
         results = lowered if isinstance(lowered, Sequence) else [lowered]
         require(len(results) >= len(statement.outputs), f"it has only {len(results)} outputs")
         self.work.count_node([self.values.get(name) for name in statement.names_read()], results, self.package.size)

@@ -45,9 +45,13 @@ class Block:
     statements: Sequence[Statement]
     outputs: Sequence[str]
 
+    @property
+    def input_names(self) -> list[str]:
+        return [variable.name for variable in self.inputs]
+
     def captures(self) -> list[str]:
         """The names that it takes from the blocks around it."""
-        own = {variable.name for variable in self.inputs}
+        own = set(self.input_names)
         own.update(variable.name for statement in self.statements for variable in statement.outputs)
         read = [*(name for statement in self.statements for name in statement.names_read()), *self.outputs]
         return [name for name in read if name not in own]

@@ -10,8 +10,10 @@ import numpy as np
 
 from ringlet.errors import MisfitError
 from ringlet.frontend.coreml import mil
+from ringlet.frontend.decisions import known_value
+from ringlet.frontend.work import Work
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, NeedsConstantError
+from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Tensor
 from ringlet.kernels.length import Size, fixed
 from ringlet.operators.checks import distinct_axes, normal_axis, require
@@ -29,6 +31,10 @@ Value: TypeAlias = Tensor | Rows | str | list[Any]  # the last is a constant lis
 Lowering: TypeAlias = "Callable[[Node], Tensor | Rows | Sequence[Value]]"  # several outputs come as a list
 
 OPERATORS: dict[str, Lowering] = {}
+_SIZED_BY_DATA = {
+    *(("fill", "shape"), ("pad", "pad"), ("reshape", "shape"), ("tile", "reps"), ("range_1d", "start")),
+    *(("range_1d", "end"), ("slice_by_index", "begin"), ("slice_by_index", "end"), ("slice_by_size", "size")),
+}
 _REQUIRED: Any = object()
 _Function = TypeVar("_Function", bound=Lowering)
 _Choice = TypeVar("_Choice")
@@ -43,13 +49,12 @@ def operator(*names: str) -> Callable[[_Function], _Function]:
 
 
 class Scope(Protocol):
+    work: Work
+
     def value(self, binding: mil.Binding) -> Value: ...
 
     def run(self, block: mil.Block, given: Mapping[str, Value], builder: Builder) -> list[Value]:
         """The outputs of a block. Any of its variables may be given, and only what they leave open is lowered."""
-
-    def count_iteration(self) -> None:
-        """Refuses to unroll loops past the limit."""
 
 
 @dataclass
@@ -95,11 +100,9 @@ class Node:
         return choices[text]
 
     def known(self, name: str) -> np.ndarray:
-        """An argument that must be known while compiling. Its elements may be lengths."""
-        tensor = self[name]
-        if tensor.value is None:
-            raise NeedsConstantError(f"its argument {name!r} must be known while compiling", tensor)
-        return tensor.value
+        """An argument that must be known while compiling. Its elements may be lengths or counts."""
+        may_be_data = (self.kind, name) in _SIZED_BY_DATA
+        return known_value(self.builder, self[name], f"argument {name!r}", may_be_data=may_be_data)
 
     def numbers(self, name: str, default: Any = _REQUIRED) -> Any:
         return self.known(name).ravel().tolist() if name in self or default is _REQUIRED else default

@@ -59,7 +59,7 @@ class CoreMlFunction:
         self.types: dict[str, mil.Type] = {}
         for variable in (*body.inputs, *(output for statement in body.statements for output in statement.outputs)):
             self._define(variable)
-        self.inputs = [variable.name for variable in body.inputs]
+        self.inputs = body.input_names
         self.states = {name: self._unused(f"{name}_out") for name in self.inputs if self.types[name].kind == "state"}
         self.outputs = list(dict.fromkeys([*body.outputs, *self.states.values()]))
         with blaming(self.label):

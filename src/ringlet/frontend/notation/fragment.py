@@ -38,19 +38,16 @@ class Fragment:
         self, builder: Builder, arguments: Sequence[Tensor], sizes: Mapping[str, int] = MappingProxyType({})
     ) -> list[Tensor]:
         """Adds the kernels and gives the results. `sizes` has those that the arguments' shapes do not settle."""
-        outer_name, outer_origin = builder.name, builder.origin
-        with reporting(self.text, self._subject):
+        with reporting(self.text, self._subject), builder.keeping_labels():
             known = self.bind(arguments, sizes)
             tensors, count = dict(zip(self.parameters, arguments)), 0
-            try:
-                builder.origin = outer_origin or self._subject
-                for statement in self._definition.statements:
-                    builder.name = statement.target.name
-                    lowering = Lowering(builder, statement, tensors, known)
-                    tensors[statement.target] = lowering.run()
-                    check_count(count := count + lowering.count, statement.offset)
-            finally:
-                builder.name, builder.origin = outer_name, outer_origin
+            builder.origin = builder.origin or self._subject
+            for statement in self._definition.statements:
+                builder.name = statement.target.name
+                lowering = Lowering(builder, statement, tensors, known)
+                tensors[statement.target] = lowering.run()
+                count += lowering.count
+                check_count(count, statement.offset)
         return [tensors[result] for result in self.results]
 
     def work(self, shapes: Sequence[Sequence[Size] | None] | None = None) -> float:

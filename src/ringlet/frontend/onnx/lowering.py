@@ -11,8 +11,9 @@ from typing import Any
 import onnx
 
 from ringlet.errors import MisfitError, VaryingSizeError, blaming
+from ringlet.frontend.decisions import blame_data
 from ringlet.frontend.onnx import standard
-from ringlet.frontend.onnx.node import OPERATORS, Node, Value, blame_data, unstacked
+from ringlet.frontend.onnx.node import OPERATORS, Node, Value, unstacked
 from ringlet.frontend.onnx.planning import TOO_DEEP, full_name, functions_of, plan_nodes
 from ringlet.frontend.onnx.precision import in_single_precision
 from ringlet.frontend.onnx.reading import OnnxFile, operations_of, opsets_of
@@ -20,7 +21,7 @@ from ringlet.frontend.onnx.validity import check_node
 from ringlet.frontend.work import Work
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Tensor
-from ringlet.limits import MAXIMUM_NESTING, MAXIMUM_UNROLLED
+from ringlet.limits import MAXIMUM_NESTING
 from ringlet.model.operation import Operation
 from ringlet.operators.checks import require
 from ringlet.plan.planner import plan
@@ -37,13 +38,6 @@ class _Scope:
     references: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)  # the calling node's attributes
     depth: int = 0
     work: Work = field(default_factory=Work)
-
-    def count_iteration(self) -> None:
-        self.work.iterations += 1
-        require(
-            self.work.iterations <= MAXIMUM_UNROLLED,
-            f"the model's loops unroll to more than {MAXIMUM_UNROLLED} iterations, which is the limit",
-        )
 
     def value(self, name: str) -> Value:
         if isinstance(self.values[name], onnx.TensorProto):
@@ -125,13 +119,14 @@ class _Scope:
         self, nodes: list[onnx.NodeProto], own: Iterable[str], outputs: list[str], builder: Builder
     ) -> list[Value]:
         """`own` are its inputs and constants. What its nodes define hides any outer value of the same name."""
-        stamp, operations = (builder.origin, builder.name), operations_of(nodes)
+        operations = operations_of(nodes)
         defined = [name for each in operations for name in each.outputs]
         for name, count in Counter(filter(None, [*own, *defined])).items():
             require(count == 1, f"{name!r} is defined twice in its body; export the model again")
         read = {*outputs, *(name for each in operations for name in each.inputs)}.difference(defined)
-        self.run(plan(operations, sorted(name for name in read if name in self.values), outputs).operations, builder)
-        builder.origin, builder.name = stamp
+        needed = plan(operations, sorted(name for name in read if name in self.values), outputs).operations
+        with builder.keeping_labels():
+            self.run(needed, builder)
         return [self.value(name) for name in outputs]
 
 

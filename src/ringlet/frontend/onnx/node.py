@@ -9,16 +9,14 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 import onnx
 
-from ringlet.errors import MisfitError, RingletError, VaryingSizeError
+from ringlet.errors import MisfitError
+from ringlet.frontend.decisions import known_value
+from ringlet.frontend.onnx.reading import element_type
+from ringlet.frontend.work import Work
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, NeedsConstantError
-from ringlet.kernels.count import Count
+from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Tensor
-from ringlet.kernels.graph import Graph
 from ringlet.kernels.length import Size, fixed
-from ringlet.kernels.seeds import SEED
-from ringlet.kernels.unknowns import sizes_from_data
-from ringlet.limits import MAXIMUM_RANK
 from ringlet.operators.checks import distinct_axes, normal_axis, require
 
 
@@ -48,13 +46,12 @@ def operator(*names: str) -> Callable[[_Function], _Function]:
 
 
 class Scope(Protocol):
+    work: Work
+
     def subgraph(
         self, graph: onnx.GraphProto, arguments: Sequence[Value], builder: Builder, wanted: Sequence[str] | None = None
     ) -> list[Value]:
         """Lowers what the graph's outputs need, or else the wanted values."""
-
-    def count_iteration(self) -> None:
-        """Refuses to unroll loops past the limit."""
 
 
 @dataclass
@@ -91,14 +88,13 @@ class Node:
             raise MisfitError(f"its attribute {name!r} is missing")
         return self.attributes.get(name, default)
 
+    def element_type(self, name: str, default: np.dtype) -> np.dtype:
+        """An attribute that names a type, unless it is left out or undefined."""
+        return element_type(self.attribute(name)) if self.attribute(name, 0) else default
+
     def known(self, position: int) -> np.ndarray:
         """An input that must be known while compiling. Its elements may be lengths or counts."""
-        tensor = self[position]
-        if tensor.value is not None:
-            return tensor.value
-        if self.kind in _SIZED_BY_DATA and gives_sizes(self.builder, tensor):
-            return sizes_from_data(self.builder, tensor)
-        raise NeedsConstantError(f"its input {position} must be known while compiling", tensor)
+        return known_value(self.builder, self[position], f"input {position}", may_be_data=self.kind in _SIZED_BY_DATA)
 
     def setting(self, name: str, position: int, default: Any = _REQUIRED) -> Any:
         """A list that older opsets give as an attribute and newer ones as an input."""
@@ -146,37 +142,3 @@ def unstacked(builder: Builder, value: Value) -> Value:
 def results_of(lowering: Lowering, node: Node) -> list[Value]:
     results = lowering(node)
     return [results] if isinstance(results, Tensor) else list(results)
-
-
-def gives_sizes(builder: Builder, tensor: Tensor) -> bool:
-    """Whether to take a tensor's elements as counts. If a few given numbers decide them, `run` compiles for those."""
-    if tensor.dtype.kind != "i" or tensor.elements > 2 * MAXIMUM_RANK or builder.is_loop_body or builder.capacity == 0:
-        return False
-    causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([tensor])
-    if any(cause.time_axis is not None for cause in causes):
-        return False
-    given = [cause for cause in causes if cause.value is None and cause not in builder.kernels]
-    if SEED in given:
-        return True
-    return bool(builder.capacity) or not given or any(each.elements > 2 * MAXIMUM_RANK for each in given)
-
-
-def blame_data(builder: Builder, refusal: VaryingSizeError) -> RingletError:
-    """A size that comes from data would be fixed if that data were."""
-    unknowns = refusal.count.unknowns if isinstance(refusal.count, Count) else frozenset()
-    for source, unknown in builder.unknowns.items():
-        if unknown in unknowns:
-            tensor = source if isinstance(source, Tensor) else builder.compute((), lambda: unknown.value)
-            problem = "the size of its input depends on data, and it needs a fixed one"
-            if unknown.overflow:
-                return NeedsConstantError(f"{problem}, so that must be known while compiling", tensor)
-            return undecided(builder, tensor, problem, "end the program before this node with `outputs`")
-    return refusal
-
-
-def undecided(builder: Builder, value: Tensor, problem: str, remedy: str) -> RingletError:
-    """The refusal of a value that must be known. If single numbers decide it, `run` can compile for each of them."""
-    causes = Graph({}, {}, tuple(builder.kernels.values())).upstream([value])
-    if SEED not in causes and all(cause.elements == 1 for cause in causes if cause.value is None):
-        return NeedsConstantError(f"{problem}, so that must be known while compiling", value)
-    return MisfitError(f"{problem}; {remedy}")

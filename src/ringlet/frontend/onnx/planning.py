@@ -21,12 +21,17 @@ from ringlet.plan.planner import Plan, plan
 TOO_DEEP = f"graphs and functions are nested more than {MAXIMUM_NESTING} deep, which is the limit"
 
 
+def _qualified(domain: str, kind: str, overload: str) -> str:
+    name = kind if domain in ("", "ai.onnx") else f"{domain}.{kind}"
+    return f"{name}:{overload}" if overload else name
+
+
 def full_name(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    return _qualified(node.domain, node.op_type, node.overload)
 
 
 def functions_of(file: OnnxFile) -> dict[str, onnx.FunctionProto]:
-    return {f"{function.domain}.{function.name}".lstrip("."): function for function in file.proto.functions}
+    return {_qualified(own.domain, own.name, own.overload): own for own in file.proto.functions}
 
 
 def _refuse_unsupported(file: OnnxFile, operations: Sequence[Operation]) -> None:

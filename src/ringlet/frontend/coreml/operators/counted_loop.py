@@ -1,4 +1,4 @@
-"""cond and while_loop."""
+"""A while_loop that counts up by one, as a scan."""
 
 from __future__ import annotations
 
@@ -6,54 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ringlet.errors import MisfitError, RingletError
+from ringlet.errors import MisfitError
 from ringlet.frontend.coreml import mil
 from ringlet.frontend.coreml.counting import Counting, RowAccess
-from ringlet.frontend.coreml.node import Node, Rows, Value, operator
+from ringlet.frontend.coreml.node import Node, Rows, Value
 from ringlet.frontend.coreml.operators.lists import stacked_rows
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, NeedsConstantError
-from ringlet.kernels.expression import BOOL, INT64, Tensor, apply, position
+from ringlet.kernels.builder import Builder
+from ringlet.kernels.expression import INT64, Tensor, position
 from ringlet.kernels.length import Size, assume_nonnegative, larger, smaller
 from ringlet.kernels.scan import scan
-from ringlet.limits import MAXIMUM_ITERATIONS
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require
-from ringlet.operators.predication import predicate
-
-
-def _condition(builder: Builder, value: Value) -> Tensor:
-    if not isinstance(value, Tensor) or value.elements != 1:
-        raise MisfitError("its condition must have exactly one element")
-    return arithmetic.converted(builder, arrays.reshape(builder, value, ()), BOOL)
-
-
-def _two_blocks(node: Node) -> Sequence[mil.Block]:
-    require(len(node.statement.blocks) == 2, "it must have two blocks")
-    for statement in node.statement.walk():
-        require(statement.outputs, f"a {statement.label} in it has no output")
-    return node.statement.blocks
-
-
-@operator("cond")
-def branch(node: Node) -> Sequence[Value]:
-    """What a condition on data may skip is computed anyway, unable to fail, and then left unused."""
-    builder, condition = node.builder, _condition(node.builder, node["pred"])
-    then, otherwise = _two_blocks(node)
-    require(len(then.outputs) == len(otherwise.outputs), "its branches must have equally many outputs")
-    if condition.value is not None:
-        return node.scope.run(then if condition.value.item() else otherwise, {}, builder)
-    results: list[list[Any]] = []
-    for block, active in ((then, condition[()]), (otherwise, apply("not", condition[()]))):
-        first = len(builder.kernels)
-        results.append(node.scope.run(block, {}, builder))
-        predicate(builder, first, active)
-    pairs = list(zip(*results, strict=True))
-    if not all(
-        isinstance(one, Tensor) and isinstance(other, Tensor) and one.shape == other.shape for one, other in pairs
-    ):
-        raise NeedsConstantError("its condition decides a shape, so it must be known while compiling", condition)
-    return [arithmetic.where(builder, condition, *pair) for pair in pairs]
 
 
 def _single_integer(value: Value) -> int | None:
@@ -62,16 +26,12 @@ def _single_integer(value: Value) -> int | None:
     return None
 
 
-def _names(block: mil.Block) -> list[str]:
-    return [variable.name for variable in block.inputs]
-
-
-class _CountedLoop:
+class CountedLoop:
     """Its variables are counters, invariants, tables that get one row an iteration, and whatever else it carries."""
 
     def __init__(self, node: Node, test: mil.Block, body: mil.Block, initial: Sequence[Any]) -> None:
         self.node, self.test, self.body, self.initial = node, test, body, initial
-        self.names = _names(body)
+        self.names = body.input_names
         self.starts = {place: start for place, own in enumerate(initial) if (start := _single_integer(own)) is not None}
         self.counting = self._settle_counters()
         self.invariants = [place for place, name in enumerate(self.names) if self._source(body.outputs[place]) == name]
@@ -129,7 +89,7 @@ class _CountedLoop:
 
     def count(self) -> Size | None:
         """How often it runs, if its condition compares counters with values that are known while compiling."""
-        counting, names = Counting(self.test, self.starts, self._constant), _names(self.test)
+        counting, names = Counting(self.test, self.starts, self._constant), self.test.input_names
         invariants = {names[place]: self.initial[place] for place in self.invariants}
         count: Size | None = None
         pending = [self.test.outputs[0]]
@@ -227,36 +187,3 @@ def _filled(builder: Builder, table: Tensor | Rows, first: int, rows: Tensor) ->
     before, after = arrays.take(builder, old, 0, 0, first), arrays.take(builder, old, 0, stop, old.shape[0] - stop)
     whole = arrays.concatenate(builder, [before, rows, after], 0)
     return Rows(whole.shape[0], whole) if isinstance(table, Rows) else whole
-
-
-def _unrolled(node: Node, test: mil.Block, body: mil.Block, values: list[Value]) -> list[Value]:
-    while True:
-        (result,) = node.scope.run(test, dict(zip(_names(test), values)), node.builder)
-        goes_on = _condition(node.builder, result)
-        if goes_on.value is None:
-            raise NeedsConstantError("how often it runs must be known while compiling", goes_on)
-        if not goes_on.value.item():
-            return values
-        node.scope.count_iteration()
-        values = node.scope.run(body, dict(zip(_names(body), values)), node.builder)
-
-
-@operator("while_loop")
-def loop(node: Node) -> list[Value]:
-    (test, body), initial = _two_blocks(node), node.values("loop_vars")
-    require(
-        len(initial) == len(test.inputs) == len(body.inputs) == len(body.outputs), "its blocks do not fit its values"
-    )
-    require(len(test.outputs) == 1, "its condition must have one output")
-    counted = _CountedLoop(node, test, body, initial)
-    count = counted.count()
-    if count is not None and not isinstance(count, int):  # it follows time, or a size that varies
-        return counted.results(count)
-    if count:
-        require(count <= MAXIMUM_ITERATIONS, f"it runs {count} times; the limit is {MAXIMUM_ITERATIONS}")
-        stamp = node.builder.origin, node.builder.name
-        try:
-            return counted.results(count)
-        except RingletError:  # its shapes change, or its body needs a counter as a constant
-            node.builder.origin, node.builder.name = stamp
-    return _unrolled(node, test, body, initial)

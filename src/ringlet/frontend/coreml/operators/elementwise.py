@@ -43,12 +43,12 @@ _COMPOSED: dict[str, tuple[Callable[..., Expression], dict[str, float | None]]] 
     "exp2": (lambda x: apply("power", 2, x), {}),
     "inverse": (lambda x, epsilon: 1 / (x + epsilon), {"epsilon": 1e-4}),
     "leaky_relu": (activations.leaky_relu, {"alpha": 0.01}),
-    "linear_activation": (lambda x, alpha, beta: x * alpha + beta, {"alpha": None, "beta": 0}),
+    "linear_activation": (activations.affine, {"alpha": None, "beta": 0}),
     "log": (_log, {"epsilon": 2.0**-149}),
     "relu": (activations.relu, {}),
     "relu6": (lambda x: clamp(x, 0, 6), {}),
     "rsqrt": (lambda x, epsilon: 1 / apply("sqrt", x + epsilon), {"epsilon": 1e-12}),
-    "scaled_tanh": (lambda x, alpha, beta: activations.tanh(x * beta) * alpha, {"alpha": 1, "beta": 1}),
+    "scaled_tanh": (activations.scaled_tanh, {"alpha": 1, "beta": 1}),
     "sigmoid_hard": (activations.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
     "sign": (sign, {}),
     "silu": (activations.swish, {}),
@@ -89,7 +89,7 @@ def gelu(node: Node) -> Tensor:
     return node.elementwise(node.choice("mode", _GELUS, "EXACT"), node["x"])
 
 
-def by_channel(node: Node, name: str) -> Tensor:
+def _by_channel(node: Node, name: str) -> Tensor:
     """An argument with a number for each channel, in the shape that broadcasts."""
     data = node["x"]
     require_least_rank(data, 2)
@@ -98,13 +98,13 @@ def by_channel(node: Node, name: str) -> Tensor:
 
 @operator("prelu")
 def parametric_relu(node: Node) -> Tensor:
-    return node.elementwise(activations.leaky_relu, node["x"], by_channel(node, "alpha"))
+    return node.elementwise(activations.leaky_relu, node["x"], _by_channel(node, "alpha"))
 
 
 @operator("softplus_parametric")
 def parametric_softplus(node: Node) -> Tensor:
-    alpha, beta = by_channel(node, "alpha"), by_channel(node, "beta")
-    return node.elementwise(lambda x, gain, slope: activations.softplus(x * slope) * gain, node["x"], alpha, beta)
+    alpha, beta = _by_channel(node, "alpha"), _by_channel(node, "beta")
+    return node.elementwise(activations.scaled_softplus, node["x"], alpha, beta)
 
 
 @operator(*_BINARY)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from ringlet.frontend.coreml.node import Node, operator
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.expression import INT64, Expression, Tensor, position
+from ringlet.kernels.builder import constant
+from ringlet.kernels.expression import INT64, Expression, Tensor
 from ringlet.kernels.index import Index
-from ringlet.operators import arithmetic, gathering, movement, scattering
+from ringlet.operators import gathering, scattering
 from ringlet.operators.checks import only_element, require
-from ringlet.operators.scalars import where_equal
 
 # How the updates are joined with the data, and what is done to them first.
 _SCATTER_MODES = {
@@ -48,17 +47,6 @@ def gather_slices(node: Node) -> Tensor:
     return gathering.gather_slices(node.builder, node["x"], node["indices"], node.integer("batch_dims", 0))
 
 
-def scatter_along(
-    builder: Builder, data: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str | None = None
-) -> Tensor:
-    """Each index names a whole slice along the axis."""
-    rows, new_rows = (arrays.move_axis(builder, tensor, axis, 0) for tensor in (data, updates))
-    coordinates = arrays.reshape(builder, indices, (indices.elements, 1))
-    return arrays.move_axis(
-        builder, scattering.scatter_slices(builder, rows, coordinates, new_rows, reduction), 0, axis
-    )
-
-
 @operator("scatter", "scatter_along_axis", "scatter_nd")
 def scatter(node: Node) -> Tensor:
     data, indices, updates = node["data"], node["indices"], node["updates"]
@@ -67,19 +55,16 @@ def scatter(node: Node) -> Tensor:
     updates = node.elementwise(prepare, updates) if prepare else updates
     if node.kind == "scatter_nd":
         return scattering.scatter_slices(node.builder, data, indices, updates, reduction)
-    write = scatter_along if node.kind == "scatter" else scattering.scatter_elements
+    write = scattering.scatter_along if node.kind == "scatter" else scattering.scatter_elements
     return write(node.builder, data, indices, updates, node.axis(data.rank, 0), reduction)
 
 
 @operator("one_hot")
 def one_hot(node: Node) -> Tensor:
-    """An index outside the vector sets nothing."""
-    indices, depth = arithmetic.converted(node.builder, node["indices"], INT64), node.integer("one_hot_vector_size")
+    indices, depth = node["indices"], node.size("one_hot_vector_size")
     on = only_element(node.optional("on_value") or constant(1, INT64), "on_value")
     off, axis = node.number("off_value", 0), node.axis(indices.rank + 1, -1)
-    indices = movement.unsqueeze(node.builder, indices, [axis])
-    sizes = arrays.replaced(indices.shape, axis, depth)
-    return node.compute(sizes, lambda *at: where_equal(indices[at], position(at[axis]), on, off))
+    return gathering.one_hot(node.builder, indices, depth, axis, on, off, counts_from_end=False)
 
 
 @operator("reverse_sequence")

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from ringlet.errors import MisfitError
 from ringlet.frontend.coreml.node import Node, Rows, operator
-from ringlet.frontend.coreml.operators.indexing import scatter_along
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor, position
 from ringlet.kernels.length import Size, larger
 from ringlet.operators import movement
 from ringlet.operators.checks import require, require_least_rank
+from ringlet.operators.scattering import scatter_along
 
 
 def _rows(node: Node) -> Rows:

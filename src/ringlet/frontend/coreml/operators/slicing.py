@@ -67,8 +67,8 @@ def _spans(node: Node, known_counts: Sequence[Size | None]) -> list[_Span]:
     steps = map(fixed, node.sizes("stride", [1] * data.rank))
     masks = [node.numbers(f"{name}_mask", [False] * data.rank) for name in ("begin", "end", "squeeze")]
     counts, spans = iter(known_counts), []
-    for extent, begin, end, step, from_start, to_end, is_squeezed in zip(
-        data.shape, _bounds(node, "begin"), _bounds(node, "end"), steps, *masks, strict=True
+    for axis, extent, begin, end, step, from_start, to_end, is_squeezed in zip(
+        range(data.rank), data.shape, _bounds(node, "begin"), _bounds(node, "end"), steps, *masks, strict=True
     ):
         count = 1 if is_squeezed else next(counts, None)
         step = 1 if is_squeezed else step
@@ -76,14 +76,15 @@ def _spans(node: Node, known_counts: Sequence[Size | None]) -> list[_Span]:
             begin = 0 if step > 0 else -1
         if to_end or is_squeezed:
             end = OPEN_END if step > 0 else -OPEN_END
+        if count is None or step != 1:  # its bounds decide its shape
+            begin = node.sizes("begin")[axis] if isinstance(begin, Expression) else begin
+            end = node.sizes("end")[axis] if isinstance(end, Expression) else end
         if not isinstance(begin, Expression) and not isinstance(end, Expression):
             first, available = movement.slice_extent(extent, begin, end, step)
             require(not is_squeezed or available != 0, f"the index {begin} is outside an axis of size {extent}")
             spans.append(_Span(first, 1 if is_squeezed else available, step))
-        elif count is None or step != 1:
-            deciding = node["begin" if isinstance(begin, Expression) else "end"]
-            raise NeedsConstantError("its bounds decide its shape, so they must be known while compiling", deciding)
         else:
+            assert count is not None
             start = begin if isinstance(begin, Expression) else position(begin)
             spans.append(_moving_span(start, count, extent, None if is_squeezed else end))
     return spans

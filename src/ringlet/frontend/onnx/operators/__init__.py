@@ -2,7 +2,6 @@
 
 from ringlet.frontend.onnx.operators import (
     branching,
-    control,
     convolution,
     elementwise,
     indexing,
@@ -20,14 +19,15 @@ from ringlet.frontend.onnx.operators import (
     reductions,
     resize,
     sampling,
+    scanning,
     selection,
+    sequences,
     spectral,
     transformers,
 )
 
 __all__ = [
     "branching",
-    "control",
     "convolution",
     "elementwise",
     "indexing",
@@ -45,7 +45,9 @@ __all__ = [
     "reductions",
     "resize",
     "sampling",
+    "scanning",
     "selection",
+    "sequences",
     "spectral",
     "transformers",
 ]

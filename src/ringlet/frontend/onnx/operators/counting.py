@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ringlet.errors import RingletError
+from ringlet.errors import MisfitError
+from ringlet.frontend.decisions import causes_of
 from ringlet.frontend.onnx.node import Node
 from ringlet.frontend.onnx.reading import names_read
+from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import Apply, Expression, Literal, Tensor, cast, position
 from ringlet.kernels.formulas import Formulas
-from ringlet.kernels.graph import Graph
 from ringlet.kernels.index import Index, Variable, negated
 from ringlet.kernels.length import Length, Size, fixed, larger, smaller
 from ringlet.limits import MAXIMUM_ITERATIONS
@@ -64,6 +65,8 @@ class Body:
         node = self._producers.get(update)
         if node is None or node.domain not in ("", "ai.onnx") or self._uses[update] != 1:
             return None
+        if any(attribute.ref_attr_name for attribute in node.attribute):  # only the calling node has its value
+            return None
         inputs = [self._original(each) for each in node.input if each]
         if inputs[:1] != [name] or name in inputs[1:]:
             return None
@@ -85,6 +88,10 @@ class Counter:
     def tensor(self, builder: Builder, iterations: Index) -> Tensor:
         return _holding(builder, self.initial, self.after(iterations))
 
+    def final(self, builder: Builder, iterations: Tensor) -> Tensor:
+        """After a number of iterations that only the run can tell."""
+        return elementwise(builder, lambda x, ran: x + cast(ran * self.step, x.dtype), self.initial, iterations)
+
     def fits(self, iterations: Size) -> bool:
         """Whether its type holds it for so long. A count of a signal's frames is taken to."""
         last, limits = self.after(Index((), iterations)).constant, np.iinfo(self.initial.dtype)
@@ -97,6 +104,10 @@ class Counting:
     limit: Size | None  # the most iterations that the condition allows
     is_exact: bool  # whether nothing else in the condition can end the loop
     reads_length: bool  # whether the condition depends on the signal's length
+
+    def counters_for(self, iterations: Size) -> dict[int, Counter]:
+        """Those whose type holds them for so long."""
+        return {number: counter for number, counter in self.counters.items() if counter.fits(iterations)}
 
 
 def find_counting(node: Node, body: Body) -> Counting:
@@ -115,7 +126,7 @@ def find_counting(node: Node, body: Body) -> Counting:
         arguments = [probe.compute((), lambda: position(iteration.index)), constant(True), *values]
         try:
             (result,) = node.scope.subgraph(body.graph, arguments, probe, [name])
-        except RingletError:  # it needs a value as a constant, which unrolling may give it
+        except MisfitError:  # it needs a value as a constant, which unrolling may give it
             return probe, None
         return probe, result if isinstance(result, Tensor) and result.elements == 1 else None
 
@@ -141,7 +152,7 @@ def find_counting(node: Node, body: Body) -> Counting:
     is_exact = None not in terms
     if limit is not None and not all(counter.fits(limit) for counter in counters.values()):
         limit, is_exact = None, False
-    causes = Graph({}, {}, tuple(probe.kernels.values())).upstream([condition])
+    causes = causes_of(probe, condition)
     reads_length = any(cause.value is not None and cause.value.dtype == object for cause in causes)
     return Counting(counters, limit, is_exact, reads_length)
 

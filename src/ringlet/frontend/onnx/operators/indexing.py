@@ -51,7 +51,7 @@ def one_hot(node: Node) -> Tensor:
     require(math.isfinite(depth), f"its depth is {depth}")
     require(values.shape == (2,), "its values must be a pair")
     axis = node.axis(node[0].rank + 1, -1)
-    return gathering.one_hot(node.builder, node[0], int(depth), axis, on=values[1], off=values[0])
+    return gathering.one_hot(node.builder, node[0], int(depth), axis, values[1], values[0], counts_from_end=True)
 
 
 @operator("ReverseSequence")

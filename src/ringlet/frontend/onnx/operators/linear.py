@@ -36,5 +36,5 @@ def einsum(node: Node) -> Tensor:
 def determinant(node: Node) -> Tensor:
     require_least_rank(node[0], 2)
     for _ in range(fixed(node[0].shape[-1])):
-        node.scope.count_iteration()
+        node.scope.work.count_iteration()
     return linear.determinant(node.builder, node[0])

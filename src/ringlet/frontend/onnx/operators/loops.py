@@ -13,16 +13,17 @@ from typing import Any
 
 import onnx
 
-from ringlet.errors import MisfitError, RingletError
-from ringlet.frontend.onnx.node import Node, Stacked, Value, gives_sizes, operator, undecided
-from ringlet.frontend.onnx.operators.branching import as_condition, select
+from ringlet.errors import MisfitError
+from ringlet.frontend.branches import as_condition
+from ringlet.frontend.decisions import causes_of, gives_sizes, undecided
+from ringlet.frontend.onnx.node import Node, Stacked, Value, operator
+from ringlet.frontend.onnx.operators.branching import select
 from ringlet.frontend.onnx.operators.counting import Body, Counter, Counting, find_counting
 from ringlet.frontend.onnx.operators.repeating import repeated
 from ringlet.kernels import arrays, repeat
 from ringlet.kernels.builder import Builder, NeedsConstantError, constant
 from ringlet.kernels.count import Count
-from ringlet.kernels.expression import INT64, Tensor, apply, cast, literal, position, reduce_over
-from ringlet.kernels.graph import Graph
+from ringlet.kernels.expression import INT64, Tensor, literal, position, reduce_over
 from ringlet.kernels.index import Variable, as_index
 from ringlet.kernels.length import Length, Size, smaller
 from ringlet.kernels.scan import scan
@@ -43,10 +44,6 @@ class _ReadsTargetError(Exception):
 
 def _is_true(condition: Tensor) -> bool:
     return condition.value is not None and bool(condition.value.item())
-
-
-def _both(builder: Builder, first: Tensor, second: Tensor) -> Tensor:
-    return arrays.elementwise(builder, functools.partial(apply, "and"), first, second)
 
 
 def _true_count(builder: Builder, flags: Tensor) -> Tensor:
@@ -115,7 +112,7 @@ class _Scan:
             body.graph, arguments, inner, [*wanted, body.condition] if has_condition else wanted
         )
         require(all(isinstance(value, Tensor) for value in found), _FIXED_RESULTS)
-        read = Graph({}, {}, tuple(inner.kernels.values())).upstream(found)
+        read = causes_of(inner, *found)
         if not read.isdisjoint(values[number] for number in targets):
             raise _ReadsTargetError
         updated, results = found[: len(self.states)], found[len(self.states) : len(wanted)]
@@ -124,12 +121,12 @@ class _Scan:
         active = carried[-1]
         predicate(inner, 0, active[()])
         held = [select(inner, active, new, old) for new, old in zip(updated, carried)]
-        return [*held, _both(inner, active, as_condition(inner, found[-1]))], [*results, active]
+        return [*held, arithmetic.combine(inner, "and", active, as_condition(inner, found[-1]))], [*results, active]
 
     def _final_count(self, counter: Counter, ran: Tensor | None) -> Tensor:
         builder, initial = self.node.builder, counter.initial
         if ran is not None:
-            return arrays.elementwise(builder, lambda x, n: x + cast(n * counter.step, x.dtype), initial, ran)
+            return counter.final(builder, ran)
         last = movement.size_tensor(counter.after(as_index(self.count)).constant)
         return arrays.reshape(builder, arithmetic.converted(builder, last, initial.dtype), initial.shape)
 
@@ -170,13 +167,13 @@ def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[
         if count is None and active.value is None:
             problem = "it has no trip count, and its condition depends on data"
             raise undecided(builder, active, problem, "give the Loop a constant trip count as a bound")
-        node.scope.count_iteration()
+        node.scope.work.count_iteration()
         first = len(builder.kernels)
         goes_on, updated, results = iterate(len(rows))
         if not _is_true(active):
             predicate(builder, first, active[()])
             updated = [select(builder, active, new, old) for new, old in zip(updated, carried)]
-            goes_on = _both(builder, active, goes_on)
+            goes_on = arithmetic.combine(builder, "and", active, goes_on)
         ran.append(active)
         rows.append(results)
         active, carried = goes_on, updated
@@ -193,7 +190,7 @@ def _unrolled(node: Node, body: Body, start: Tensor, count: int | None) -> list[
 
 
 def _scanned(node: Node, body: Body, start: Tensor, counting: Counting, count: Size) -> list[Value]:
-    counters = {number: counter for number, counter in counting.counters.items() if counter.fits(count)}
+    counters = counting.counters_for(count)
     if not (_is_true(start) and counting.is_exact):
         return _Scan(node, body, count, counters, {}, start).lower()
     adders = {number: adder for number in range(len(body.carried)) if (adder := body.accumulator(number))}
@@ -218,14 +215,12 @@ def _is_worth_unrolling(node: Node, body: Body, counting: Counting, count: int, 
 
 def _or_else(node: Node, first: Callable[[], list[Value]], second: Callable[[], list[Value]]) -> list[Value]:
     """If both ways are refused, the second reason is given, unless constants would do away with the first."""
-    stamp = node.builder.origin, node.builder.name
     try:
         return first()
-    except RingletError as refusal:
-        node.builder.origin, node.builder.name = stamp
+    except MisfitError as refusal:
         try:
             return second()
-        except RingletError:
+        except MisfitError:
             if isinstance(refusal, NeedsConstantError) and node.builder.producer(refusal.tensor):
                 raise refusal from None
             raise
@@ -236,7 +231,7 @@ def _with_trips_from_data(node: Node, body: Body) -> list[Value]:
     builder, trips = node.builder, only_element(node[0], "trip count")
     try:
         return repeated(node, body, trips, None, {}, builder.is_loop_body or gives_sizes(builder, node[0]))
-    except RingletError as refusal:
+    except MisfitError as refusal:
         raise NeedsConstantError(f"{refusal}, so its trip count must be known while compiling", node[0]) from None
 
 
@@ -255,22 +250,19 @@ def _without_bound(node: Node, body: Body, start: Tensor, counting: Counting) ->
 
 def _with_bound(node: Node, body: Body, start: Tensor, counting: Counting, count: Any, trips: Any) -> list[Value]:
     """Every iteration up to the count is computed."""
-    builder = node.builder
     if isinstance(count, int) and count > MAXIMUM_ITERATIONS:
         raise MisfitError(f"its trip count is {count}; the limit is {MAXIMUM_ITERATIONS}")
     if isinstance(count, Length) or isinstance(trips, Length):
         return _scanned(node, body, start, counting, count)
     if not _is_worth_unrolling(node, body, counting, count, has_trip_count=trips is not None):
-        stamp = builder.origin, builder.name
         try:
             return _scanned(node, body, start, counting, count)
-        except RingletError as refusal:  # its shapes change, or it needs the iteration's number as a constant
+        except MisfitError as refusal:  # its shapes change, or it needs the iteration's number as a constant
             require(
                 count <= MAXIMUM_UNROLLED or not counting.is_exact,
                 f"{refusal}. So its {count} iterations would have to be unrolled, and the limit is "
                 f"{MAXIMUM_UNROLLED}; give it fewer, or keep the shapes in its body the same in each",
             )
-            builder.origin, builder.name = stamp
     return _unrolled(node, body, start, None if trips is None else max(trips, 0))
 
 
@@ -300,7 +292,7 @@ def loop(node: Node) -> list[Value]:
     in_full = functools.partial(_with_bound, node, body, start, counting, count, trips)
     if not isinstance(count, int) or (_is_true(start) and counting.is_exact) or count <= 0:
         return in_full()
-    counters = {number: counter for number, counter in counting.counters.items() if counter.fits(count)}
+    counters = counting.counters_for(count)
     ending = functools.partial(repeated, node, body, position(count), count, counters)
     if _is_worth_unrolling(node, body, counting, count, has_trip_count=trips is not None):
         return _or_else(node, in_full, ending)

@@ -49,7 +49,7 @@ def constant_of_shape(node: Node) -> Tensor:
 @operator("EyeLike")
 def eye(node: Node) -> Tensor:
     require_rank(node[0], 2)
-    dtype = element_type(node.attribute("dtype")) if "dtype" in node.attributes else node[0].dtype
+    dtype = node.element_type("dtype", node[0].dtype)
     rows, columns = node[0].shape
     return movement.eye(node.builder, rows, columns, node.attribute("k", 0), dtype)
 
@@ -82,7 +82,7 @@ def element_count(node: Node) -> Tensor:
 
 @operator("Range")
 def counting(node: Node) -> Tensor:
-    return movement.arange(node.builder, node.number(0), node.number(1), node.integer(2), node[0].dtype)
+    return movement.arange(node.builder, node.number(0), node.number(1), fixed(node.number(2)), node[0].dtype)
 
 
 @operator("Reshape")

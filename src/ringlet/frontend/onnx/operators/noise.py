@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ringlet.frontend.onnx.node import Node, Value, operator
-from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import constant
 from ringlet.kernels.expression import BOOL, FLOAT32, INT32, Expression, Tensor, apply, cast
@@ -16,14 +15,10 @@ from ringlet.operators.checks import only_element, require, require_positive, re
 from ringlet.operators.softmax import softmax
 
 
-def _type(node: Node, default: np.dtype) -> np.dtype:
-    return element_type(node.attribute("dtype")) if "dtype" in node.attributes else default
-
-
 def _shape_and_type(node: Node) -> tuple[list[Size], np.dtype]:
     if node.kind.endswith("Like"):
-        return list(node[0].shape), _type(node, node[0].dtype)
-    return node.attribute("shape"), _type(node, FLOAT32)
+        return list(node[0].shape), node.element_type("dtype", node[0].dtype)
+    return node.attribute("shape"), node.element_type("dtype", FLOAT32)
 
 
 @operator("RandomUniform", "RandomUniformLike")
@@ -41,12 +36,12 @@ def normal(node: Node) -> Tensor:
 @operator("Bernoulli")
 def bernoulli(node: Node) -> Tensor:
     draws = noise.bernoulli(node.builder, node[0].shape, node[0], node.attribute("seed", None))
-    return converted(node.builder, draws, _type(node, node[0].dtype))
+    return converted(node.builder, draws, node.element_type("dtype", node[0].dtype))
 
 
 @operator("Multinomial")
 def multinomial(node: Node) -> Tensor:
-    count, dtype = node.attribute("sample_size", 1), _type(node, INT32)
+    count, dtype = node.attribute("sample_size", 1), node.element_type("dtype", INT32)
     require_rank(node[0], 2)
     require_positive(count, "sample_size")
     require(dtype.kind == "i" and dtype.itemsize >= 4, f"its dtype must be int32 or int64, not {dtype}")

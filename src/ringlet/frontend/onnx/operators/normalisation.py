@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from ringlet.frontend.onnx.node import Node, operator
-from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays
-from ringlet.kernels.expression import Expression, Tensor, cast
+from ringlet.kernels.expression import FLOAT32, Expression, Tensor, cast
 from ringlet.operators import movement, normalisation, softmax
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import require_least_rank
@@ -69,7 +68,7 @@ def layer_normalisation(node: Node) -> list[Tensor]:
     result, *statistics = normalisation.layer_norm(builder, data, axes, node[1], node.optional(2), _epsilon(node))
     if node.output_count < 2:
         return [result]
-    stashed = element_type(node.attribute("stash_type", 1))
+    stashed = node.element_type("stash_type", FLOAT32)
     return [result, *(converted(builder, statistic, stashed) for statistic in statistics)]
 
 

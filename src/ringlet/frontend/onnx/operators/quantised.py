@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ringlet.frontend.onnx.node import Node, operator
 from ringlet.frontend.onnx.operators.convolution import sliding_of
-from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.operators import quantised
-
-
-def _type(node: Node, name: str, default: np.dtype) -> np.dtype:
-    return element_type(node.attribute(name)) if node.attribute(name, 0) else default
 
 
 @operator("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantise_linear(node: Node) -> Tensor:
     scale, zero = node[1], node.optional(2)
-    precision = _type(node, "precision", scale.dtype)
+    precision = node.element_type("precision", scale.dtype)
     return quantised.quantise_along(
         node.builder,
         node[0],
         scale,
         zero,
-        zero.dtype if zero else _type(node, "output_dtype", quantised.UINT8),
+        zero.dtype if zero else node.element_type("output_dtype", quantised.UINT8),
         axis=node.attribute("axis", 1),
         block=node.attribute("block_size", 0),
         precision=precision if precision.kind == "f" else FLOAT32,
@@ -33,7 +26,7 @@ def quantise_linear(node: Node) -> Tensor:
 
 @operator("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantise_linear(node: Node) -> Tensor:
-    dtype = _type(node, "output_dtype", node[1].dtype)
+    dtype = node.element_type("output_dtype", node[1].dtype)
     axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
     return quantised.dequantise_along(node.builder, node[0], node[1], node.optional(2), dtype, axis=axis, block=block)
 

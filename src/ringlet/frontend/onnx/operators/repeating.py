@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ringlet.frontend.branches import as_condition
 from ringlet.frontend.onnx.node import Node, Value
-from ringlet.frontend.onnx.operators.branching import as_condition
 from ringlet.frontend.onnx.operators.counting import Body, Counter
-from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, constant
 from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, position
 from ringlet.kernels.index import Index
@@ -44,7 +43,5 @@ def repeated(
     for number, state in zip(carried, result.states):
         finals[number] = state
     for number, counter in counters.items():
-        finals[number] = arrays.elementwise(
-            builder, lambda x, ran: x + cast(ran * counter.step, x.dtype), counter.initial, result.iterations
-        )
+        finals[number] = counter.final(builder, result.iterations)
     return [*finals, *result.stacked]

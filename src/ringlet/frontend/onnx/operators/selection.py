@@ -16,14 +16,14 @@ def _data_and_axis(node: Node) -> tuple[Tensor, int]:
 
 
 @operator("NonZero")
-def nonzero(node: Node) -> list[Value]:
-    return [selection.nonzero(node.builder, node[0])]
+def nonzero(node: Node) -> Tensor:
+    return selection.nonzero(node.builder, node[0])
 
 
 @operator("Compress")
-def compress(node: Node) -> list[Value]:
+def compress(node: Node) -> Tensor:
     data, axis = _data_and_axis(node)
-    return [selection.compress(node.builder, data, node[1], axis)]
+    return selection.compress(node.builder, data, node[1], axis)
 
 
 @operator("TopK")
@@ -43,10 +43,9 @@ def unique(node: Node) -> list[Value]:
 
 
 @operator("NonMaxSuppression")
-def suppress(node: Node) -> list[Value]:
+def suppress(node: Node) -> Tensor:
     most, overlap = node.optional(2) or constant(0), node.optional(3) or constant(0)
     are_centred = node.attribute("center_point_box", 0)
-    rows = selection.suppress_non_maxima(
+    return selection.suppress_non_maxima(
         node.builder, node[0], node[1], most, overlap, node.optional(4), are_centred=are_centred
     )
-    return [rows]

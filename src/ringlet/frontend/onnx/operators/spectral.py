@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ringlet.frontend.onnx.node import Node, operator
-from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels.builder import check_shape, constant
-from ringlet.kernels.expression import Tensor
+from ringlet.kernels.expression import FLOAT32, Tensor
 from ringlet.kernels.length import fixed
 from ringlet.operators import movement, spectra
 from ringlet.operators.checks import normal_axis, require, require_positive, require_rank
@@ -40,7 +39,7 @@ def cosine_window(node: Node) -> Tensor:
     if node.kind == "HammingWindow" and node.opset >= 29:
         weights = node.attribute("alpha", 0.54), node.attribute("beta", 0.46)
     window = spectra.cosine_window(node.integer(0), weights, is_periodic=node.attribute("periodic", 1))
-    return constant(window, element_type(node.attribute("output_datatype", 1)))
+    return constant(window, node.element_type("output_datatype", FLOAT32))
 
 
 @operator("MelWeightMatrix")
@@ -57,4 +56,4 @@ def mel_weights(node: Node) -> Tensor:
     bins, left, centre, right = np.arange(size // 2 + 1)[:, None], edges[:-2], edges[1:-1], edges[2:]
     rising, falling = (bins - left) / np.maximum(centre - left, 1), (right - bins) / np.maximum(right - centre, 1)
     weights = np.where(bins == centre, 1, np.minimum(rising, falling).clip(0))
-    return constant(weights, element_type(node.attribute("output_datatype", 1)))
+    return constant(weights, node.element_type("output_datatype", FLOAT32))
