@@ -105,6 +105,18 @@ def test_any_byte_but_0_is_true_as_in_numpy():
     assert_same_bits(ringlet.compile(model, time={"mask": 1}, hop=1).stream().push(np.asfortranarray(odd)), expected)
 
 
+@pytest.mark.parametrize("value", [np.uint8([1]).view(bool), np.uint8([255]).view(bool), np.int64([1])])
+def test_a_broadcast_array_is_not_spelled_out_to_be_refused(value, tmp_path):
+    net = Network()
+    model = net.model(y=net.Not(net.input("mask", [2, "time"], bool)))
+    ringlet.compile(model, shapes={"mask": [2, 3]}).save(tmp_path / "saved")
+    run, push = ringlet.load(tmp_path / "saved").run, ringlet.compile(model, time={"mask": 1}, hop=1).stream().push
+    for call in run, push:
+        with pytest.raises(RingletError, match=r"'mask' .* the shape"):
+            call({"mask": np.broadcast_to(value, (1 << 25, 1 << 25))})
+        assert_same_bits(call({"mask": np.broadcast_to(value, (2, 3))}), {"y": np.zeros((2, 3), bool)})
+
+
 def test_a_loaded_program_streams_the_same_bits_and_shares_saved_states(saved):
     loaded, inputs = ringlet.load(saved), STATEFUL.inputs(31)
     stream = loaded.stream()

@@ -26,7 +26,7 @@ def _key(shapes: Shapes) -> tuple[Any, ...]:
 
 
 def _allowed_shapes(function: PlainFunction) -> Shapes:
-    return {name: argument.allowed_shape for name, (_, argument) in function.inputs.items()}
+    return {name: argument.allowed_shape for name, argument in function.inputs.items()}
 
 
 class Specialisations:

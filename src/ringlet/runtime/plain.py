@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ringlet.errors import RingletError
 from ringlet.runtime import binding
 from ringlet.runtime.binary import Binary, Context, Signature
-from ringlet.runtime.tensors import Argument, as_array, check_names, check_rank, new_output, require_names
+from ringlet.runtime.tensors import Argument, as_inputs, new_output, require_names
 from ringlet.runtime.types import Role
 
 
@@ -24,7 +26,7 @@ class PlainFunction:
 
     def __init__(self, binary: Binary, signature: Signature) -> None:
         self.binary, self.signature = binary, signature
-        self.inputs = signature.with_role(Role.INPUT)
+        self.inputs = signature.by_name(Role.INPUT)
         self.idle: list[_Caller] = []
         self._call = binding.load().call
 
@@ -61,13 +63,16 @@ class PlainFunction:
         return _Caller(context, port)
 
 
-def _converted(known: Mapping[str, tuple[int, Argument]], inputs: Any, _: int = binding.ALONE) -> dict[str, np.ndarray]:
-    """As the binding takes them: dense arrays whose dtypes are the very objects that the signature has."""
-    check_names(inputs, list(known), "input")
-    require_names(inputs, list(known))
-    arrays = {}
-    for name, (_, argument) in known.items():
-        array = np.require(as_array(name, inputs[name], argument.dtype), requirements=("C", "A"))
-        check_rank(array)
-        arrays[name] = array.view(argument.dtype)
-    return arrays
+def _converted(known: Mapping[str, Argument], inputs: Any, _: int = binding.ALONE) -> dict[str, np.ndarray]:
+    arrays = as_inputs(inputs, known)
+    require_names(arrays, list(known))
+    return {name: _dense(arrays[name], argument) for name, argument in known.items()}
+
+
+def _dense(array: np.ndarray, argument: Argument) -> np.ndarray:
+    """The runtime checks shapes. One that is too large is refused here only to save copying it."""
+    if not array.flags.c_contiguous and array.size > math.prod(argument.shape):
+        raise RingletError(
+            f"{argument.name!r} has the shape {list(array.shape)}, and the program takes at most {list(argument.shape)}"
+        )
+    return np.require(array, requirements=("C", "A"))

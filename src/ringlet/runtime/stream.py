@@ -11,7 +11,7 @@ import numpy as np
 from ringlet.errors import RingletError
 from ringlet.runtime import ahead, binding, library
 from ringlet.runtime.binary import Binary, Context, Signature
-from ringlet.runtime.tensors import Argument, as_array, check_names, check_rank, view
+from ringlet.runtime.tensors import Argument, as_array, as_inputs, check_names, view
 from ringlet.runtime.types import Role
 
 
@@ -29,7 +29,7 @@ class Stream:
         self._input_views: dict[str, np.ndarray] = {}
 
         native = binding.load()
-        convert = functools.partial(_converted, self._inputs)
+        convert = functools.partial(_converted, signature.by_name(Role.INPUT, Role.CONTROL))
         self._port = binding.open_port(context.handle, signature.arguments, convert, (context, self._input_views))
         self._step = native.step
         self._advance = native.advance
@@ -141,21 +141,15 @@ def _call(context: Context, function: Any, *arguments: Any) -> None:
         raise library.error_from(error)
 
 
-def _converted(inputs: Mapping[str, tuple[int, Argument]], chunk: Any, position: int) -> dict[str, np.ndarray]:
-    """A chunk as the binding takes it: a dict of arrays whose dtypes are the very objects that the signature has."""
-    streamed = [name for name, (_, argument) in inputs.items() if argument.role is Role.INPUT]
+def _converted(inputs: Mapping[str, Argument], chunk: Any, position: int) -> dict[str, np.ndarray]:
+    """A bare array is for the only streamed input."""
+    streamed = [name for name, argument in inputs.items() if argument.role is Role.INPUT]
     if len(streamed) == 1 and not isinstance(chunk, Mapping):
         chunk = {streamed[0]: chunk}
-    arrays = {}
     try:
-        check_names(chunk, list(inputs), "input")
-        for name, value in chunk.items():
-            dtype = inputs[name][1].dtype
-            arrays[name] = as_array(name, value, dtype).view(dtype)
-            check_rank(arrays[name])
+        return as_inputs(chunk, inputs)
     except RingletError as refusal:
         raise binding.about_member(refusal, position) from None
-    return arrays
 
 
 def _nothing(argument: Argument) -> tuple[int, ...]:

@@ -47,6 +47,10 @@ class Argument:
 
 def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     """Converts to the model's type where that loses nothing but precision."""
+    if type(value) is np.ndarray and 0 in value.strides:  # a broadcast array may be far larger than its memory
+        distinct = value[tuple(slice(None if stride else 1) for stride in value.strides)]
+        if distinct.size < value.size:
+            return np.broadcast_to(as_array(name, distinct, dtype), value.shape)
     if isinstance(value, np.ndarray) and value.dtype.kind == "b":
         value = np.asarray(value.view(np.uint8) != 0)  # NumPy takes any byte but 0 for true, and Pillow gives it 255
     if type(value) is np.ndarray and value.dtype == dtype:
@@ -71,6 +75,17 @@ def as_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     return converted
 
 
+def as_inputs(given: Any, known: Mapping[str, Argument]) -> dict[str, np.ndarray]:
+    """As the binding takes them: arrays whose dtypes are the very objects that the signature has."""
+    check_names(given, list(known), "input")
+    arrays = {}
+    for name, value in given.items():
+        dtype = known[name].dtype
+        arrays[name] = as_array(name, value, dtype).view(dtype)
+        _check_rank(arrays[name])
+    return arrays
+
+
 def new_output(argument: Argument, shape: tuple[int, ...]) -> np.ndarray:
     try:
         return np.empty(shape, argument.dtype)
@@ -93,14 +108,14 @@ def require_names(given: Mapping[str, Any], needed: Sequence[str]) -> None:
         raise RingletError(f"these inputs are missing: {', '.join(map(repr, missing))}; pass an array for each")
 
 
-def check_rank(array: np.ndarray) -> None:
+def _check_rank(array: np.ndarray) -> None:
     if array.ndim > MAXIMUM_RANK:
         raise RingletError(f"an array has {array.ndim} axes; the limit is {MAXIMUM_RANK}")
 
 
 def describe(ffi: Any, tensor: Any, array: np.ndarray) -> None:
     """The array must outlive the call that the tensor is passed to."""
-    check_rank(array)
+    _check_rank(array)
     tensor.data = ffi.from_buffer(array) if array.flags.c_contiguous else ffi.cast("void *", array.ctypes.data)
     tensor.type, tensor.rank, tensor.shape, tensor.strides = (
         TYPE_NUMBERS[array.dtype],

@@ -88,7 +88,8 @@ static void release_arrays(port *self) {
 /* Generated code needs that of booleans, and NumPy does not. It looks at the part that begins at `start`. */
 static bool holds_only_0_and_1(const ringlet_tensor *tensor, const unsigned char *start, int32_t axis) {
     if (axis == tensor->rank) return *start <= 1;
-    for (int64_t place = 0; place < tensor->shape[axis]; place++) {
+    int64_t places = tensor->strides[axis] ? tensor->shape[axis] : 1; /* a broadcast axis repeats one part */
+    for (int64_t place = 0; place < places; place++) {
         const unsigned char *part = start + place * tensor->strides[axis];
         if (axis == tensor->rank - 1 ? *part > 1 : !holds_only_0_and_1(tensor, part, axis + 1)) return false;
     }
@@ -104,7 +105,7 @@ static bool take_array(port *self, int32_t index, object *array) {
         python.PyErr_Clear();
         return false;
     }
-    bool fits = buffer.rank <= RINGLET_MAX_RANK;
+    bool fits = buffer.rank <= RINGLET_MAX_RANK, is_empty = false;
     ringlet_tensor *tensor = &argument->tensor;
     tensor->data = buffer.data;
     tensor->type = argument_at(self->context, index)->type;
@@ -112,13 +113,14 @@ static bool take_array(port *self, int32_t index, object *array) {
     for (int32_t axis = 0; fits && axis < buffer.rank; axis++) {
         tensor->shape[axis] = buffer.shape[axis];
         tensor->strides[axis] = buffer.strides[axis];
+        is_empty |= !buffer.shape[axis];
     }
     python.Py_IncRef(array);
     python.PyBuffer_Release(&buffer);
     argument->array = array;
     self->pointers[index] = tensor;
     if (!fits || (is_plain(self) && check_dense("", tensor, NULL))) return false;
-    return tensor->type != RINGLET_BOOL || holds_only_0_and_1(tensor, tensor->data, 0);
+    return tensor->type != RINGLET_BOOL || is_empty || holds_only_0_and_1(tensor, tensor->data, 0);
 }
 
 /* The same for a whole chunk. */
