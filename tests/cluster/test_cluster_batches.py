@@ -14,6 +14,8 @@ import pytest
 from cluster_testing import assert_results, command, filter_model, recordings  # noqa: F401
 from networks import Network, noise
 
+import ringlet
+
 # ruff: noqa: F811
 
 RUN = "run filter.onnx -o out/"
@@ -133,3 +135,10 @@ def test_a_missing_plot_is_drawn_again(command):
     Path("plots/1.png").unlink()
     assert rewritten(command, f"{RUN} --plot plots/", *signals) == {"1"}
     assert [path.read_bytes()[:4] for path in Path("plots").iterdir()] == [b"\x89PNG"] * 2
+
+
+def test_files_are_resampled_to_the_rate_that_a_model_carries(command):
+    model, signals = ringlet.Model(time={"x": 0}, rate=4000), recordings(1)
+    model.add(ringlet.signal.fir([1]), ["x"], ["y"])
+    (result,) = ringlet.cluster.run_files(ringlet.compile(model), signals, "out").values()
+    assert np.load(result)["y"].shape == (500,)

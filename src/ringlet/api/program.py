@@ -206,6 +206,13 @@ def without_python(program: Program) -> Program:
     return program if function is program.implementation else Program({MAIN: function}, notes=program._notes)
 
 
+def rate_of(program: Program) -> int | None:
+    """The frames per second of its first streamed input, if its model, its name or its file says."""
+    function = program.implementation
+    notes = function.binary.report if isinstance(function, LoadedFunction) else program._notes
+    return notes.get("rate")
+
+
 def load(path: str | os.PathLike[str]) -> Program:
     """Opens a program file. It is native code: open only files that you trust."""
     if not isinstance(path, str | os.PathLike):

@@ -15,7 +15,7 @@ from ringlet.cluster.messages import Need, Stage
 from ringlet.cluster.subprograms import CompiledSubprogram, LoadedSubprogram
 from ringlet.compiler.model_source import ModelSource
 from ringlet.kernels.expression import Tensor
-from ringlet.model.code import PythonCode, code_for, numbers
+from ringlet.model.code import PythonCode, calls_python, numbers
 from ringlet.model.operation import Operation
 from ringlet.options import CPU, Execution
 from ringlet.runtime.types import Role
@@ -98,16 +98,16 @@ class Division:
         return group_for_sending(operations, estimate_work(operations, given, self.accelerators), kind_of)
 
     def _add_groups(self, operations: Sequence[Operation], groups: Groups) -> None:
-        def calls_python(operation: Operation) -> bool:
-            return isinstance(code_for(operation, self.accelerators), PythonCode)
+        def in_python(operation: Operation) -> bool:
+            return calls_python(operation, self.accelerators)
 
         # On one machine each run of native operations is one program, inside which no value is converted.
-        runs = [(is_python, list(run)) for is_python, run in itertools.groupby(operations, calls_python)]
+        runs = [(is_python, list(run)) for is_python, run in itertools.groupby(operations, in_python)]
         run_of = {operation: number for number, (_, run) in enumerate(runs) for operation in run}
         made_in = {
             name: run_of[operation]
             for operation in operations
-            if not calls_python(operation)
+            if not in_python(operation)
             for name in operation.outputs
         }
         made_in |= dict.fromkeys(self._job.interface.offered if len(runs) == 1 and not runs[0][0] else (), 0)

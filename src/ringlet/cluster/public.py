@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ringlet.api.functions import LoadedFunction
-from ringlet.api.program import Program, without_python
+from ringlet.api.program import Program, rate_of, without_python
 from ringlet.cluster.batch import Batch
 from ringlet.cluster.cutting import joined, refusal_to_cut
 from ringlet.cluster.spreading import Spread, workers_for
@@ -102,6 +101,5 @@ def run_files(
 def _opened(program: Program) -> OpenModel:
     if not isinstance(program, Program):
         raise RingletError(f"pass what `ringlet.compile` or `ringlet.load` gave, not {type(program).__name__}")
-    function = program.implementation
-    rate = function.binary.report.get("rate") if isinstance(function, LoadedFunction) else None
-    return OpenModel("the model", Path(), Path(), program, {}, function.is_streamed, rate, None)
+    streams = program.implementation.is_streamed
+    return OpenModel("the model", Path(), Path(), program, {}, streams, rate_of(program), None)
