@@ -7,6 +7,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -73,6 +74,14 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def abandon_standard_output(failure: OSError) -> None:
+    """For when a write to it has failed. That is an error unless the reader has merely closed the pipe."""
+    with open(os.devnull, "wb") as nowhere:  # or Python would fail again when it flushes at exit
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+    if not isinstance(failure, BrokenPipeError):
+        raise RingletError(f"cannot write standard output: {failure.strerror}; send it elsewhere") from None
 
 
 def write_bytes(path: Path, *parts: bytes | memoryview) -> None:

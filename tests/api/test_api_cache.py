@@ -47,7 +47,7 @@ def test_a_cache_hit_imports_no_front_end_and_no_kernels(tmp_path):
     code = "import sys, ringlet; ringlet.compile('model.onnx'); print(*sys.modules)"
     imported = python(code, cwd=tmp_path).communicate()[0].split()
     assert "ringlet.runtime.binary" in imported
-    assert not {"onnx", "ringlet.kernels", "ringlet.emit"}.intersection(imported)
+    assert not {"onnx", "ringlet.kernels", "ringlet.emit", "ringlet.formats"}.intersection(imported)
 
 
 def test_a_damaged_library_is_made_again(empty_cache):

@@ -106,6 +106,9 @@ class Script:
     def hand_over(self):
         return self.add("h")
 
+    def allow_running_ahead(self):
+        return self.add("a")
+
     def reset(self):
         return self.add("r")
 

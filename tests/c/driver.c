@@ -108,6 +108,13 @@ static void hand_over(host *self) {
     free(saved);
 }
 
+/* Replaces the context with one in which an input may run any number of hops ahead. */
+static void allow_running_ahead(host *self) {
+    ringlet_options options = {.size = sizeof options, .hops_ahead = RINGLET_ANY_HOPS_AHEAD};
+    ringlet_destroy(self->context);
+    CHECK((self->context = ringlet_make_context(self->program, NULL, RINGLET_STREAMING, &options, &error)));
+}
+
 /* Writes the status of restoring the bytes that follow, or of opening them as a program. */
 static void offer(host *self, int is_program) {
     size_t size = (size_t)read_number();
@@ -134,6 +141,7 @@ int main(int count, char **words) {
         if (command == 's') set_states(&self);
         if (command == 'i') start_from_states(&self);
         if (command == 'h') hand_over(&self);
+        if (command == 'a') allow_running_ahead(&self);
         if (command == 'o' || command == 'l') offer(&self, command == 'o');
         if (command == 'r') MUST(ringlet_reset(self.context, &error));
     }

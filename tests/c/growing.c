@@ -1,7 +1,8 @@
 /* Hands a decoder over from stream to stream through its states, at random positions and with random memories. */
+#include "core/checksum.h"
 #include "host.h"
 
-enum { WIDTH = 8, STATE_COUNT = 3, ROUNDS = 60 };
+enum { WIDTH = 8, STATE_COUNT = 3, ROUNDS = 60, DAMAGED_COPIES = 3000 };
 
 static const char *const STATES[STATE_COUNT] = {"keys", "values", "total"};
 static const ringlet_signature *signature;
@@ -75,12 +76,42 @@ static void hand_over(ringlet_program *program, int64_t position) {
     for (size_t number = 0; number < sizeof blocks / sizeof *blocks; number++) free(blocks[number]);
 }
 
+/* A changed byte, with the checksum made right again. Whatever is accepted must be safe to go on from. */
+static void restore_damaged(ringlet_program *program) {
+    enum { CHECKSUM = 12, CHECKED = 16, COUNTERS = 56, NEAR_START = 200 };
+    ringlet_tensor x = random_tensor("x", 3), memory = random_tensor("memory", 5), y;
+    ringlet_context *stream = ringlet_streaming_context(program, NULL, NULL, 0, &error);
+    MUST(push(stream, x, memory, &y));
+    size_t size = ringlet_saved_size(stream);
+    char *sound = malloc(size), *damaged = malloc(size);
+    MUST(ringlet_save(stream, sound, size, &error));
+    ringlet_tensor *arguments[MOST_ARGUMENTS] = {0}; /* the control stays as it was restored */
+    arguments[ringlet_argument_index(signature, "x")] = &x;
+    arguments[ringlet_argument_index(signature, "y")] = &y;
+    int accepted = 0;
+    for (int round = 0; round < DAMAGED_COPIES; round++) {
+        memcpy(damaged, sound, size);
+        damaged[COUNTERS + rand() % (round % 2 ? NEAR_START : size - COUNTERS)] =
+            (char)(rand() % (round % 3 ? 70 : 256));
+        uint32_t sum = checksum(damaged + CHECKED, size - CHECKED);
+        memcpy(damaged + CHECKSUM, &sum, sizeof sum);
+        if (ringlet_restore(stream, damaged, size, &error)) continue;
+        y = ringlet_dense(&signature->arguments[ringlet_argument_index(signature, "y")], y.data, x.shape[1]);
+        accepted += ringlet_push(stream, arguments, &error) == RINGLET_OK;
+    }
+    CHECK(accepted > 0 && accepted < DAMAGED_COPIES);
+    ringlet_destroy(stream);
+    void *blocks[] = {x.data, memory.data, y.data, sound, damaged};
+    for (size_t number = 0; number < sizeof blocks / sizeof *blocks; number++) free(blocks[number]);
+}
+
 int main(int count, char **words) {
     CHECK(count == 2);
     ringlet_program *program = ringlet_open(words[1], &error);
     CHECK((signature = ringlet_describe(program, NULL, RINGLET_STREAMING, &error)));
     int64_t most = ringlet_max_length(signature), ends[] = {0, 1, most - 1, most};
     for (int round = 0; round < ROUNDS; round++) hand_over(program, round < 4 ? ends[round] : rand() % most);
+    restore_damaged(program);
     ringlet_close(program);
     return 0;
 }

@@ -2,11 +2,12 @@
 
 import functools
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from api.stream_cases import CASES, STATEFUL, mutations, resealed
+from api.stream_cases import CASES, STATEFUL, TWO_RATES, mutations, resealed
 from api.varying_cases import DECODER_OPTIONS, decoder, encoder_file
 from c.c_hosts import HERE, WARNINGS, Script, bundle_file, check_streaming, new_path, program_file, run, saved
 
@@ -28,8 +29,8 @@ def sanitized(source):
     return path
 
 
-def statuses(script):
-    answers = script.run(sanitized("driver.c"), program_file(script.case))
+def statuses(script, path=None):
+    answers = script.run(sanitized("driver.c"), path or program_file(script.case))
     return {int(each["status"]) for each in answers if "status" in each}
 
 
@@ -87,6 +88,22 @@ def test_saved_states_with_a_right_checksum(case):
         usable += 1
     assert usable
     assert statuses(script) == {0, BAD_ARGUMENT}
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_saved_states_with_an_input_far_ahead(eager):
+    """An eager one has also given frames ahead of its steps."""
+    case, path = TWO_RATES, program_file(TWO_RATES, eager=eager)
+    stream, inputs = ringlet.load(path).stream(), case.inputs(200)
+    stream.push({"slow": inputs["slow"][..., :3], "fast": inputs["fast"][..., :40]})
+    script = Script(case).allow_running_ahead()
+    for damaged in (resealed(each.ljust(16)) for each in mutations(stream.save(), 400)):
+        script.offer(damaged)
+        with suppress(RingletError):
+            stream.restore(damaged)
+            stream.push(inputs)
+            script.push(inputs, 0, 200)
+    assert statuses(script, path) == {0, BAD_ARGUMENT}
 
 
 def test_random_sizes():

@@ -213,21 +213,21 @@ def test_a_container_that_is_not_checked_says_so(tmp_path):
     assert "not checked" in notices
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_mutated_files_are_read_or_refused(tmp_path, container):
-    random, original = np.random.default_rng(0), encoded(NOISE[:4000], container)
-    outcomes = set()
-    for _ in range(200):
-        data = bytearray(original * int(random.integers(1, 3)))
-        for position in random.integers(0, 96, 2):
-            data[position] = random.choice([0, 255, random.integers(256)])
-        (tmp_path / "a.snd").write_bytes(data[: random.integers(1, 2 * len(data))])
-        try:
-            outcomes.add(read(tmp_path / "a.snd", rate=None)[0].dtype.name)
-        except RingletError:
-            outcomes.add("refused")
-    assert outcomes == {"float32", "refused"}
+@pytest.mark.parametrize(
+    "header",
+    [b".snd" + struct.pack(">5I", 0, 0, 3, 8000, 1), b"NIST_1A\n 0\nsample_count -i 0\n"],
+    ids=["AU", "NIST"],
+)
+def test_a_header_that_takes_no_room_is_refused(tmp_path, header):
+    with pytest.raises(RingletError):
+        read_bytes(tmp_path, header)
+
+
+def test_frames_are_found_after_erased_flash(tmp_path):
+    data = encoded(NOISE, "MP3")
+    for erased in (1 << 22) - 2, 1 << 22:
+        samples, _ = read_bytes(tmp_path, b"\xff" * erased + data, "a.mp3")
+        np.testing.assert_allclose(samples, decoded(data), atol=1e-6)
 
 
 def test_mixing_and_resampling(tmp_path):

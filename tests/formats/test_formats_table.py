@@ -187,3 +187,10 @@ def test_the_time_column_can_be_named_and_never_overrides_the_models_rate(timed)
 def test_times_between_and_after_the_rows(timed, times, expected):
     recording, _ = timed("time;x;y", times, ";")
     assert list(itertools.islice(recording.timestamps.every(Fraction(1, 2)), 4)) == expected
+
+
+@pytest.mark.parametrize("times", [("0", "5e-324"), ("0", "1e-310"), ("-1e308", "1e308")])
+def test_times_too_close_or_too_far_apart_give_no_rate(read, times):
+    notices = []
+    assert read("t_ms,x\n{},1\n{},2\n".format(*times), channels=1, notify=notices.append) == [[1], [2]]
+    assert "gives no rate" in notices[-1]

@@ -254,3 +254,12 @@ def test_logarithms_are_exact_at_powers_and_argmax_takes_the_first_or_nan():
     assert (results["ten"].tolist(), results["best"].tolist()) == ([3, 15, -3], [2, 2, 0])
     streaming = ringlet.compile(model, ["x"], ["best"], time={"x": 0}, constants={"w": [1.0]})
     assert streaming.stream().push({"x": x})["best"].tolist() == [2, 2, 0]
+
+
+def test_indices_are_whole_numbers_within_the_limit():
+    model = ringlet.Model()
+    model.add(np.negative, ["a[i]"], ["b[i]"], each={"i": np.int64(2)})
+    assert model.family("b") == ["b[0]", "b[1]"]
+    for indices, words in (10**30, "limit"), ("ab", "counts or ranges"), ([0.5], "counts or ranges"):
+        with pytest.raises(ringlet.RingletError, match=words):
+            model.add(np.negative, ["a[i]"], ["c[i]"], each={"i": indices})

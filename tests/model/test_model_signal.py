@@ -194,3 +194,9 @@ def test_channels_and_axes():
     blocks = signal.transpose([1, 0]), signal.reshape([1, -1, 2, 1]), signal.downmix(-2), signal.reshape([-1])
     check(chain(*blocks), lambda x: x.mean(0), 0, [1, 30])
     check(chain(signal.transpose([-1, 0]), signal.reshape([-1])), lambda x: x.T.ravel(), 0, [9])
+
+
+@pytest.mark.parametrize("wrong", [{"rate": "16k"}, {"low": None}, {"high": np.nan}])
+def test_the_edges_of_mel_bands_are_numbers(wrong):
+    with pytest.raises(ringlet.RingletError, match="must be a finite number"):
+        signal.mel(**{"rate": 16000, "size": 512, "bands": 40} | wrong)

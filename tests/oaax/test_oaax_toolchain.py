@@ -147,6 +147,7 @@ FAILURES = {
     "compiled": (b"\x89RINGLET", "compiled already"),
     "escaping zip": (zipped({"m.onnx": MODEL, "../../escaped": b"?"}), "leads out"),
     "escaping tar": (tarred({"m.onnx": MODEL, "../../escaped": b"?"}), "leads out"),
+    "zip with a drive": (zipped({"m.onnx": MODEL, "C:/escaped": b"?"}), "leads out"),
     "cut zip": (zipped({"m.onnx": MODEL})[:-30], "cannot unpack"),
     "cut tar": (tarred({"m.onnx": MODEL})[:100], "cannot unpack"),
     "two models": (zipped({"a.onnx": MODEL, "b.onnx": MODEL}), "holds 2"),
@@ -174,6 +175,9 @@ def test_wrong_arguments_and_an_unwritable_output(ringlet):
     os.mkdir("out/oaax-manifest.json")
     assert "cannot write" in ringlet("oaax convert m.onnx out --target native", status=1).err
     assert not Path("out/m.ringlet").exists()
+    Path("out/m.ringlet").write_bytes(b"earlier")
+    ringlet("oaax convert m.onnx out --target native", status=1)
+    assert Path("out/m.ringlet").read_bytes() == b"earlier"
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -132,6 +133,12 @@ def test_the_manifest_gives_names_layouts_and_quantization(vendor_model):
     write_manifest(vendor_model, [port | {"native": native}], [port])
     with pytest.raises(RingletError, match=r"cannot use .*quantization"):
         operation(faulty_library(), vendor_model)
+
+
+def test_a_copy_through_pickle_starts_its_own_child(vendor_model):
+    program = program_of(operation(faulty_library(), vendor_model, ["x"]))
+    assert_close(program.run({"x": ECHO}), {"y": ECHO}, 0)
+    assert_close(pickle.loads(pickle.dumps(program)).run({"x": ECHO}), {"y": ECHO}, 0)
 
 
 def test_wrong_use(vendor_model):

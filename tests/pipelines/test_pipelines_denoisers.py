@@ -149,7 +149,12 @@ def test_a_damaged_or_foreign_export_is_refused(tmp_path):
     archive.write_bytes(archive.read_bytes()[:200])
     with pytest.raises(ringlet.RingletError, match="cannot unpack"):
         pipelines.deepfilternet3(archive)
-    for old, new, message in [("net3", "net2", "not those of"), ("= 80", "= x", "cannot read"), ("= 6", "= 60", "fit")]:
+    for old, new, message in [
+        ("net3", "net2", "not those of"),
+        ("= 80", "= x", "cannot read"),
+        ("= 6", "= 60", "fit"),
+        ("erb = 6", "erb = 1", "`nb_erb` must be from 2"),
+    ]:
         (tmp_path / "config.ini").write_text(CONFIG.replace(old, new).replace("= x00", "= 8000"))
         with pytest.raises(ringlet.RingletError, match=message):
             pipelines.deepfilternet3(tmp_path)
@@ -164,6 +169,7 @@ def test_a_damaged_or_foreign_export_is_refused(tmp_path):
         ("gtcrn:x.onnx,dtype=int7", "`dtype`"),
         ("gtcrn:x.onnx,channels=0", "`channels`"),
         ("gtcrn:x.onnx,rate=fast", "`rate`"),
+        ("gtcrn:x.onnx,rate=8000,rate=48000", "`rate` twice"),
         ("gtcrn:absent.onnx", "cannot read absent.onnx"),
         ("voice-activity:threshold=2", "`threshold`"),
         ("wake-word", "name a word"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 import time
 import warnings
@@ -11,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ringlet.errors import RingletError, RingletWarning
+from ringlet import files
+from ringlet.errors import RingletWarning
 
 _QUIET_SECONDS = 0.5  # work that ends sooner shows no progress
 _BAR_SECONDS, _LINE_SECONDS = 0.25, 10  # between updates on a terminal, and in a log
@@ -56,11 +56,8 @@ def say_all(lines: Iterable[str]) -> None:
         try:
             print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
         except OSError as failure:
-            with open(os.devnull, "wb") as nowhere:  # or Python would fail again when it flushes at exit
-                os.dup2(nowhere.fileno(), sys.stdout.fileno())
-            if isinstance(failure, BrokenPipeError):
-                return
-            raise RingletError(f"cannot write standard output: {failure.strerror}; send it elsewhere") from None
+            files.abandon_standard_output(failure)
+            return
 
 
 def say(*lines: str) -> None:

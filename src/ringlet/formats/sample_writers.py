@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -60,11 +59,8 @@ def write_raw(pieces: Iterable[Piece], name: str, output: Output, sample_format:
                 data = data[sys.stdout.buffer.write(data) or 0 :]
             sys.stdout.buffer.flush()
         except OSError as failure:
-            with open(os.devnull, "wb") as nowhere:  # or Python would fail again when it flushes at exit
-                os.dup2(nowhere.fileno(), sys.stdout.fileno())
-            if isinstance(failure, BrokenPipeError):
-                return
-            raise RingletError(f"cannot write standard output: {failure.strerror}; send it elsewhere") from None
+            files.abandon_standard_output(failure)
+            return
 
 
 def _encoded(

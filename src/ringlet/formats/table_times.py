@@ -37,6 +37,7 @@ _CLOCK = re.compile(r"\d\d?:\d\d:\d\d([.,]\d+)?")
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 _CLOCK_DAY = date(1, 1, 2)  # stands in for the date that a time of day lacks
 _DAY_SECONDS = 86400
+_SHORTEST_STEP, _LONGEST_STEP = 1e-15, 1e15  # seconds; beyond these, the cells are not times
 _UNIX_SECONDS = (1e9, 4e9)  # from 2001 to 2096
 _UNIX_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
@@ -91,7 +92,10 @@ class TimeColumn:
         per_second, assumption = self._unit(first, has_fractions)
         if per_second is None:
             return Pace(None, f"gives no rate: it has no unit, as '{self.name} (ms)' would")
-        rate = _plainest_rate(steps, span / per_second, (longest - shortest) / per_second)
+        seconds = span / per_second
+        if not _SHORTEST_STEP <= seconds / steps <= _LONGEST_STEP:
+            return Pace(None, f"gives no rate: its rows would be {seconds / steps:g} s apart")
+        rate = _plainest_rate(steps, seconds, (longest - shortest) / per_second)
         remark = f"gives a rate of {rate:g} Hz{assumption}"
         if longest > 1.75 * span / steps:
             remark += f" on average, but jumps by {longest / per_second:g} s on line {longest_line}"
@@ -175,6 +179,6 @@ def _written(number: float) -> str:
 def _plainest_rate(steps: int, seconds: float, jitter: float) -> float:
     """Times are rounded when they are written, so a whole number of hertz within their jitter is the true rate."""
     rate = steps / seconds
-    whole = round(rate) if math.isfinite(rate) else 0
+    whole = round(rate)
     is_whole = whole and abs(steps / whole - seconds) <= min(jitter, seconds / 100)
     return float(whole) if is_whole else float(f"{rate:.9g}")

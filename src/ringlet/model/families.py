@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 
 from ringlet.errors import RingletError
 from ringlet.limits import MAXIMUM_NODES
@@ -15,10 +17,9 @@ _INDEX = re.compile(r"\b([A-Za-z_]\w*)(?:\s*([+-])\s*(\d+))?")
 
 
 def _indices(given: int | Iterable[int]) -> Sequence[int]:
-    """A range is not spelled out, so that a huge one can be refused."""
-    if isinstance(given, int):
-        return range(given)
-    return given if isinstance(given, range) else list(given)
+    """At most one more than the limit, which is enough to refuse them."""
+    indices = range(given) if isinstance(given, int | Integral) else given
+    return list(map(operator.index, itertools.islice(indices, MAXIMUM_NODES + 1)))
 
 
 def combinations(ranges: Mapping[str, int | Iterable[int]]) -> Iterator[dict[str, int]]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import shutil
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from ringlet.errors import RingletError
@@ -50,18 +49,21 @@ def model_in(path: Path, scratch: Path) -> Path:
     models = []
     try:
         for name, size, contents in members:
-            inner = PurePosixPath(name.replace("\\", "/"))
-            if inner.is_absolute() or ".." in inner.parts:
+            inner = PureWindowsPath(name)  # which knows both separators, and drives
+            if inner.anchor or ".." in inner.parts:
                 raise RingletError(f"{path} has a member {name!r} that leads out of it; pack it with relative names")
             if size > shutil.disk_usage(scratch).free:
                 raise RingletError(f"{name!r} in {path} needs {size} bytes; set TMPDIR to a folder with that much room")
-            (scratch / inner).parent.mkdir(parents=True, exist_ok=True)
-            with (scratch / inner).open("wb") as file:
+            unpacked = scratch.joinpath(*inner.parts)
+            unpacked.parent.mkdir(parents=True, exist_ok=True)
+            with unpacked.open("wb") as file:
                 shutil.copyfileobj(contents, file)
             if inner.suffix.lower() == ".onnx" and not inner.name.startswith("._"):  # macOS adds those
-                models.append(inner)
-    except (OSError, EOFError, RuntimeError, ValueError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as failure:
+                models.append(unpacked)
+    except RingletError:
+        raise
+    except Exception as failure:  # the errors of zipfile, tarfile and their decompressors share no other base
         raise RingletError(f"cannot unpack {path}: {failure}; pack it again, or give the ONNX file") from None
     if len(models) != 1:
         raise RingletError(f"{path} holds {len(models)} .onnx files; pack exactly one, or give the ONNX file")
-    return scratch / models[0]
+    return models[0]

@@ -21,7 +21,7 @@ from ringlet.formats.descriptions import Notify
 from ringlet.oaax import archives, manifest
 from ringlet.pretrained.catalogue import is_name
 from ringlet.pretrained.fetching import HUB_SCHEME, fetch_from_hub
-from ringlet.tools.destinations import make_folder
+from ringlet.tools.destinations import make_folder, write_files
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, is_program_file
 from ringlet.tools.saving import save_model
@@ -50,7 +50,7 @@ def convert(make_request: Callable[[], Request], folder: Path, notify: Notify) -
             "Output file MD5": hashlib.md5(program, usedforsecurity=False).hexdigest(),
         }
         full_log = _json([*log, {"Message": "Successful Conversion", "Data": result}])
-        return _publish(folder, {name: program, manifest.FILE_NAME: _json(description), LOG_NAME: full_log})
+        return write_files(folder, {name: program, manifest.FILE_NAME: _json(description), LOG_NAME: full_log})
     except BaseException as failure:
         log.append({"Message": "Failed Conversion", "Data": {"Error": str(failure) or type(failure).__name__}})
         with suppress(RingletError):
@@ -60,19 +60,6 @@ def convert(make_request: Callable[[], Request], folder: Path, notify: Notify) -
 
 def _json(value: Any) -> bytes:
     return json.dumps(value, indent=2).encode() + b"\n"
-
-
-def _publish(folder: Path, contents: dict[str, bytes]) -> list[Path]:
-    written: list[Path] = []
-    try:
-        for name, data in contents.items():
-            files.write_bytes(folder / name, data)
-            written.append(folder / name)
-    except BaseException:
-        for path in written:
-            path.unlink(missing_ok=True)
-        raise
-    return written
 
 
 def _compile(request: Request, scratch: Path, note: Notify) -> tuple[str, bytes, dict]:

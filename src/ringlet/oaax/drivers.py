@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from typing import Any
 
 import cffi
@@ -38,15 +39,14 @@ class Setup:
 
 def _declarations() -> str:
     """The shipped headers, less what only a C compiler understands."""
-    from importlib.resources import files
-
-    headers = {each.name: each.read_text() for each in (files("ringlet.oaax") / "include").iterdir()}
+    headers = {each.name: each.read_text() for each in (resources.files("ringlet.oaax") / "include").iterdir()}
     text = headers.pop("oaax_types.h") + "".join(headers.values())
     return re.sub(r"^#.*|OAAX_API", "", text, flags=re.MULTILINE) + "void *malloc(size_t); void free(void *);"
 
 
 class Driver:
     generation: str
+    error_getter = "runtime_error_message"
 
     def __init__(self, ffi: Any, library: Any, setup: Setup) -> None:
         self.ffi, self.library, self.libc = ffi, library, ffi.dlopen(None)
@@ -74,8 +74,7 @@ class Driver:
         return self.ffi.string(pointer).decode(errors="replace") if pointer else None
 
     def complaint(self) -> str:
-        getter = self.library.runtime_get_error if self.generation == "v2" else self.library.runtime_error_message
-        return self.text(getter()) or "it gives no reason"
+        return self.text(getattr(self.library, self.error_getter)()) or "it gives no reason"
 
     def check(self, status: int, purpose: str) -> None:
         if status:
@@ -162,14 +161,12 @@ class Synchronous(Driver):
         return self.block(blocks, "tensors_struct", [fields])
 
     def copies(self, reply: Any) -> Tensors:
-        return [
-            (
-                self.text(reply.names[index]) if reply.names else None,
-                self.array(reply.data_types[index], list(reply.shapes[index][0:rank]) if rank else [], data),
-            )
-            for index in range(reply.num_tensors)
-            for rank, data in [(reply.ranks[index], reply.data[index])]
-        ]
+        tensors = []
+        for index in range(reply.num_tensors):
+            name = self.text(reply.names[index]) if reply.names else None
+            shape = [reply.shapes[index][axis] for axis in range(reply.ranks[index])]
+            tensors.append((name, self.array(reply.data_types[index], shape, reply.data[index])))
+        return tensors
 
     def run(self, inputs: Tensors, seconds: float) -> Tensors:
         blocks: list[Any] = []
@@ -220,6 +217,7 @@ class Version1(Synchronous):
 
 class Version2(Driver):
     generation = "v2"
+    error_getter = "runtime_get_error"
     _last_id = 0
 
     def initialise(self, options: Mapping[str, int | str]) -> None:
@@ -266,14 +264,14 @@ class Version2(Driver):
         try:
             if reply.id != self._last_id:
                 raise UnansweredError(f"a reply came to request {reply.id} instead")
-            return [
-                (self.text(each.name), self.array(each.data_type, shape, each.data, each.data_size))
-                for each in tensors
-                for shape in [[each.shape[axis] for axis in range(each.rank)]]
-            ]
+            return [(self.text(tensor.name), self._copy(tensor)) for tensor in tensors]
         finally:
-            self.free(*(block for each in tensors for block in (each.name, each.shape, each.data)))
+            self.free(*(block for tensor in tensors for block in (tensor.name, tensor.shape, tensor.data)))
             self.free(reply.tensors, reply)
+
+    def _copy(self, tensor: Any) -> np.ndarray:
+        shape = [tensor.shape[axis] for axis in range(tensor.rank)]
+        return self.array(tensor.data_type, shape, tensor.data, tensor.data_size)
 
     def close(self) -> None:
         self.library.runtime_cleanup()

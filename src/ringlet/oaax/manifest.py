@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,8 +110,11 @@ def _port(tensor: Mapping[str, Any]) -> Port:
     quantization = None
     if onnx_type.kind == "f" and native_type.kind != "f":
         quantization = float(native["quantization"]["scale"]), int(native["quantization"]["zero_point"])
-        if not quantization[0] > 0:
-            raise ValueError(f"the scale of {tensor['name']!r} is not positive")
+        if not 0 < quantization[0] < math.inf:
+            raise ValueError(f"the scale of {tensor['name']!r} is not positive and finite")
+        limits = np.iinfo(native_type)
+        if not limits.min <= quantization[1] <= limits.max:
+            raise ValueError(f"the zero point of {tensor['name']!r} is not a value of {native_type}")
     return Port(tensor["name"], native_type, onnx_type, axes, quantization)
 
 
@@ -126,6 +130,6 @@ def ports_of(model: Path) -> tuple[dict[str, Port], dict[str, Port]]:
         if manifest["schema"] != _SCHEMA:
             raise ValueError(f"its schema is not {_SCHEMA}")
         inputs, outputs = ({each["name"]: _port(each) for each in manifest[side]} for side in ("inputs", "outputs"))
-    except (ValueError, KeyError, TypeError, AttributeError) as failure:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as failure:
         raise RingletError(f"cannot use {path} ({failure!r}); convert the model again, or remove it") from None
     return inputs, outputs

@@ -52,6 +52,5 @@ def library_path(generation: str | None = None, target: str = "native", system: 
 def write_runtime(
     folder: Path, generation: str | None = None, target: str = "native", system: str | None = None
 ) -> list[Path]:
-    contents = {folder / name: data for name, data in _library(generation).files(*_place(target, system)).items()}
-    contents |= {folder / "include" / name: text.encode() for name, text in headers(generation).items()}
-    return write_files(contents)
+    included = {f"include/{name}": text.encode() for name, text in headers(generation).items()}
+    return write_files(folder, _library(generation).files(*_place(target, system)) | included)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import threading
@@ -34,6 +35,7 @@ class VendorCode(PythonCode):
                 raise RingletError(f"{setup.model} has no {unknown[0]!r}; its manifest lists {list(ports)}")
         self._child: Child | None = None
         self._lock = threading.Lock()
+        self.remake = functools.partial(VendorCode, setup, self._inputs, self._outputs, timeout, load_timeout)
 
     @property
     def generation(self) -> str:
@@ -107,8 +109,11 @@ def operation(
     generations.chosen(generation)
     if not all(isinstance(each, int | float) and 0 < each < math.inf for each in (timeout, load_timeout)):
         raise RingletError("`timeout` and `load_timeout` must be positive numbers of seconds")
-    if not all(isinstance(key, str) and isinstance(value, int | str) for key, value in (options or {}).items()):
+    options = {} if options is None else options
+    if not isinstance(options, Mapping) or not all(
+        isinstance(key, str) and isinstance(value, int | str) for key, value in options.items()
+    ):
         raise RingletError("`options` must be a dict of text or integers, by name")
     inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
-    setup = Setup(os.path.abspath(library), os.path.abspath(model), generation, dict(options or {}))
+    setup = Setup(os.path.abspath(library), os.path.abspath(model), generation, dict(options))
     return VendorCode(setup, inputs, outputs, timeout, load_timeout)

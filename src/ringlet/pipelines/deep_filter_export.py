@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import configparser
 import tarfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -32,7 +31,6 @@ class Export:
     bands: int
     narrowest_band: int  # in bins
     filtered_bins: int  # the lowest, which get a filter instead of a gain
-    taps: int
     lookahead: int  # in frames
     memory_seconds: float  # of the running means that normalise the features
 
@@ -40,7 +38,7 @@ class Export:
 def read_export(path: Path) -> Export:
     contents = {name: files.read_bytes(path / name) for name in _NAMES} if path.is_dir() else _unpacked(path)
     try:
-        (settings := configparser.ConfigParser()).read_string(contents["config.ini"].decode())
+        (settings := configparser.ConfigParser()).read_string(contents["config.ini"].decode("utf-8-sig"))
         keys = "sr", "fft_size", "hop_size", "nb_erb", "min_nb_erb_freqs", "nb_df", "df_order"
         counts = {key: settings.getint("df", key) for key in keys}
         lookahead, memory_seconds = settings.getint("df", "df_lookahead"), settings.getfloat("df", "norm_tau")
@@ -52,9 +50,19 @@ def read_export(path: Path) -> Export:
     if not (is_usable and 0 <= lookahead < counts["df_order"] and 0 < memory_seconds < 1e6):
         raise RingletError(f"the settings in {path} are not those of a DeepFilterNet3; {_REMEDY}")
     check_counts(**counts)
-    rate, size, hop, bands, narrowest, bins, taps = counts.values()
+    check_counts(2, nb_erb=counts["nb_erb"], nb_df=counts["nb_df"])  # the running means start from ramps over them
     return Export(
-        encoder, gain_decoder, filter_decoder, rate, size, hop, bands, narrowest, bins, taps, lookahead, memory_seconds
+        encoder,
+        gain_decoder,
+        filter_decoder,
+        rate=counts["sr"],
+        size=counts["fft_size"],
+        hop=counts["hop_size"],
+        bands=counts["nb_erb"],
+        narrowest_band=counts["min_nb_erb_freqs"],
+        filtered_bins=counts["nb_df"],
+        lookahead=lookahead,
+        memory_seconds=memory_seconds,
     )
 
 
@@ -68,7 +76,9 @@ def _unpacked(path: Path) -> dict[str, bytes]:
                 name = PurePosixPath(member.name).name
                 if name in _NAMES and member.isfile() and (file := archive.extractfile(member)):
                     contents[name] = file.read()
-    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as failure:
+    except RingletError:
+        raise
+    except Exception as failure:  # the errors of tarfile and its decompressors share no other base
         raise RingletError(f"cannot unpack {path}: {' '.join(str(failure).split())}; {_REMEDY}") from failure
     if missing := [name for name in _NAMES if name not in contents]:
         raise RingletError(f"{path} holds no {missing[0]}; {_REMEDY}")

@@ -14,6 +14,7 @@ from ringlet import signal
 from ringlet.api.codes import fragment
 from ringlet.api.model import Model
 from ringlet.errors import RingletError
+from ringlet.pretrained.fetching import HUB_SCHEME
 from ringlet.signal.block import check_counts
 
 File = str | os.PathLike[str]
@@ -61,4 +62,4 @@ def file_of(given: File) -> File:
     """An address on the Hub stays text, and anything else is a path."""
     if not isinstance(given, str | os.PathLike):
         raise RingletError(f"give the path of the network's file, not {type(given).__name__}")
-    return given if str(given).startswith("hf://") else Path(given)
+    return given if str(given).startswith(HUB_SCHEME) else Path(given)

@@ -12,10 +12,9 @@ from ringlet import signal
 from ringlet.api.codes import fragment
 from ringlet.api.model import Model, locate_model, source_of
 from ringlet.errors import RingletError
-from ringlet.formats.descriptions import Piece
 from ringlet.pipelines.microphone import File, Microphone, chain, file_of
 from ringlet.pretrained.fetching import fetch_wheel_members
-from ringlet.pretrained.named import Display
+from ringlet.pretrained.named import Display, Results
 from ringlet.pretrained.pipeline_names import WAKE_WORD
 from ringlet.signal.block import table
 
@@ -104,7 +103,7 @@ class _Detections(Display):
     def suits(cls, outputs: Collection[str]) -> bool:
         return not any(name in _VARIABLES or " " in name for name in outputs)
 
-    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Results], rate: float, input_rate: float) -> Iterator[str]:
         """A line each time that a score rises to the threshold. Of several classes, the first stands for no word."""
         chunks: dict[str, int] = {}
         heard: dict[tuple[str, int], bool] = {}

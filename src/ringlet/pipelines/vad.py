@@ -9,10 +9,9 @@ from numpy.typing import DTypeLike
 from ringlet import signal
 from ringlet.api.codes import fragment
 from ringlet.api.model import Model
-from ringlet.formats.descriptions import Piece
 from ringlet.operators.checks import require
 from ringlet.pipelines.microphone import Microphone
-from ringlet.pretrained.named import Display
+from ringlet.pretrained.named import Display, Results
 from ringlet.pretrained.silero import SILERO_VAD, speech_lines
 from ringlet.signal.block import check_counts, check_numbers
 
@@ -77,7 +76,7 @@ def voice_activity(
 class _Segments(Display):
     OUTPUTS = frozenset(_OUTPUTS)
 
-    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Results], rate: float, input_rate: float) -> Iterator[str]:
         def segments() -> Iterator[tuple[float, float]]:
             began, frames = None, 0
             for piece in shown:

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from ringlet.errors import RingletError
-from ringlet.formats.descriptions import Piece
 from ringlet.pretrained.fetching import Notify, fetch_wheel_members
+
+Results = Mapping[str, np.ndarray]  # of one push, by output
 
 
 class Display:
@@ -27,11 +28,11 @@ class Display:
     def add_audio(self, block: np.ndarray) -> None:
         """Is given each block of the input, before its results."""
 
-    def add(self, results: Piece) -> Piece:
+    def add(self, results: Results) -> Results:
         """The results as they are shown."""
         return results
 
-    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Results], rate: float, input_rate: float) -> Iterator[str]:
         """Each comes as soon as it is certain. `rate` is that of the first output's entries."""
         raise NotImplementedError
 

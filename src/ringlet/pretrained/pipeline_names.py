@@ -6,6 +6,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -37,13 +38,18 @@ class NamedPipeline:
 
     def locate(self, arguments: Sequence[str], rate: int | None, notify: Notify | None) -> Located:
         build = getattr(self._module(), self.name.replace("-", "_"))
-        settings = {found[1]: _value(found[2]) for found in map(_SETTING.fullmatch, arguments) if found}
+        files, settings = list[str](), dict[str, Any]()
+        for argument in arguments:
+            if not (found := _SETTING.fullmatch(argument)):
+                files.append(argument)
+            elif found[1] in settings:
+                raise RingletError(f"{self.name} is given `{found[1]}` twice; give it once")
+            else:
+                settings[found[1]] = _value(found[2])
         if rate and settings.setdefault("rate", rate) != rate:
             raise RingletError(f"{self.name} has rate={settings['rate']}, and --rate is {rate}; leave out either")
         try:
-            call = inspect.signature(build).bind(
-                *(text for text in arguments if not _SETTING.fullmatch(text)), **settings
-            )
+            call = inspect.signature(build).bind(*files, **settings)
         except TypeError as mismatch:
             raise RingletError(
                 f"{self.name}: {mismatch}; write {self.name}:{_usage(build)}, for {self.origin}"
@@ -52,12 +58,10 @@ class NamedPipeline:
 
 
 def _value(text: str) -> int | float | str:
-    if text.isdecimal():
-        return int(text)
-    try:
-        return float(text)
-    except ValueError:
-        return text
+    for kind in int, float:
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def _usage(build: Any) -> str:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ringlet.errors import RingletError
-from ringlet.formats.descriptions import Piece
-from ringlet.pretrained.named import Display, PretrainedModel
+from ringlet.pretrained.named import Display, PretrainedModel, Results
 
 
 def speech_lines(segments: Iterable[tuple[float, float]]) -> Iterator[str]:
@@ -21,7 +20,7 @@ def speech_lines(segments: Iterable[tuple[float, float]]) -> Iterator[str]:
 class _Speech(Display):
     OUTPUTS = frozenset({"output"})
 
-    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Results], rate: float, input_rate: float) -> Iterator[str]:
         probabilities = (value for piece in shown for value in piece["output"].ravel().tolist())
         return speech_lines(speech_segments(probabilities, 1 / rate))
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ringlet.formats.descriptions import Piece
-from ringlet.pretrained.named import Display, PretrainedModel
+from ringlet.pretrained.named import Display, PretrainedModel, Results
 
 _VOICED_CONFIDENCE, _SILENT_PEAK = 0.5, 1e-3  # the thresholds of SwiftF0's maker
 
@@ -27,7 +26,7 @@ class PitchTrack(Display):
     def add_audio(self, block: np.ndarray) -> None:
         self._audio = np.concatenate([self._audio, block.ravel()])
 
-    def add(self, results: Piece) -> dict[str, np.ndarray]:
+    def add(self, results: Results) -> dict[str, np.ndarray]:
         """The frames that now have both, with NaN as the pitch of those that are not voiced."""
         joined = {name: np.concatenate([held, results[name]], axis=1) for name, held in self._waiting.items()}
         count = min(each.shape[1] for each in joined.values())
@@ -39,7 +38,7 @@ class PitchTrack(Display):
         confidence = np.where(peaks < _SILENT_PEAK, 0, confidence)
         return {"pitch": np.where(confidence >= _VOICED_CONFIDENCE, pitch, np.nan), "confidence": confidence}
 
-    def lines(self, shown: Iterable[Piece], rate: float, input_rate: float) -> Iterator[str]:
+    def lines(self, shown: Iterable[Results], rate: float, input_rate: float) -> Iterator[str]:
         frames = (
             frame
             for piece in shown

@@ -27,9 +27,9 @@ from ringlet.signal.block import Block, block, check_counts, check_numbers
 @block
 def magnitude(power: float = 1) -> Block:
     """From a spectrum to [..., bins, frames]: its absolute value, raised to a power."""
-    require(
-        isinstance(power, int | float) and 0 < power < math.inf, f"`power` must be a positive number, not {power!r}"
-    )
+    check_numbers(power=power)
+    require(power > 0, f"`power` must be positive, not {power}")
+    power = float(power)
 
     def lower(builder: Builder, spectrum: Tensor) -> Tensor:
         require(spectrum.shape[-1] == 2, f"its input must be [..., 2], not {list(spectrum.shape)}")
@@ -41,7 +41,7 @@ def magnitude(power: float = 1) -> Block:
 
         return builder.compute(spectrum.shape[:-1], element)
 
-    return Block("magnitude", [float(power)], 1024, [2], lower)
+    return Block("magnitude", [power], 1024, [2], lower)
 
 
 @block
@@ -60,7 +60,9 @@ def mel(
     torchaudio's are `scale="htk", normalise=False`. `normalise` gives each band's triangle the same area.
     """
     check_counts(size=size, bands=bands)
+    check_numbers(rate=rate, low=low)
     high = rate / 2 if high is None else high
+    check_numbers(high=high)
     require(0 <= low < high <= rate / 2, f"the bands must lie within 0 <= low < high <= {rate / 2}")
     require(scale in ("slaney", "htk"), f"`scale` must be 'slaney' or 'htk', not {scale!r}")
     require(bands <= size, f"{bands} bands are more than a transform of {size} can fill")

@@ -1,14 +1,15 @@
-"""Names the files that a run writes."""
+"""Names the files that a command writes, and writes those that belong together."""
 
 from __future__ import annotations
 
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from ringlet.errors import RingletError
-from ringlet.files import write_bytes
+from ringlet.files import replacing
 
 
 def is_folder(destination: str) -> bool:
@@ -36,12 +37,14 @@ def distinct_stems(files: Sequence[str]) -> list[str]:
     return result
 
 
-def write_files(contents: Mapping[Path, bytes]) -> list[Path]:
-    """Makes the folders that they need."""
-    for path, data in contents.items():
-        make_folder(path.parent)
-        write_bytes(path, data)
-    return list(contents)
+def write_files(folder: Path, contents: Mapping[str, bytes | Iterable[bytes]]) -> list[Path]:
+    """Makes the folders that they need. Only when all are whole do they replace any earlier ones, in order."""
+    with ExitStack() as stack:
+        for name, data in reversed(list(contents.items())):
+            make_folder((folder / name).parent)
+            with stack.enter_context(replacing(folder / name)).open("wb") as file:
+                file.writelines([data] if isinstance(data, bytes) else data)
+    return [folder / name for name in contents]
 
 
 def paths_for(destination: str, files: Sequence[str], suffix: str) -> list[str]:

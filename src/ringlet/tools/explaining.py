@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ringlet import files
 from ringlet.api.job import Job
 from ringlet.api.program import unbuilt
 from ringlet.codegen.weights import Weights
@@ -24,7 +23,7 @@ from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.native import targets
 from ringlet.runtime.binary import Signature
-from ringlet.tools.destinations import make_folder
+from ringlet.tools.destinations import write_files
 from ringlet.tools.model import OpenModel
 from ringlet.tools.opening import Request, locate
 from ringlet.tools.stages import stage_text
@@ -124,7 +123,5 @@ def write_c(model: OpenModel, folder: Path) -> list[str]:
         raise RingletError(f"{model.label} holds machine code and no C; give the model that it was compiled from")
     model.require_native("be written as C")
     sources = c_sources(_generated(model, job))
-    make_folder(folder)
-    for name, text in sources.items():
-        files.write_bytes(folder / name, text.encode())
+    write_files(folder, {name: text.encode() for name, text in sources.items()})
     return list(sources)

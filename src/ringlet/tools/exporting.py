@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ringlet import files
 from ringlet.api.job import Job
 from ringlet.compiler.source import MAIN
 from ringlet.emit.entries import Entry, StreamEntry
@@ -19,7 +16,7 @@ from ringlet.emit.export.web import web_export
 from ringlet.errors import RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.native import targets
-from ringlet.tools.destinations import make_folder
+from ringlet.tools.destinations import write_files
 from ringlet.tools.opening import Request, open_model
 from ringlet.tools.streaming import stream_if_open
 
@@ -57,21 +54,10 @@ def export_model(
     name = name or default_name(model.pretrained.name if model.pretrained else model.path.stem)
     is_package = target is targets.WASM
     export = (web_export if is_package else c_export)(name, model_code(entry, target), model.rate)
-    return Exported(_write_all(folder, export.files), export, model.streams, is_package)
-
-
-def _write_all(folder: Path, contents: Mapping[str, Iterable[bytes]]) -> list[Path]:
-    """No file is replaced until all have been written."""
-    paths = [folder / name for name in contents]
-    for path in paths:
+    for path in map(folder.joinpath, export.files):
         if path.suffix != ".wasm" and path.is_file() and not _is_exported(path):
             raise RingletError(f"{path} is not from an earlier export; move it, or choose another folder")
-    make_folder(folder)
-    with ExitStack() as stack:
-        for path, parts in zip(paths, contents.values()):
-            with stack.enter_context(files.replacing(path)).open("wb") as file:
-                file.writelines(parts)
-    return paths
+    return Exported(write_files(folder, export.files), export, model.streams, is_package)
 
 
 def _is_exported(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What this installation offers: the SDK for C, the cache and the devices."""
+"""What this installation offers: the cache and the devices."""
 
 from __future__ import annotations
 

@@ -25,10 +25,10 @@ def write_sdk(folder: Path, target: str, system: str | None = None) -> list[Path
             "ringlet-static", f"${{libdir}}/{_ARCHIVE} {_links(chosen)}", chosen
         ),
     }
-    contents = {folder / "include" / "ringlet.h": library.sources()["ringlet.h"].encode()}
-    contents |= {folder / "lib" / name: data for name, data in libraries.items()}
-    contents |= {folder / "lib" / name: text.encode() for name, text in descriptions.items()}
-    return write_files(contents)
+    contents = {"include/ringlet.h": library.sources()["ringlet.h"].encode()}
+    contents |= {f"lib/{name}": data for name, data in libraries.items()}
+    contents |= {f"lib/{name}": text.encode() for name, text in descriptions.items()}
+    return write_files(folder, contents)
 
 
 def _links(system: System) -> str:

@@ -16,9 +16,7 @@ def starts_flac(data: FileBytes, offset: int) -> bool:
 
 
 def scan_flac(data: FileBytes, start: int) -> Scan:
-    end = data.find(_MARKER, start + 1)
-    while end < data.size and not starts_flac(data, end):
-        end = data.find(_MARKER, end + 1)
+    end = data.find(_MARKER, start + 1, starts_flac)
     packed = data.number(start + _COUNT_OFFSET, 5, "big")
     patches = {start + _COUNT_OFFSET: (packed & ~_COUNT_MASK).to_bytes(5, "big")}
     return Scan([Segment(start, before_tags(data, start, end), patches, packed & _COUNT_MASK or None)], end)

@@ -83,7 +83,7 @@ def read_header(data: FileBytes, start: int) -> Header | None:
     for signature, reader in _READERS:
         if re.match(signature, opening, re.DOTALL):
             header = reader(data, start)
-            return header if header and header.data_start <= data.size else None
+            return header if header and start < header.data_start <= data.size else None
     return None
 
 

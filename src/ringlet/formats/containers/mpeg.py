@@ -24,6 +24,7 @@ _MPEG_2_BIT_RATES = {
     2: (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
     3: (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
 }
+_FRAME_START = rb"\xff(?=[\xe0-\xff][\x10-\xef])"  # eleven set bits, and then a standard bit rate
 _XING_MARKS = (b"Xing", b"Info")
 _XING_HAS_COUNT = 1
 _BIT_RATE_SPAN = 32  # no frame has this many times the bytes of another in its file
@@ -49,9 +50,7 @@ def starts_mpeg(data: FileBytes, offset: int) -> bool:
 
 def find_mpeg(data: FileBytes, offset: int) -> int:
     """The file's size if no frames follow."""
-    while offset < data.size and not starts_mpeg(data, offset):
-        offset = data.find(b"\xff", offset + 1)
-    return offset
+    return data.find(_FRAME_START, offset, starts_mpeg)
 
 
 def scan_mpeg(data: FileBytes, start: int) -> Scan:

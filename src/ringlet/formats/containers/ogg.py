@@ -62,9 +62,7 @@ def _next_page(data: FileBytes, offset: int) -> _Page | None:
 
 
 def _next_page_offset(data: FileBytes, offset: int) -> int:
-    while offset < data.size and _page_at(data, offset) is None:
-        offset = data.find(_CAPTURE_PATTERN, offset + 1)
-    return offset
+    return data.find(_CAPTURE_PATTERN, offset, starts_ogg)
 
 
 def _page_at(data: FileBytes, offset: int) -> _Page | None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal
 
 ByteOrder = Literal["little", "big"]
 
 _SEARCH_BYTES = 1 << 16
+_LONGEST_MATCH = 4
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,12 @@ class FileBytes:
     def has(self, offset: int, signature: bytes) -> bool:
         return self.read(offset, len(signature)) == signature
 
-    def find(self, signature: bytes, start: int) -> int:
-        """The file's size if the signature does not occur."""
+    def find(self, pattern: bytes, start: int, is_genuine: Callable[[FileBytes, int], bool]) -> int:
+        """The first offset at which a regular expression matches and the test holds, or else the file's size."""
         for offset in range(start, self.size, _SEARCH_BYTES):
-            index = self.read(offset, _SEARCH_BYTES + len(signature) - 1).find(signature)
-            if index >= 0:
-                return offset + index
+            for match in re.finditer(pattern, self.read(offset, _SEARCH_BYTES + _LONGEST_MATCH - 1)):
+                if is_genuine(self, offset + match.start()):
+                    return offset + match.start()
         return self.size
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -48,7 +46,7 @@ def _read(path: Path) -> Arrays:
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
     except OSError as failure:
         raise RingletError(f"cannot read {path}: {failure.strerror or failure}; check the path") from None
-    except (ValueError, EOFError, MemoryError, NotImplementedError, zipfile.BadZipFile, zlib.error) as failure:
+    except Exception as failure:  # the errors of zipfile, its decompressors and NumPy's parser share no other base
         raise RingletError(
             f"{path} is not a whole .npz file of numbers ({failure}); save it with numpy.savez"
         ) from None
