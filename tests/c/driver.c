@@ -111,8 +111,9 @@ static void hand_over(host *self) {
 /* Replaces the context with one in which an input may run any number of hops ahead. */
 static void allow_running_ahead(host *self) {
     ringlet_options options = {.size = sizeof options, .hops_ahead = RINGLET_ANY_HOPS_AHEAD};
-    ringlet_destroy(self->context);
+    ringlet_context *old = self->context; /* it keeps the program alive */
     CHECK((self->context = ringlet_make_context(self->program, NULL, RINGLET_STREAMING, &options, &error)));
+    ringlet_destroy(old);
 }
 
 /* Writes the status of restoring the bytes that follow, or of opening them as a program. */
