@@ -78,8 +78,8 @@ def test_a_count_passes_through_operators_that_work_along_it(tmp_path):
 
 def test_what_needs_a_fixed_size_is_refused():
     net = Network()
-    result = net.Unique(net.NonZero(net.input("x", [4])))
-    with pytest.raises(ringlet.RingletError, match=r"Unique node.*depends on data.*`outputs`"):
+    result = net.DFT(net.Unsqueeze(net.Cast(net.NonZero(net.input("x", [4])), to=1), [2]))
+    with pytest.raises(ringlet.RingletError, match=r"DFT node.*depends on data.*`outputs`"):
         ringlet.compile(model_of(net, [result]))
 
 

@@ -7,13 +7,13 @@ import math
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, choose, lookup
+from ringlet.kernels.expression import BOOL, Expression, Tensor, apply, choose
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, fixed
 from ringlet.operators import arithmetic
-from ringlet.operators.checks import require, require_least_rank, require_same_type
+from ringlet.operators.checks import bounded, require, require_least_rank, require_same_type
 from ringlet.operators.linear import matrix_product, transposed
-from ringlet.operators.scalars import where_less
+from ringlet.operators.scalars import strict_lookup
 from ringlet.operators.softmax import softmax
 
 
@@ -76,11 +76,10 @@ def rotate(
     require_same_type(data, cosines, sines)
     require(size % 2 == 0 and 0 < size <= fixed(data.shape[3]), f"it cannot rotate {size} features of each head")
     require(cosines.shape == sines.shape and fixed(cosines.shape[1]) >= half, "its tables have the wrong shape")
-    rows = cosines.shape[0]
+    rows = bounded(cosines.shape[0])
 
     def element(batch: Index, head: Index, at: Index, feature: Index) -> Expression:
-        place = places[batch, at]
-        row = lookup(where_less(place, 0, fixed(rows), place), rows)  # a negative place fails the run too
+        row = strict_lookup(places[batch, at], rows)
         pair, side = (feature // 2, feature % 2) if is_interleaved else (feature % half, feature // half)
         first, second = (pair * 2, pair * 2 + 1) if is_interleaved else (pair, pair + half)
         real, imaginary = data[batch, head, at, first], data[batch, head, at, second]

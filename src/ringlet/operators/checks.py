@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ringlet.errors import MisfitError
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import Expression, Tensor
-from ringlet.kernels.length import Length
+from ringlet.kernels.length import Length, Size, assume_equal, fixed
 
 
 def require(condition: object, problem: str) -> None:
@@ -29,6 +30,16 @@ def require_least_rank(tensor: Tensor, rank: int, role: str = "input") -> None:
 
 def require_positive(count: int, role: str) -> None:
     require(count > 0, f"its {role} must be positive, not {count}")
+
+
+def assume_shape(tensor: Tensor, shape: Sequence[Size]) -> bool:
+    """Whether a tensor has a shape, or has counts that may. The program then checks that they do."""
+    return tensor.rank == len(shape) and all(map(assume_equal, tensor.shape, shape))
+
+
+def bounded(size: Size) -> Size:
+    """A size that may be a count, but must not follow the signal's length."""
+    return size if isinstance(size, Count) else fixed(size)
 
 
 def only_element(tensor: Tensor, role: str) -> Expression:

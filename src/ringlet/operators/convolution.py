@@ -9,7 +9,7 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Expression, Tensor, cast, choose, reduce_over
 from ringlet.kernels.index import Index, flatten
-from ringlet.kernels.length import Length, Size, fixed, largest
+from ringlet.kernels.length import Length, Size, assume_equal, fixed, largest
 from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank, require_same_type
 from ringlet.operators.linear import total_type
 from ringlet.operators.overlap import overlap_add
@@ -131,20 +131,21 @@ def fold_columns(
     require_rank(columns, 3)
     windows, area = sliding_windows(sliding, sizes, taps), math.prod(taps)
     counts = [window.count for window in windows]
-    require(columns.shape[1] % area == 0 and columns.shape[2] == math.prod(counts), "its blocks do not tile its image")
+    is_tiled = columns.shape[1] % area == 0 and assume_equal(columns.shape[2], math.prod(counts))
+    require(is_tiled, "its blocks do not tile its image")
     long_axes = [axis for axis, count in enumerate(counts) if count != 1]
     require(
         not any(isinstance(counts[axis], Length) for axis in long_axes[1:]),
         "its blocks come row by row with time along each row; make time the first axis of its image",
     )
+    blocks = arrays.reshape(builder, columns, (*columns.shape[:2], *counts))
 
     def block_element(batch: Index, channel: Index, *at: Index) -> Expression:
         """The last axes are a position and a place in the block, for each axis of the image in turn."""
         places = list(zip(at[1::2], windows))
         tap = flatten([place // window.dilation for place, window in places], taps)
-        number = flatten([at[2 * axis] for axis in long_axes], [counts[axis] for axis in long_axes])
         is_tap = [-(place % window.dilation) for place, window in places]
-        return choose(is_tap, columns[batch, channel * area + tap, number], 0)
+        return choose(is_tap, blocks[(batch, channel * area + tap, *at[::2])], 0)
 
     pairs = [size for window in windows for size in (window.count, window.span)]
     result = builder.compute((columns.shape[0], columns.shape[1] // area, *pairs), block_element)

@@ -10,7 +10,7 @@ from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Operand, Tensor, cast, lookup, position
 from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, assume_equal, assume_nonnegative, fixed
-from ringlet.operators.checks import require, require_least_rank, require_rank
+from ringlet.operators.checks import assume_shape, require, require_least_rank, require_rank
 from ringlet.operators.scalars import where_equal, where_less
 
 
@@ -74,7 +74,7 @@ def reverse_sequences(builder: Builder, data: Tensor, lengths: Tensor, axis: int
         "it reverses time, so its first output depends on the last frame; use a forward-only layer, "
         "or stream the model per call with `window`",
     )
-    require(lengths.shape == (data.shape[batch_axis],), "it needs one length for each sequence")
+    require(assume_shape(lengths, [data.shape[batch_axis]]), "it needs one length for each sequence")
 
     def element(*at: Index) -> Expression:
         here, length = position(at[axis]), cast(lengths[at[batch_axis]], INT64)

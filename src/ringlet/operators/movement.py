@@ -41,8 +41,9 @@ from ringlet.kernels.length import (
     larger,
     smaller,
 )
+from ringlet.kernels.unknowns import at_capacity
 from ringlet.operators.arithmetic import converted
-from ringlet.operators.checks import require, require_least_rank
+from ringlet.operators.checks import assume_shape, require, require_least_rank
 
 
 def size_tensor(sizes: Sequence[Size] | Size) -> Tensor:
@@ -99,12 +100,24 @@ def reinterpret(builder: Builder, data: Tensor, dtype: np.dtype) -> Tensor:
         return constant(data.value.view(dtype))
     if (dtype.kind != "f" and data.dtype.kind != "f") or not data.elements:
         return converted(builder, data, dtype)
+    room = at_capacity(builder, data, 0)
     outer = 0 if data.time_axis is None else data.time_axis + 1
-    batch, count = data.shape[:outer], math.prod(map(fixed, data.shape[outer:]))
-    rows = arrays.reshape(builder, data, (*batch, count))
+    batch, count = room.shape[:outer], math.prod(map(fixed, room.shape[outer:]))
+    rows = arrays.reshape(builder, room, (*batch, count))
     size = count * dtype.itemsize
     (copy,) = routines.call(builder, Routine("copy_bytes"), batch, [(rows, 1)], [(dtype, [count])], [size])
-    return arrays.reshape(builder, copy, data.shape)
+    return leading_part(builder, arrays.reshape(builder, copy, room.shape), data.shape)
+
+
+def leading_part(builder: Builder, data: Tensor, shape: Sequence[Size]) -> Tensor:
+    """The first so many elements along each axis."""
+    return data if data.shape == tuple(shape) else builder.compute(shape, lambda *at: data[at])
+
+
+def with_shape(builder: Builder, data: Tensor, shape: Sequence[Size], problem: str) -> Tensor:
+    """The data with just these sizes, which its own must equal. Equal counts may have different capacities."""
+    require(assume_shape(data, shape), problem)
+    return leading_part(builder, data, shape)
 
 
 def reshape(builder: Builder, data: Tensor, shape: Sequence[Size]) -> Tensor:

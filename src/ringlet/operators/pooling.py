@@ -11,11 +11,12 @@ from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder, check_shape
 from ringlet.kernels.expression import Expression, Tensor, apply, choose, literal, position, reduce_over
 from ringlet.kernels.functions import neutral_value
-from ringlet.kernels.index import Index, flatten, within
-from ringlet.kernels.length import Size, fixed
+from ringlet.kernels.index import Index, within
+from ringlet.kernels.length import Size
 from ringlet.operators import movement
-from ringlet.operators.checks import require
-from ringlet.operators.scalars import power, where_less
+from ringlet.operators.checks import bounded, require
+from ringlet.operators.reductions import reduce
+from ringlet.operators.scalars import flat_position, power, where_less
 from ringlet.operators.scattering import scatter_elements
 from ringlet.operators.windows import Window, padded_for, window_indices
 
@@ -45,36 +46,41 @@ def average_pool(builder: Builder, data: Tensor, windows: Sequence[Window], *, c
     return elementwise(builder, lambda x, count: x / count, total, pool(builder, "sum", ones, windows))
 
 
-def norm_pool(builder: Builder, data: Tensor, windows: Sequence[Window], order: float) -> Tensor:
-    """The Lp norm of each window."""
+def norm_pool(builder: Builder, data: Tensor, windows: Sequence[Window] | None, order: float) -> Tensor:
+    """The Lp norm of each window. Without windows, that of each whole channel."""
     require(order != 0, "its p is zero")
     powers = elementwise(builder, lambda x: power(apply("abs", x), literal(order, x.dtype)), data)
-    return elementwise(builder, lambda x: power(x, literal(1 / order, x.dtype)), pool(builder, "sum", powers, windows))
+    if windows is None:
+        totals = reduce(builder, "sum", powers, range(2, data.rank))
+    else:
+        totals = pool(builder, "sum", powers, windows)
+    return elementwise(builder, lambda x: power(x, literal(1 / order, x.dtype)), totals)
 
 
 def peak_positions(
     builder: Builder, data: Tensor, peaks: Tensor, windows: Sequence[Window], *, column_major: bool = False
 ) -> Tensor:
     """Where in the flattened data each window first has its peak. The order is that of the pooled axes."""
-    sizes = [fixed(size) for size in data.shape[2:]]
-    area = math.prod(sizes)
-    planes = data.shape[0], fixed(data.shape[1])
+    sizes = [bounded(size) for size in data.shape[2:]]
+    area = position(math.prod(sizes))
+    planes = data.shape[0], bounded(data.shape[1])
 
     def first(*at: Index) -> Expression:
         def term(*inner: Index) -> Expression:
             places = [index - window.before for index, window in zip(window_indices(windows, at[2:], inner), windows)]
             inside = [condition for index, size in zip(places, sizes) for condition in within(index, 0, size)]
-            found = where_less(data[(*at[:2], *places)], peaks[at], area, position(flatten(places, sizes)))
+            found = where_less(data[(*at[:2], *places)], peaks[at], area, flat_position(places, sizes))
             return choose(inside, found, area)
 
         return reduce_over("min", [window.taps for window in windows], term)
 
     def element(*at: Index) -> Expression:
-        total = position(flatten(at[:2], planes) * area)
+        total = flat_position(at[:2], planes) * area
         if not column_major:
             return total + in_plane[at]
         for axis, size in enumerate(sizes):
-            total += apply("remainder", in_plane[at] / math.prod(sizes[axis + 1 :]), size) * math.prod(sizes[:axis])
+            place = apply("remainder", in_plane[at] / position(math.prod(sizes[axis + 1 :])), position(size))
+            total += place * position(math.prod(sizes[:axis]))
         return total
 
     in_plane = builder.compute(peaks.shape, first)
@@ -84,7 +90,7 @@ def peak_positions(
 def unpool(builder: Builder, peaks: Tensor, positions: Tensor, shape: Sequence[Size]) -> Tensor:
     """Zeros, with the peaks back at their `peak_positions`."""
     check_shape(shape)
-    zeros = movement.full(builder, [math.prod(map(fixed, shape))], 0, peaks.dtype)
-    indices = arrays.reshape(builder, positions, [positions.elements])
-    updates = arrays.reshape(builder, peaks, [peaks.elements])
+    zeros = movement.full(builder, [math.prod(map(bounded, shape))], 0, peaks.dtype)
+    indices = arrays.reshape(builder, positions, [math.prod(positions.shape)])
+    updates = arrays.reshape(builder, peaks, [math.prod(peaks.shape)])
     return arrays.reshape(builder, scatter_elements(builder, zeros, indices, updates, 0), shape)

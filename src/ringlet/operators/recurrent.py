@@ -15,8 +15,8 @@ from ringlet.kernels.length import Length, Size, fixed
 from ringlet.kernels.scan import scan
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.activations import Activation
-from ringlet.operators.checks import require, require_rank
-from ringlet.operators.scalars import clamp, where_less
+from ringlet.operators.checks import assume_shape, require, require_rank
+from ringlet.operators.scalars import clamp, strict_lookup, where_less
 
 # Takes a builder, a [batch, features] tensor and whether that is the state. Gives its product with all gates' weights.
 Product: TypeAlias = Callable[[Builder, Tensor, bool], Tensor]
@@ -177,11 +177,14 @@ def run_cell(
     )
     count, batch, _ = frames.shape
     starts = [state or movement.full(builder, (batch, cell.width), 0, frames.dtype) for state in initial]
-    require(all(state.shape == (batch, cell.width) for state in starts), "its initial state has the wrong shape")
+    starts = [
+        movement.with_shape(builder, state, (batch, cell.width), "its initial state has the wrong shape")
+        for state in starts
+    ]
     if lengths and lengths.value is not None and all(length == count for length in lengths.value.flat):
         lengths = None
     require(not (lengths and isinstance(count, Length)), _LENGTHS_IN_A_STREAM)
-    require(lengths is None or lengths.shape == (batch,), "it needs one length for each sequence")
+    require(lengths is None or assume_shape(lengths, [batch]), "it needs one length for each sequence")
 
     def ordered(tensor: Tensor) -> Tensor:
         if not lengths:
@@ -209,10 +212,7 @@ def run_cell(
 
 def _zeroed_if_empty(builder: Builder, state: Tensor, lengths: Tensor, count: Size) -> Tensor:
     def element(row: Index, j: Index) -> Expression:
-        length = cast(lengths[row], INT64)
-        unsigned = where_less(length, 0, position(count + 1), length)
-        checked = position(lookup(unsigned, count + 1))  # any other fails the run
-        return where_less(0, checked, state[row, j], 0)
+        return where_less(0, position(strict_lookup(lengths[row], count + 1)), state[row, j], 0)
 
     return builder.compute(state.shape, element)
 

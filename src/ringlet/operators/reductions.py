@@ -8,14 +8,26 @@ from collections.abc import Collection
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.expression import FLOAT64, INT64, Expression, Tensor, apply, cast, is_number, position, reduce_over
+from ringlet.kernels.count import Count
+from ringlet.kernels.expression import (
+    FLOAT64,
+    INT64,
+    Expression,
+    Tensor,
+    apply,
+    cast,
+    is_number,
+    lookup,
+    position,
+    reduce_over,
+)
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Length, fixed
+from ringlet.kernels.length import Length
 from ringlet.kernels.scan import scan
 from ringlet.operators import arithmetic, movement
 from ringlet.operators.checks import require
-from ringlet.operators.scalars import is_nan, where_less
+from ringlet.operators.scalars import as_number, is_nan, where_less
 
 _JOINS_TIME = (
     "it joins all of time into one value, which is not known until the signal ends; use a running or windowed "
@@ -47,13 +59,14 @@ def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
     if data.dtype.kind == "f":
         total = reduce(builder, "sum", data, axes)
         return elementwise(
-            builder, lambda x: x / cast(position(math.prod(data.shape[axis] for axis in axes)), x.dtype), total
+            builder, lambda x: x / as_number(math.prod(data.shape[axis] for axis in axes), x.dtype), total
         )
     # The quotients add up to about the mean, and the remainders to less than the count squared, so neither overflows.
     wide = arithmetic.converted(builder, data, data.dtype if data.dtype.itemsize == 8 else INT64)
     require(data.time_axis not in axes, _JOINS_TIME)
-    count = _count(data, axes)
-    require(count, "it takes the mean of no integers")
+    terms = math.prod(data.shape[axis] for axis in axes)
+    require(terms != 0, "it takes the mean of no integers")
+    count = as_number(terms, wide.dtype)
     quotients = reduce(builder, "sum", elementwise(builder, lambda x: x / count, wide), axes)
     remainders = reduce(builder, "sum", elementwise(builder, lambda x: apply("remainder", x, count), wide), axes)
 
@@ -63,10 +76,6 @@ def mean(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
         return cast(where_less(floor, 0, floor + apply("minimum", left_over, 1), floor), data.dtype)
 
     return elementwise(builder, rounded, quotients, remainders)
-
-
-def _count(data: Tensor, axes: Collection[int]) -> int:
-    return math.prod(fixed(data.shape[axis]) for axis in axes)
 
 
 def sum_of_squares(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor:
@@ -102,10 +111,9 @@ def log_sum_exp(builder: Builder, data: Tensor, axes: Collection[int]) -> Tensor
     return elementwise(builder, lambda x, top: cast(apply("log", x) + top, data.dtype), total, peak)
 
 
-def position_of_extreme(builder: Builder, kind: str, data: Tensor, axis: int, last: bool = False) -> Tensor:
-    """Where the first or `last` "max" or "min" is. NaN counts as the extreme, as in NumPy."""
+def first_extreme(builder: Builder, kind: str, data: Tensor, axis: int, last: bool = False) -> Tensor:
+    """Where the first or `last` "max" or "min" is. NaN counts as the extreme, as in NumPy. An empty axis gives junk."""
     extreme = reduce(builder, kind, data, [axis])
-    require(data.shape[axis] != 0, "it looks for an extreme along an empty axis")
     loser = position(0 if last else data.shape[axis] - 1)
 
     def candidate(*at: Index) -> Expression:
@@ -113,6 +121,14 @@ def position_of_extreme(builder: Builder, kind: str, data: Tensor, axis: int, la
         return apply("where", matches, position(at[axis]), loser)
 
     return reduce(builder, "max" if last else "min", builder.compute(data.shape, candidate), [axis])
+
+
+def position_of_extreme(builder: Builder, kind: str, data: Tensor, axis: int, last: bool = False) -> Tensor:
+    """As `first_extreme`, but an empty axis is refused, or fails the run."""
+    found, size = first_extreme(builder, kind, data, axis, last), data.shape[axis]
+    require(size != 0 or 0 in found.shape, "it looks for an extreme along an empty axis")
+    may_be_empty = isinstance(size, Count) and not size.least
+    return elementwise(builder, lambda place: position(lookup(place, size)), found) if may_be_empty else found
 
 
 def cumulative(

@@ -22,10 +22,11 @@ from ringlet.kernels.expression import (
     sign,
 )
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import assume_equal, fixed
-from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
+from ringlet.kernels.length import Size, assume_equal, fixed
+from ringlet.operators.checks import assume_shape, bounded, require, require_least_rank, require_positive, require_rank
 from ringlet.operators.convolution import add_bias, check_operands
-from ringlet.operators.scalars import clamp, where_equal, where_less
+from ringlet.operators.resize import cubic_weight
+from ringlet.operators.scalars import as_number, clamp, where_equal, where_less
 from ringlet.operators.windows import Sliding, sliding_windows
 
 _TAP_COUNTS = {"nearest": 1, "linear": 2, "cubic": 4}
@@ -40,17 +41,17 @@ class _Taps:
     weights: Tensor
 
 
-def _reflected(x: Expression, low: float, high: float) -> Expression:
+def _reflected(x: Expression, low: Expression, high: Expression) -> Expression:
     span = high - low
-    return high - apply("abs", apply("modulo", x - low, 2 * span) - span) if span else literal(low, x.dtype)
+    return where_equal(span, 0, low, high - apply("abs", apply("modulo", x - low, span * 2) - span))
 
 
 def _taps(
-    builder: Builder, places: Tensor, size: int, mode: str, inside: Callable[[Expression], Expression] | None = None
+    builder: Builder, places: Tensor, size: Size, mode: str, inside: Callable[[Expression], Expression] | None = None
 ) -> _Taps:
     """`inside` moves a position into the image. Without it, what lies outside counts as zero."""
-    require(size, "its image is empty")
-    count = _TAP_COUNTS[mode]
+    require(size != 0, "its image is empty")
+    count, end = _TAP_COUNTS[mode], as_number(size, places.dtype)
 
     def source(*at: Index) -> Expression:
         if mode == "nearest":
@@ -58,14 +59,13 @@ def _taps(
         return apply("floor", places[at[:-1]]) + cast(position(at[-1] - (count // 2 - 1)), places.dtype)
 
     def weight(*at: Index) -> Expression:
-        x, a = apply("abs", sources[at] - places[at[:-1]]), -0.75
-        near, far = ((a + 2) * x - (a + 3)) * x * x + 1, (((x - 5) * x + 8) * x - 4) * a
-        value = {"nearest": literal(1, x.dtype), "linear": 1 - x, "cubic": where_less(x, 1, near, far)}[mode]
-        return value if inside else where_less(-1, sources[at], where_less(sources[at], size, value, 0), 0)
+        x = apply("abs", sources[at] - places[at[:-1]])
+        value = {"nearest": literal(1, x.dtype), "linear": 1 - x, "cubic": cubic_weight(x, -0.75)}[mode]
+        return value if inside else where_less(-1, sources[at], where_less(sources[at], end, value, 0), 0)
 
     def safe(x: Expression) -> Expression:
         x = inside(x) if inside else x
-        return cast(where_less(0, x, apply("minimum", apply("round", x), size - 1), 0), INT64)
+        return cast(where_less(0, x, apply("minimum", apply("round", x), end - 1), 0), INT64)
 
     sources = builder.compute((*places.shape, count), source)
     return _Taps(arrays.elementwise(builder, safe, sources), builder.compute(sources.shape, weight))
@@ -101,17 +101,18 @@ def grid_sample(
         "its grid does not fit its image",
     )
     all_taps = []
-    for axis, size in enumerate(map(fixed, data.shape[2:])):
-        low, high = (0, size - 1) if aligns_corners else (-0.5, size - 0.5)
+    for axis, size in enumerate(map(bounded, data.shape[2:])):
+        end, margin = as_number(size, data.dtype), 0 if aligns_corners else 0.5
+        low, high = literal(-margin, data.dtype), end - (1 - margin)
         inside = {
             "zeros": None,
-            "border": functools.partial(clamp, low=0, high=size - 1),
+            "border": functools.partial(clamp, low=0, high=end - 1),
             "reflection": functools.partial(_reflected, low=low, high=high),
         }[padding]
 
         def place(*at: Index) -> Expression:
             x = cast(grid[(*at, data.rank - 3 - axis)], data.dtype) + 1
-            x = x / 2 * (size - 1) if aligns_corners else (x * size - 1) / 2
+            x = x / 2 * (end - 1) if aligns_corners else (x * end - 1) / 2
             return inside(x) if inside and mode != "cubic" else x
 
         all_taps.append(_taps(builder, builder.compute(grid.shape[:-1], place), size, mode, inside))
@@ -145,8 +146,8 @@ def convolve_deformed(
     )
     windows = sliding_windows(sliding, data.shape[2:], sizes)
     counts, rank = [window.count for window in windows], len(sizes)
-    require(offsets.shape == (batch, offset_groups * area * rank, *counts), "its offsets have the wrong shape")
-    require(not mask or mask.shape == (batch, offset_groups * area, *counts), "its mask has the wrong shape")
+    require(assume_shape(offsets, (batch, offset_groups * area * rank, *counts)), "its offsets have the wrong shape")
+    require(not mask or assume_shape(mask, (batch, offset_groups * area, *counts)), "its mask has the wrong shape")
     all_taps = []
     for axis, window in enumerate(windows):
 
@@ -156,7 +157,7 @@ def convolve_deformed(
             return cast(regular, data.dtype) + offsets[(image, tap * rank + axis, *at)]
 
         places = builder.compute((batch, offset_groups * area, *counts), place)
-        all_taps.append(_taps(builder, places, fixed(data.shape[2 + axis]), "linear"))
+        all_taps.append(_taps(builder, places, bounded(data.shape[2 + axis]), "linear"))
 
     def sample(image: Index, channel: Index, tap: Index, *at: Index) -> Expression:
         where = (image, channel // (channels // offset_groups) * area + tap, *at)
@@ -186,9 +187,10 @@ class RegionGrid:
 
 def _region_taps(builder: Builder, data: Tensor, regions: Tensor, grid: RegionGrid, axis: int) -> tuple[_Taps, Tensor]:
     """Taps for each [region, bin, sample] along one axis, and how many samples each region really has."""
-    size, bins, dtype = fixed(data.shape[2 + axis]), grid.bins[axis], data.dtype
+    size, bins, dtype = bounded(data.shape[2 + axis]), grid.bins[axis], data.dtype
     require_positive(bins, "number of bins")
     room = grid.samples if grid.samples > 0 else -(-2 * size // bins) + 1
+    end = as_number(size, dtype)
 
     def edge(region: Index, side: int) -> Expression:
         return regions[region, 2 * side + 1 - axis] * grid.scale - (0.5 if grid.is_shifted else 0)
@@ -200,14 +202,14 @@ def _region_taps(builder: Builder, data: Tensor, regions: Tensor, grid: RegionGr
     def samples(region: Index) -> Expression:
         """A region that needs more samples than there is room for fails the run."""
         needed = literal(grid.samples, dtype) if grid.samples > 0 else apply("ceil", width(region))
-        whole = cast(where_less(0, needed, apply("minimum", needed, room + 1), 0), INT64)
+        whole = cast(where_less(0, needed, apply("minimum", needed, as_number(room + 1, dtype)), 0), INT64)
         return cast(position(lookup(whole, room + 1)), dtype)
 
     def place(region: Index, cell: Index, sample: Index) -> Expression:
-        start = edge(region, 0) + cast(position(cell), dtype) * width(region)
-        x = start + (cast(position(sample), dtype) + 0.5) * width(region) / counts[region]
-        x = where_less(x, -1, _OUTSIDE, where_less(size, x, _OUTSIDE, clamp(x, 0, size - 1)))
-        return where_less(cast(position(sample), dtype), counts[region], x, _OUTSIDE)
+        start = edge(region, 0) + as_number(cell, dtype) * width(region)
+        x = start + (as_number(sample, dtype) + 0.5) * width(region) / counts[region]
+        x = where_less(x, -1, _OUTSIDE, where_less(end, x, _OUTSIDE, clamp(x, 0, end - 1)))
+        return where_less(as_number(sample, dtype), counts[region], x, _OUTSIDE)
 
     counts = builder.compute(regions.shape[:1], samples)
     return _taps(builder, builder.compute((regions.shape[0], bins, room), place), size, "linear"), counts
@@ -218,7 +220,9 @@ def align_regions(
 ) -> Tensor:
     """The mean or the maximum of each bin. A region is (left, top, right, bottom) in one of the `images`."""
     require_rank(data, 4, "image")
-    require(images.rank == 1 and regions.shape == (*images.shape, 4), "its regions must have the shape [count, 4]")
+    require(
+        images.rank == 1 and assume_shape(regions, (*images.shape, 4)), "its regions must have the shape [count, 4]"
+    )
     rows, high = _region_taps(builder, data, regions, grid, 0)
     columns, wide = _region_taps(builder, data, regions, grid, 1)
     rooms = [rows.sources.shape[2], columns.sources.shape[2]]
@@ -230,7 +234,7 @@ def align_regions(
         if is_mean:
             return value
         for number, count in ((down, high), (across, wide)):
-            value = where_less(cast(position(number), data.dtype), apply("maximum", count[region], 1), value, -math.inf)
+            value = where_less(as_number(number, data.dtype), apply("maximum", count[region], 1), value, -math.inf)
         return value
 
     def element(*at: Index) -> Expression:
@@ -257,8 +261,8 @@ def pool_regions(builder: Builder, data: Tensor, regions: Tensor, bins: Sequence
 
         def element(region: Index, cell: Index, pixel: Index) -> Expression:
             width = apply("maximum", edge(region, 1) - edge(region, 0) + 1, 1) / bins[axis]
-            low, high = (cast(position(number), data.dtype) * width for number in (cell, cell + 1))
-            place = cast(position(pixel), data.dtype) - edge(region, 0)
+            low, high = (as_number(number, data.dtype) * width for number in (cell, cell + 1))
+            place = as_number(pixel, data.dtype) - edge(region, 0)
             return apply("and", apply("less_equal", apply("floor", low), place), apply("less", place, high))
 
         return builder.compute((regions.shape[0], bins[axis], data.shape[2 + axis]), element)

@@ -31,14 +31,14 @@ from ringlet.kernels.expression import (
 )
 from ringlet.kernels.functions import REDUCTIONS, neutral_value
 from ringlet.kernels.index import Index, IndexLike, as_index, flatten, unflatten, within
-from ringlet.kernels.length import Length, Size, assume_equal, fixed
+from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed
 from ringlet.kernels.tables import as_formula
 from ringlet.kernels.unknowns import at_capacity
 from ringlet.operators import arithmetic, movement
-from ringlet.operators.checks import require, require_same_type
+from ringlet.operators.checks import assume_shape, bounded, require, require_same_type
 from ringlet.operators.gathering import coordinate_readers, require_indices_fit
 from ringlet.operators.regular_scattering import Target, scatter_regularly
-from ringlet.operators.scalars import where_equal, where_less
+from ringlet.operators.scalars import strict_lookup, where_equal, where_less
 
 _LARGEST_TABLE_GROWTH = 8
 _ALONG_TIME = (
@@ -52,7 +52,7 @@ def scatter_elements(
 ) -> Tensor:
     """The counterpart of `gather_elements`."""
     require_indices_fit(data, indices, axis)
-    require(indices.shape == updates.shape, "its indices and updates differ in shape")
+    updates = movement.with_shape(builder, updates, indices.shape, "its indices and updates differ in shape")
     require_same_type(data, updates)
     read = arrays.index_reader(builder, indices, data.shape[axis])
 
@@ -91,14 +91,8 @@ def scatter_slices(
     """The counterpart of `gather_slices`."""
     readers = coordinate_readers(builder, indices, data.shape)
     wanted = indices.shape[:-1] + data.shape[len(readers) :]
-    require(
-        updates.rank == len(wanted) and all(map(assume_equal, updates.shape, wanted)),
-        f"its updates have the wrong shape, {list(updates.shape)}",
-    )
+    updates = movement.with_shape(builder, updates, wanted, f"its updates have the wrong shape, {list(updates.shape)}")
     require_same_type(data, updates)
-    if updates.shape != wanted:  # equal counts may have different capacities
-        given = updates
-        updates = builder.compute(wanted, lambda *at: given[at])
     return _scatter(builder, data, updates, len(readers), lambda at: [read(at) for read in readers], reduction)
 
 
@@ -234,15 +228,16 @@ def update_cache(
 ) -> Tensor:
     """Writes the update along an axis, from a start of its own for each index of the first axis."""
     require(axis and update.rank == cache.rank, "its update does not fit")
-    size, count = fixed(cache.shape[axis]), fixed(update.shape[axis])
-    require(count <= size and replaced(update.shape, axis, size) == cache.shape, "its update does not fit")
-    require(starts.shape == cache.shape[:1], "it needs one index for each sequence")
+    size, count = bounded(cache.shape[axis]), bounded(update.shape[axis])
+    require(assume_nonnegative(size - count), "its update does not fit")
+    update = movement.with_shape(builder, update, replaced(cache.shape, axis, count), "its update does not fit")
+    require(assume_shape(starts, cache.shape[:1]), "it needs one index for each sequence")
     room = size - count + 1
 
     def target(at: Sequence[Index]) -> Sequence[Index]:
         start = starts[at[0]]
         if is_circular:
-            return (*at[:axis], lookup(apply("modulo", start + position(at[axis]), size), size))
-        return (*at[:axis], lookup(where_less(start, 0, room, start), room) + at[axis])  # any other start fails the run
+            return (*at[:axis], lookup(apply("modulo", start + position(at[axis]), position(size)), size))
+        return (*at[:axis], strict_lookup(start, room) + at[axis])
 
     return _scatter(builder, cache, update, axis + 1, target, None)

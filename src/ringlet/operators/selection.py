@@ -10,7 +10,7 @@ import numpy as np
 from ringlet.kernels import arrays, routines
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder, constant
-from ringlet.kernels.count import most_of
+from ringlet.kernels.count import Count, most_of
 from ringlet.kernels.expression import (
     BOOL,
     FLOAT32,
@@ -22,6 +22,7 @@ from ringlet.kernels.expression import (
     apply,
     cast,
     choose,
+    literal,
     lookup,
     position,
 )
@@ -29,8 +30,9 @@ from ringlet.kernels.index import Index
 from ringlet.kernels.length import Size, assume_nonnegative, fixed, smaller
 from ringlet.kernels.unknowns import at_capacity, capacities, first_entries
 from ringlet.operators.arithmetic import converted
-from ringlet.operators.checks import only_element, require, require_rank
-from ringlet.operators.scalars import where_less
+from ringlet.operators.checks import bounded, only_element, require, require_rank
+from ringlet.operators.movement import leading_part, with_shape
+from ringlet.operators.scalars import strict_lookup, where_less
 
 
 def flattened(builder: Builder, tensor: Tensor) -> Tensor:
@@ -114,28 +116,40 @@ def top_by_data(
     """As `top`, with a count that is known only at run time. One that the axis cannot give fails the run."""
     size = _sorted_size(data, axis)
     values, indices = top(builder, data, size, axis, descending=descending)
-    asked = cast(only_element(count, "count"), INT64)
-    checked = builder.compute((), lambda: position(lookup(where_less(asked, 0, position(size + 1), asked), size + 1)))
+    checked = builder.compute((), lambda: position(strict_lookup(only_element(count, "count"), size + 1)))
     return first_entries(builder, values, axis, checked), first_entries(builder, indices, axis, checked)
+
+
+def _keys_of_slices(builder: Builder, data: Tensor, axis: int) -> Tensor:
+    """A row for each slice. Those past a count are all the same, and sort after any real one."""
+    size = data.shape[axis]
+    slices = at_capacity(builder, arrays.move_axis(builder, data, axis, 0), 0)
+    keys = _sort_keys(builder, flattened(builder, slices))
+    keys = arrays.reshape(builder, keys, (slices.shape[0], math.prod(slices.shape[1:])))
+    if not isinstance(size, Count):
+        return keys
+    is_junk = builder.compute((keys.shape[0], 1), lambda row, _: choose([row - size], literal(1, keys.dtype), 0))
+    return arrays.concatenate(builder, [is_junk, keys], 1)
 
 
 def unique(builder: Builder, data: Tensor, axis: int, *, is_sorted: bool = True) -> list[Tensor]:
     """The distinct slices, where each first occurs, the number of every slice among them, and how often each occurs."""
-    size = fixed(data.shape[axis])
-    if not size:
+    size = bounded(data.shape[axis])
+    if size == 0:
         return [data, *[constant([], INT64)] * 3]
-    keys = _sort_keys(builder, flattened(builder, arrays.move_axis(builder, data, axis, 0)))
-    numbers = [size, keys.elements // size, int(keys.dtype == FLOAT64), int(is_sorted)]
-    results = [(INT64, [room]) for room in (size, size, size, 1, size)]
+    keys, room = _keys_of_slices(builder, data, axis), most_of(size)
+    numbers = [room, keys.shape[1], int(keys.dtype == FLOAT64), int(is_sorted)]
+    results = [(INT64, [length]) for length in (room, room, room, 1, room)]
     firsts, inverse, repeats, found, _ = routines.call(
-        builder, Routine("distinct_rows"), [], [(keys, 1)], results, numbers
+        builder, Routine("distinct_rows"), [], [(keys, 2)], results, numbers
     )
-    count = arrays.reshape(builder, found, ())
-    values = arrays.gather(builder, data, firsts, axis)
+    has_junk = cast(apply("less", position(size), room), INT64)
+    count = builder.compute((), lambda: found[0] - has_junk)
+    firsts = first_entries(builder, firsts, 0, count)
     return [
-        first_entries(builder, values, axis, count),
-        first_entries(builder, firsts, 0, count),
-        inverse,
+        arrays.gather(builder, data, firsts, axis),
+        firsts,
+        leading_part(builder, inverse, [size]),
         first_entries(builder, repeats, 0, count),
     ]
 
@@ -166,9 +180,10 @@ def suppress_non_maxima(
     intersection over union with a better one is above `overlap`.
     """
     require_rank(scores, 3, "scores")
-    boxes, scores = at_capacity(builder, boxes, 0), at_capacity(builder, scores, math.nan)  # which is never picked
+    shape = [scores.shape[0], scores.shape[2], 4]
+    boxes = at_capacity(builder, with_shape(builder, boxes, shape, f"its boxes must have the shape {shape}"), 0)
+    scores = at_capacity(builder, scores, math.nan)  # which is never picked
     images, classes, size = map(fixed, scores.shape)
-    require(boxes.shape == (images, size, 4), f"its boxes must have the shape {[images, size, 4]}")
     require(boxes.dtype == scores.dtype == FLOAT32, "its boxes and scores must be float32")
     most = arrays.reshape(builder, converted(builder, most, INT64), [1])
     overlap = arrays.reshape(builder, converted(builder, overlap, FLOAT32), [1])

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Apply, Expression, Load, Tensor, apply, cast, position
-from ringlet.operators.reductions import position_of_extreme, reduce
+from ringlet.operators.reductions import first_extreme, reduce
 from ringlet.operators.scalars import where_less
 
 
@@ -60,5 +60,5 @@ def logarithm(builder: Builder, data: Tensor) -> Tensor:
 
 def hardmax(builder: Builder, data: Tensor, axis: int) -> Tensor:
     """One at the first maximum, and zero elsewhere."""
-    best = position_of_extreme(builder, "max", data, axis)
+    best = first_extreme(builder, "max", data, axis)
     return builder.compute(data.shape, lambda *at: cast(apply("equal", best[at], position(at[axis])), data.dtype))

@@ -58,9 +58,9 @@ def dft(
     require(axis <= last, "it cannot transform along the axis of the real and imaginary parts")
     require(axis != signal.time_axis, "it transforms all of time at once; cut the signal into frames first")
     signal = arrays.move_axis(builder, signal, axis, last)
-    given = fixed(signal.shape[last])
+    given = signal.shape[last]
     if size is None:
-        size = 2 * (given - 1) if inverse and onesided else given
+        size = 2 * (fixed(given) - 1) if inverse and onesided else fixed(given)
     require_positive(size, "length")
     if inverse and onesided:
         half = arrays.pad(builder, signal, [(0, size // 2 + 1 - given), (0, 0)], 0)

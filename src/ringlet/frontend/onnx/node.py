@@ -32,7 +32,7 @@ Value: TypeAlias = "Tensor | Stacked | tuple[Tensor, ...] | None"
 Lowering: TypeAlias = "Callable[[Node], Tensor | Sequence[Value]]"  # several outputs come as a list
 
 OPERATORS: dict[str, Lowering] = {}
-_SIZED_BY_DATA = {"ConstantOfShape", "Expand", "Pad", "Range", "Reshape", "Slice", "Tile"}
+_SIZED_BY_DATA = {"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Reshape", "Resize", "Slice", "Split", "Tile"}
 _REQUIRED: Any = object()
 _Function = TypeVar("_Function", bound=Lowering)
 

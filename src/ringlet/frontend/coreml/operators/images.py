@@ -8,11 +8,11 @@ from dataclasses import replace
 from ringlet.frontend.coreml.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import check_shape, constant
-from ringlet.kernels.expression import FLOAT32, Expression, Tensor
+from ringlet.kernels.expression import FLOAT32, Expression, Tensor, cast
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import Size, fixed
-from ringlet.operators import arithmetic, sampling
-from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
+from ringlet.kernels.length import Size, fixed, larger
+from ringlet.operators import arithmetic, movement, sampling
+from ringlet.operators.checks import bounded, require, require_least_rank, require_positive, require_rank
 from ringlet.operators.resize import Interpolation, Scaling, by_scale, resize, to_size
 
 _ALIGNMENTS = {
@@ -108,10 +108,14 @@ def _sampled(node: Node, grid: Tensor) -> Tensor:
 def resample(node: Node) -> Tensor:
     require_rank(node["x"], 4, "image")
     grid = arithmetic.converted(node.builder, node["coordinates"], FLOAT32)
-    last_pixels = [max(fixed(size) - 1, 1) for size in node["x"].shape[:1:-1]]
-    ends = {"normalized_minus_one_to_one": None, "normalized_zero_to_one": [1, 1], "unnormalized": last_pixels}
+    last_pixels = [larger(bounded(size) - 1, 1) for size in node["x"].shape[:1:-1]]
+    ends: dict[str, Sequence[Size] | None] = {
+        "normalized_minus_one_to_one": None,
+        "normalized_zero_to_one": [1, 1],
+        "unnormalized": last_pixels,
+    }
     if end := node.choice("coordinates_mode", ends):
-        grid = node.elementwise(lambda x, last: x * 2 / last - 1, grid, constant(end, FLOAT32))
+        grid = node.elementwise(lambda x, last: x * 2 / cast(last, FLOAT32) - 1, grid, movement.size_tensor(end))
     return _sampled(node, grid)
 
 

@@ -8,7 +8,6 @@ from ringlet.frontend.coreml.node import Node, Value, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import constant
 from ringlet.kernels.expression import INT64, Tensor
-from ringlet.kernels.length import fixed
 from ringlet.operators import movement, reductions, selection
 from ringlet.operators.checks import require
 
@@ -51,14 +50,14 @@ def cumulative(node: Node) -> Tensor:
 @operator("topk")
 def top(node: Node) -> list[Tensor]:
     axis, descending = node.axis(node["x"].rank, -1), not node.number("ascending", False)
-    return list(selection.top(node.builder, node["x"], node.integer("k", 1), axis, descending=descending))
+    return list(selection.top(node.builder, node["x"], node.size("k", 1), axis, descending=descending))
 
 
 @operator("argsort")
 def sorting_order(node: Node) -> Tensor:
     data = node["x"]
     axis, descending = node.axis(data.rank, -1), not node.number("ascending", False)
-    return selection.top(node.builder, data, fixed(data.shape[axis]), axis, descending=descending)[1]
+    return selection.top(node.builder, data, data.shape[axis], axis, descending=descending)[1]
 
 
 @operator("non_zero")

@@ -54,9 +54,7 @@ def fold_columns(node: Node) -> Tensor:
 
 def _pooling_windows(node: Node) -> list[Window]:
     require_least_rank(node[0], 2)
-    sizes = node[0].shape[2:]
-    taps = sizes if node.kind.startswith("Global") else node.attribute("kernel_shape")
-    return sliding_windows(sliding_of(node), sizes, taps)
+    return sliding_windows(sliding_of(node), node[0].shape[2:], node.attribute("kernel_shape"))
 
 
 @operator("MaxPool")
@@ -79,7 +77,8 @@ def max_unpool(node: Node) -> Tensor:
 
 @operator("LpPool", "GlobalLpPool")
 def norm_pool(node: Node) -> Tensor:
-    return pooling.norm_pool(node.builder, node[0], _pooling_windows(node), node.attribute("p", 2))
+    windows = _pooling_windows(node) if node.kind == "LpPool" else None
+    return pooling.norm_pool(node.builder, node[0], windows, node.attribute("p", 2))
 
 
 @operator("AveragePool")

@@ -7,8 +7,9 @@ import math
 from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.expression import INT64, Tensor
+from ringlet.kernels.symbolic import Ratio
 from ringlet.operators import gathering, movement, scattering
-from ringlet.operators.checks import normal_axis, require
+from ringlet.operators.checks import bounded, normal_axis, require
 
 _SCATTER_REDUCTIONS = {"none": None, "add": "sum", "mul": "product", "max": "max", "min": "min", "mean": "mean"}
 
@@ -47,11 +48,14 @@ def scatter_slices(node: Node) -> Tensor:
 
 @operator("OneHot")
 def one_hot(node: Node) -> Tensor:
-    depth, values = node.integer(1), node[2]
-    require(math.isfinite(depth), f"its depth is {depth}")
+    depth, values = node.number(1), node[2]
+    require(not isinstance(depth, Ratio), "its depth is a floating-point number that is not fixed; cast it to int64")
+    if isinstance(depth, float):
+        require(math.isfinite(depth), f"its depth is {depth}")
+        depth = int(depth)
     require(values.shape == (2,), "its values must be a pair")
     axis = node.axis(node[0].rank + 1, -1)
-    return gathering.one_hot(node.builder, node[0], int(depth), axis, values[1], values[0], counts_from_end=True)
+    return gathering.one_hot(node.builder, node[0], bounded(depth), axis, values[1], values[0], counts_from_end=True)
 
 
 @operator("ReverseSequence")

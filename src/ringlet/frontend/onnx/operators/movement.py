@@ -10,7 +10,8 @@ import numpy as np
 from ringlet.frontend.onnx.node import Node, Value, operator
 from ringlet.frontend.onnx.reading import element_type
 from ringlet.kernels import arrays
-from ringlet.kernels.builder import constant
+from ringlet.kernels.builder import Builder, constant
+from ringlet.kernels.count import Count
 from ringlet.kernels.expression import FLOAT32, INT64, Tensor
 from ringlet.kernels.formulas import formula_at
 from ringlet.kernels.index import as_index
@@ -100,12 +101,21 @@ def flatten(node: Node) -> Tensor:
     return movement.as_matrix(node.builder, node[0], axis if axis == rank else normal_axis(axis, rank))
 
 
+def _unit_axes(builder: Builder, data: Tensor) -> list[int]:
+    """A rank cannot vary. So a call fails if its shapes make a further axis 1, and an axis that data sizes stays."""
+    for size in (size for size in data.shape if isinstance(size, Count) and size.least <= 1):
+        if not any(unknown.counts_calls or unknown in builder.unknowns.values() for unknown in size.unknowns):
+            problem = f"{builder.origin}: it would remove {size} only where that is 1; give the node its axes"
+            (size * (size - 2)).assume_nonnegative(problem)
+    return [axis for axis, size in enumerate(data.shape) if size == 1]
+
+
 @operator("Squeeze")
 def squeeze(node: Node) -> Tensor:
-    data = node[0]
-    units = [axis for axis, size in enumerate(data.shape) if size == 1]
-    axes = {normal_axis(axis, data.rank) for axis in node.setting("axes", 1, units)}
-    return movement.squeeze(node.builder, data, axes)
+    data, axes = node[0], node.setting("axes", 1, None)
+    if axes is None:
+        axes = _unit_axes(node.builder, data)
+    return movement.squeeze(node.builder, data, {normal_axis(axis, data.rank) for axis in axes})
 
 
 @operator("Unsqueeze")

@@ -9,17 +9,18 @@ import numpy as np
 from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder, check_shape, constant
+from ringlet.kernels.count import most_of
 from ringlet.kernels.expression import FLOAT32, INT64, Expression, Tensor, apply, cast, reduce_over
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import larger
 from ringlet.operators import arithmetic, movement, scattering
-from ringlet.operators.checks import require
+from ringlet.operators.checks import bounded, require
 
 
 def _occurrences(builder: Builder, rows: Tensor, grams: np.ndarray, spacing: int) -> Tensor:
     """[grams, rows]: how often each n-gram is in each row, with its items so far apart."""
     pool, size = constant(grams), grams.shape[1]
-    starts = max(fixed(rows.shape[1]) - (size - 1) * spacing, 0)
+    starts = larger(bounded(rows.shape[1]) - (size - 1) * spacing, 0)
 
     def is_match(gram: Index, row: Index, start: Index) -> Expression:
         def is_same(item: Index) -> Expression:
@@ -50,7 +51,7 @@ def count_ngrams(node: Node) -> Tensor:
         targets, first = places[first : first + len(grams), None], first + len(grams)
         require(len(targets) == len(grams), "it needs an index for each n-gram")
         if node.attribute("min_gram_length") <= size <= node.attribute("max_gram_length"):
-            skips = min(node.attribute("max_skip_count"), fixed(rows.shape[1])) if size > 1 else 0
+            skips = min(node.attribute("max_skip_count"), most_of(bounded(rows.shape[1]))) if size > 1 else 0
             for skip in range(skips + 1):
                 found = _occurrences(builder, rows, grams, skip + 1)
                 counts = scattering.scatter_slices(builder, counts, constant(targets), found, "sum")

@@ -30,14 +30,14 @@ def _scalings(node: Node, sizes: list[Size]) -> list[Scaling]:
     if not counts:
         scales = node.setting("scales", 1 if node.opset < 11 else 2)
         require(len(scales) == len(sizes), f"it has {len(scales)} scales for {len(sizes)} axes")
-        require(all(isinstance(scale, float) for scale in scales), "its scales depend on the signal's length")
+        require(all(isinstance(scale, float) for scale in scales), "its scales depend on a size that is not fixed")
         return list(map(by_scale, sizes, scales))
     require(len(counts) == len(sizes), f"it has {len(counts)} sizes for {len(sizes)} axes")
-    scalings = list(map(to_size, sizes, counts))
     policy = node.attribute("keep_aspect_ratio_policy", "stretch")
     if policy == "stretch":
-        return scalings
-    common = (min if policy == "not_larger" else max)(scaling.scale for scaling in scalings)
+        return list(map(to_size, sizes, counts))
+    require(0 not in sizes, "it resizes an empty axis")
+    common = (min if policy == "not_larger" else max)(fixed(count) / fixed(size) for size, count in zip(sizes, counts))
     return [Scaling(common, math.floor(common * fixed(size) + 0.5)) for size in sizes]
 
 

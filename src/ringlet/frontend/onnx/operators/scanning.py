@@ -10,7 +10,7 @@ from ringlet.frontend.onnx.node import Node, operator
 from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import assume_equal, fixed
 from ringlet.kernels.scan import scan
 from ringlet.operators import movement
 from ringlet.operators.checks import normal_axis, require
@@ -45,8 +45,9 @@ def scanning(node: Node) -> list[Tensor]:
         ordered(arrays.move_axis(builder, each, normal_axis(axis, each.rank), 0), backward)
         for each, (axis, backward) in zip(given, settings("input", len(given)), strict=True)
     ]
-    require(len({each.shape[0] for each in sequences}) == 1, "its scanned inputs differ in length")
-    last, stacked = scan(builder, sequences[0].shape[0], node.tensors()[:carried], sequences, step)
+    count = sequences[0].shape[0]
+    require(all(assume_equal(each.shape[0], count) for each in sequences), "its scanned inputs differ in length")
+    last, stacked = scan(builder, count, node.tensors()[:carried], sequences, step)
     return last + [
         arrays.move_axis(builder, ordered(each, backward), 0, normal_axis(axis, each.rank))
         for each, (axis, backward) in zip(stacked, settings("output", len(stacked)), strict=True)

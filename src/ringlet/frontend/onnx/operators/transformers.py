@@ -10,11 +10,11 @@ from ringlet.kernels import arrays
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import INT64, Expression, Tensor, apply, cast, lookup, position
 from ringlet.kernels.index import Index, Variable
-from ringlet.kernels.length import Size, assume_nonnegative, fixed, larger, smaller
+from ringlet.kernels.length import Size, assume_equal, assume_nonnegative, fixed, larger, smaller
 from ringlet.kernels.unknowns import known_size
 from ringlet.operators import arithmetic, attention, movement, normalisation, packed
-from ringlet.operators.checks import require, require_least_rank, require_positive, require_rank
-from ringlet.operators.scalars import clamp, where_less
+from ringlet.operators.checks import assume_shape, require, require_least_rank, require_positive, require_rank
+from ringlet.operators.scalars import clamp, strict_lookup, where_less
 
 
 def _refuse_others(node: Node, attributes: str, inputs: int, defaults: dict[str, Any]) -> None:
@@ -65,7 +65,7 @@ def _places(builder: Builder, ids: Tensor, data: Tensor) -> Tensor:
     batch, _, count, _ = data.shape
     if ids.rank < 2 and ids.elements == 1:
         return builder.compute((batch, count), lambda _, at: cast(ids[[0] * ids.rank], INT64) + position(at))
-    require(ids.shape == (batch, count), f"its position_ids have the shape {list(ids.shape)}")
+    require(assume_shape(ids, (batch, count)), f"its position_ids have the shape {list(ids.shape)}")
     return arithmetic.converted(builder, ids, INT64)
 
 
@@ -90,7 +90,7 @@ def _padding_mask(node: Node, keys: Tensor) -> Tensor | None:
     if mask is None:
         return None
     batch, _, count, _ = keys.shape
-    if mask.shape == (batch,):
+    if assume_shape(mask, [batch]):
         return builder.compute(
             (batch, 1, 1, count), lambda *at: apply("less", position(at[3]), cast(mask[at[0]], INT64))
         )
@@ -152,7 +152,7 @@ def _cached(builder: Builder, past: Tensor | None, new: Tensor, starts: Tensor, 
     room = smaller(size - count, past_count) + 1
 
     def element(batch: Index, head: Index, at: Index, feature: Index) -> Expression:
-        start = position(lookup(where_less(starts[batch], 0, position(room), starts[batch]), room))  # any other fails
+        start = position(strict_lookup(starts[batch], room))
         offset = position(at) - start
         row = lookup(clamp(offset, 0, position(count - 1)), count)
         fresh = where_less(offset, position(count), new[batch, head, row, feature], 0)
@@ -184,7 +184,7 @@ def grouped_query_attention(node: Node) -> list[Tensor]:
         assume_nonnegative(count - 1) and assume_nonnegative(total - count),
         f"its total_sequence_length is {total}, and it has {count} new positions",
     )
-    require(node[5].elements == batch, "it needs one length for each sequence")
+    require(assume_equal(math.prod(node[5].shape), batch), "it needs one length for each sequence")
     for cache in filter(None, (past, node.optional(4))):
         require_rank(cache, 4, "cache")
         require(arrays.replaced(cache.shape, 2) == arrays.replaced(keys.shape, 2), "its cache does not fit")
