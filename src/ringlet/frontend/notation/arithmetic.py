@@ -9,9 +9,10 @@ import numpy as np
 
 from ringlet.errors import RingletError
 from ringlet.frontend.notation.sizes import LARGEST_INDEX, magnitude
+from ringlet.kernels.count import least_of, most_of
 from ringlet.kernels.expression import Expression, Literal, Place, apply, cast, is_number, position
 from ringlet.kernels.functions import DIVISIONS
-from ringlet.kernels.index import Index, as_index
+from ringlet.kernels.index import Index, Quotient, Remainder, as_index
 from ringlet.kernels.length import Length, fixed, slope
 
 Value: TypeAlias = Index | Expression
@@ -24,10 +25,16 @@ def settled(value: Expression) -> Value:
     return value
 
 
+def _uses_signal_length(index: Index) -> bool:
+    """Unlike a count, it is no number that a program can compute with."""
+    parts = [index, *(atom.inner for atom in index.atoms() if isinstance(atom, Quotient | Remainder))]
+    return any(isinstance(part.constant, Length) for part in parts)
+
+
 def as_expression(value: Value, dtype: np.dtype) -> Expression:
     if not isinstance(value, Index):
         return cast(value, dtype)
-    if value.uses_length:
+    if _uses_signal_length(value):
         raise RingletError(
             "this computes with the signal's total length, which a stream does not know until it ends; "
             "use the length only in sizes, indices and the tests of select"
@@ -44,7 +51,7 @@ def fits(index: Index, dtype: np.dtype, place: Place) -> bool:
     if isinstance(low, Length) or isinstance(high, Length):
         is_natural = slope(low) >= 0 and (low.values.min() if isinstance(low, Length) else low) >= 0
         return dtype.itemsize >= 4 and (dtype.kind == "i" or bool(is_natural))
-    return limits.min <= low and high <= limits.max
+    return limits.min <= least_of(low) and most_of(high) <= limits.max
 
 
 def _as_index(function: str, operands: Sequence[Index]) -> Index | None:

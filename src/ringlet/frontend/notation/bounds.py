@@ -11,7 +11,7 @@ from ringlet.kernels.evaluate import evaluate_kernel
 from ringlet.kernels.expression import Expression, Place, Tensor, apply, choose, position
 from ringlet.kernels.graph import Kernel
 from ringlet.kernels.index import Index, Variable, decide, simplest_condition
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed
+from ringlet.kernels.length import Size, Symbolic, assume_nonnegative, fixed
 
 _MOST_TRIALS = 1 << 22
 
@@ -51,7 +51,7 @@ def can_try(value: Expression, size: Size, place: Place) -> bool:
     guards, variables = guards_of(value.variables, place)
     indices = [*guards, *(index for node in value.walk() for index in node.own_indices)]
     extents = [size, *(variable.extent for variable in variables)]
-    if value.loads or any(each.uses_length for each in indices) or any(isinstance(each, Length) for each in extents):
+    if value.loads or any(each.uses_length for each in indices) or any(isinstance(each, Symbolic) for each in extents):
         return False
     return math.prod(map(fixed, extents[1:])) * value.size <= _MOST_TRIALS
 

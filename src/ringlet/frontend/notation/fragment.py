@@ -17,7 +17,7 @@ from ringlet.frontend.notation.syntax import syntax_tree
 from ringlet.frontend.notation.terms import Declaration, Range, Term, check_count
 from ringlet.kernels.builder import Builder
 from ringlet.kernels.expression import Tensor
-from ringlet.kernels.length import Length, Size, assume_nonnegative, fixed
+from ringlet.kernels.length import Size, Symbolic, assume_nonnegative, fixed
 from ringlet.kernels.printer import type_name
 
 NOMINAL_SIZE = 256  # stands for the extent of a range that is not known yet
@@ -57,7 +57,7 @@ class Fragment:
             for parameter, shape in zip(self.parameters, shapes or ())
             if shape is not None and len(shape) == parameter.rank
             for size, actual in zip(parameter.shape, shape)
-            if not isinstance(actual, Length)
+            if not isinstance(actual, Symbolic)
         ]
         with reporting(self.text, self._subject):
             known = solve(equations, {})
@@ -79,7 +79,7 @@ class Fragment:
                 )
             if not parameter.rank and parameter.dtype.kind in "iu" and argument.value is not None:
                 value = argument.value.item()
-                known[parameter.name] = value if isinstance(value, Length) else int(value)
+                known[parameter.name] = value if isinstance(value, Symbolic) else int(value)
         pairs = list(zip(self.parameters, arguments))
         known = solve((each for parameter, argument in pairs for each in zip(parameter.shape, argument.shape)), known)
         for parameter, argument in pairs:

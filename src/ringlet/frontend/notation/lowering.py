@@ -11,6 +11,7 @@ from ringlet.frontend.notation.sizes import evaluate_size
 from ringlet.frontend.notation.source import Mistake, blaming
 from ringlet.frontend.notation.terms import Declaration, Range, Statement, Term, check_count
 from ringlet.kernels.builder import Builder
+from ringlet.kernels.count import most_of
 from ringlet.kernels.expression import (
     EVERYWHERE,
     INT64,
@@ -226,7 +227,7 @@ def _looked_up(value: Expression, size: Size, term: Term) -> Index:
             "an index along the streamed axis must be a sum of multiples of indices, with // and % by constants; "
             "choose between such reads with select",
         )
-    if size <= 0:
+    if most_of(size) <= 0:
         raise Mistake(term.offset, "this index names an element of an empty axis; check the shapes of the arguments")
     return lookup(value, size)
 

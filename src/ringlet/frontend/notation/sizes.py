@@ -9,6 +9,7 @@ from typing import Any
 from ringlet.errors import RingletError
 from ringlet.frontend.notation.source import Mistake, blaming
 from ringlet.frontend.notation.terms import Term
+from ringlet.kernels.count import least_of, most_of
 from ringlet.kernels.length import Length, Size, fixed, larger, smaller
 
 LARGEST_INDEX = 1 << 48  # below this, index arithmetic cannot overflow
@@ -48,7 +49,9 @@ def check_size(size: Term) -> None:
 
 
 def magnitude(size: Size) -> int:
-    return max(abs(size.gain), int(abs(size.values).max())) if isinstance(size, Length) else abs(size)
+    if isinstance(size, Length):
+        return max(abs(size.gain), int(abs(size.values).max()))
+    return max(-least_of(size), most_of(size))
 
 
 def _symbol(term: Term) -> str | None:
