@@ -15,7 +15,7 @@ from ringlet import RingletError
 from ringlet.compiler.coreml_source import CoreMlSource
 from ringlet.compiler.interface import Interface
 from ringlet.compiler.settings import input_tensors, settle
-from ringlet.frontend.coreml import lowering
+from ringlet.frontend import work
 from ringlet.frontend.coreml.lowering import OPERATORS
 from ringlet.frontend.coreml.package import Package
 from ringlet.options import checked_options
@@ -114,6 +114,6 @@ def test_each_argument_of_each_operator(all_cases):  # noqa: F811
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_each_part_of_loops_and_branches(tmp_path, monkeypatch):
-    monkeypatch.setattr(lowering, "MAXIMUM_UNROLLED", 20)
+    monkeypatch.setattr(work, "MAXIMUM_UNROLLED", 20)
     path = built(tmp_path / "m.mlpackage", lambda mb, x: [body(mb, x) for body, _ in PROGRAMS.values()], {"x": X})
     assert_only_refusals(CoreMlSource(Package(path), "main"))

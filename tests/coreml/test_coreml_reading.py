@@ -49,7 +49,7 @@ def test_run_starts_with_the_declared_range_and_goes_past_it(tmp_path):
     for frames, sizes in [(5, range(3, 10)), (9, range(3, 10)), (12, range(1, 513))]:
         inputs = {"x": np.ones((1, 2, frames), np.float32), "past": np.zeros((1, 2, 2), np.float32)}
         np.testing.assert_allclose(program.run(inputs)["y"].ravel(), filtered(inputs["x"]), atol=1e-5)
-        _, argument = program.implementation.specialised(inputs).inputs["x"]
+        argument = program.implementation.specialised(inputs).inputs["x"]
         assert argument.allowed_shape == (1, 2, sizes)
 
 

@@ -121,7 +121,7 @@ INLINE F OWN(positive_power)(F base, F exponent) {
     twos = PICK(base == 0.0f, ALL(-INFINITY), twos);
     F total = exponent * (twos + rest), rounded = total + ROUNDER;
     F r = multiply_add(exponent, rest, multiply_add(exponent, twos, ROUNDER - rounded)) * 0.693147181f;
-    F half = OWN(two_to)(rounded, -1), result = multiply_add(OWN(small_expm1)(r), half, half) * 2.0f;
+    F half = OWN(two_to)(rounded, -1), result = (OWN(small_expm1)(r) + 1.0f) * half * 2.0f;
     result = PICK(total > 128.25f, ALL(INFINITY), result);
     return PICK(total < -125.0f, ALL(0), result);
 }
