@@ -129,9 +129,16 @@ def test_wrong_addresses_on_the_hub(address):
         ringlet.compile(address)
 
 
-def test_an_unknown_name_lists_the_known_ones():
+def test_another_rate_for_a_bare_network_is_warned_of(monkeypatch):
+    monkeypatch.setattr(type(SILERO_VAD), "fetch", lambda *_: Path("silero.onnx"))
+    with pytest.warns(ringlet.RingletWarning, match="for 16000 Hz, and will get 48000"):
+        locate("silero-vad", rate=48000)
+
+
+@pytest.mark.parametrize("name", ["silero", "voice_activity"])
+def test_an_unknown_name_lists_the_known_ones(name):
     with pytest.raises(RingletError, match=r"no pretrained model of that name.*silero-vad"):
-        ringlet.compile("silero")
+        ringlet.compile(name)
 
 
 @pytest.mark.slow

@@ -158,6 +158,10 @@ def test_an_input_is_never_overwritten(ringlet):
     before = Path("in.wav").read_bytes()
     assert "one of the inputs" in ringlet("run filter.onnx in.wav -o ./in.wav", status=1).err
     assert Path("in.wav").read_bytes() == before
+    net = Network()
+    saved(net.model(y=net.Mul(net.input("x", [1, "time"]), net.input("gain", [1]))), "gain.onnx")
+    np.save("gain.npy", np.float32([2]))
+    assert "one of the inputs" in ringlet("run gain.onnx in.wav --constant gain=gain.npy -o gain.npy", status=1).err
 
 
 def test_an_array_makes_one_call_and_names_stay_text(ringlet):
@@ -184,6 +188,7 @@ def test_a_program_file_remembers_its_rate(ringlet):
     filter_model()
     recording("in.wav", 1600, rate=16000)
     ringlet("compile filter.onnx -o filter.ringlet --stream --rate 8000")
+    assert "made for 8000 Hz" in ringlet("explain filter.ringlet --rate 48000").err
     result = ringlet("run filter.ringlet in.wav")
     assert "to the model's 8000 Hz" in result.err and "[1, 1, 800]" in result.out
     assert "compiled already" in ringlet("run filter.ringlet in.wav --hop 4", status=1).err

@@ -269,3 +269,9 @@ def test_bad_files(tmp_path, content, message):
     with pytest.raises(RingletError, match=message) as caught:
         read(tmp_path / "bad.wav")
     assert "bad.wav" in str(caught.value)
+
+
+def test_audio_is_not_guessed_into_other_integers(tmp_path):
+    soundfile.write(tmp_path / "a.wav", tone(), 16000, "PCM_32")
+    with pytest.raises(RingletError, match="read as floats or int16"):
+        read(tmp_path / "a.wav", Input("x", "int32", [None], 0))

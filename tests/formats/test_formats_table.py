@@ -194,3 +194,12 @@ def test_times_too_close_or_too_far_apart_give_no_rate(read, times):
     notices = []
     assert read("t_ms,x\n{},1\n{},2\n".format(*times), channels=1, notify=notices.append) == [[1], [2]]
     assert "gives no rate" in notices[-1]
+
+
+@pytest.mark.parametrize(
+    ("header", "rate"), [("time", None), ("time (days)", 4 / 86400), ("time (s)", 4), ("time\uff08ms\uff09", 4000)]
+)
+def test_times_that_a_spreadsheet_may_have_counted_in_days_need_a_unit(tmp_path, header, rate):
+    (tmp_path / "a.csv").write_text(f"{header},x\n45352.25,1\n45352.5,2\n", encoding="utf-8-sig")
+    recording = open_recording(tmp_path / "a.csv", Input("x", "float32", [None], 0), lambda _: None)
+    assert recording.rate == pytest.approx(rate)

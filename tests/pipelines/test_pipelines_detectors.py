@@ -12,6 +12,7 @@ from networks import session
 import ringlet
 from ringlet.pipelines.open_wake_word import _fetched
 from ringlet.pretrained import fetch_wheel_member
+from ringlet.pretrained.catalogue import NAMED
 
 # ruff: noqa: F811
 
@@ -88,3 +89,15 @@ def test_a_pipeline_is_an_operation_by_its_name():
     model.add("voice-activity", ["filtered"], {"start": "onsets"})
     onsets = ringlet.compile(model, time={"microphone": 0}).run({"microphone": audio})["onsets"]
     np.testing.assert_allclose(onsets[onsets >= 0] / 16000, [0.40, 2.11, 3.85], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "results"),
+    [
+        ("voice-activity", {"probability": [0, np.nan], "speech": [False] * 2, "start": [-1] * 2, "end": [-1] * 2}),
+        ("wake-word", {"alexa": [[0], [np.nan]]}),
+    ],
+)
+def test_nan_is_not_shown_as_silence(name, results):
+    with pytest.raises(ringlet.RingletError, match="is nan"):
+        list(NAMED[name].display().lines([{key: np.array(value) for key, value in results.items()}], 10, 16000))

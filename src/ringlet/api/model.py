@@ -22,7 +22,7 @@ from ringlet.plan.nesting import NestedModel
 from ringlet.plan.planner import Plan, plan
 from ringlet.pretrained import catalogue
 from ringlet.pretrained.fetching import Notify
-from ringlet.pretrained.named import Located
+from ringlet.pretrained.named import Located, chosen_rate
 
 Variables = Sequence[str] | Mapping[str, str]
 _NETWORK_OPTIONS = ("states", "constants", "shapes", "time", "hop", "window", "mode", "max_length", "join", "function")
@@ -135,7 +135,7 @@ def locate_model(model: Any, notify: Notify | None = None, rate: int | None = No
     """What a name stands for, and the options and the rate that a model brings along."""
     located = catalogue.locate(model, notify, rate)
     if isinstance(located.source, Model):
-        return replace(located, options=located.source._options, rate=located.rate or located.source._rate)
+        return replace(located, options=located.source._options, rate=chosen_rate(located.rate, located.source._rate))
     return located
 
 

@@ -118,6 +118,11 @@ class ModelOptions:
     )
     target: Annotated[str | None, option("--target", "TARGET", TARGET_HELP)] = None
 
+    @property
+    def constant_files(self) -> list[str]:
+        values = (text.partition("=")[2] for text in self.constant or ())
+        return [value for value in values if _is_array_file(value)]
+
     def request(self, model: str) -> "Request":
         if self.no_states and self.state:
             raise typer.BadParameter("it contradicts --state; leave out either", param_hint="--no-states")
@@ -233,8 +238,12 @@ def _number(text: str) -> bool | int | float:
     return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
 
 
+def _is_array_file(text: str) -> bool:
+    return text.lower().endswith(".npy")
+
+
 def _constant(text: str) -> Any:
-    if not text.lower().endswith(".npy"):
+    if not _is_array_file(text):
         return [_number(each) for each in text.split(",")] if "," in text else _number(text)
     from pathlib import Path
 

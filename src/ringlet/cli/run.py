@@ -69,7 +69,8 @@ def run(
     for flag, place in ("-o", destination), ("--plot", plot):
         if len(assignments) > 1 and place is not None and not destinations.is_folder(place):
             raise typer.BadParameter("several recordings need a folder; end its name with /", param_hint=flag)
-    assignments = with_destinations(subject, assignments, destination, plot, [str(trace)] if trace else [])
+    traces = [str(trace)] if trace else []
+    assignments = with_destinations(subject, assignments, destination, plot, traces, options.constant_files)
 
     failures = 0
     with traced(trace), ExitStack() as stack:

@@ -17,6 +17,7 @@ from ringlet.cluster.cutting import joined, refusal_to_cut
 from ringlet.cluster.spreading import Spread, workers_for
 from ringlet.errors import RingletError
 from ringlet.formats import ReadOptions
+from ringlet.pretrained.named import chosen_rate
 from ringlet.runtime.tensors import check_names, require_names
 from ringlet.runtime.types import Role
 from ringlet.tools.assignments import assignments_for, with_destinations
@@ -78,7 +79,7 @@ def run_files(
         raise RingletError(f"`rate` must be a positive whole number of hertz, not {rate!r:.80}")
     if not arguments:
         return {}
-    model = with_forms_of_files(replace(model, rate=rate or model.rate), arguments)
+    model = with_forms_of_files(replace(model, rate=chosen_rate(rate, model.rate)), arguments)
     model = stream_if_audio(model, Request(model.label), arguments, _LOG.info)
     assignments = assignments_for(model, arguments)
     if any("-" in assignment.sources.values() for assignment in assignments):

@@ -102,12 +102,17 @@ def _open(source: str | Path, label: str, target: Input, notify: Notify, options
 
 
 def _as_samples(tables: Iterator[np.ndarray], target: Input, label: str, notify: Notify) -> Iterator[np.ndarray]:
-    """A model that takes int16 takes audio at that type's full scale."""
-    clipped = 0
+    """A model that takes int16 takes audio at that type's full scale. Other integers could be any encoding."""
+    dtype, clipped = np.dtype(target.dtype), 0
     for table in tables:
-        if np.dtype(target.dtype) == np.int16:
+        if dtype == np.int16:
             table, count = to_int16(table, label)
             clipped += count
+        elif dtype.kind != "f" and (table % 1).any():
+            raise RingletError(
+                f"{label} is audio, which is read as floats or int16, and {target} takes {dtype}; "
+                "save its samples as .npy, or give a pipeline dtype=int16"
+            )
         yield table
     if clipped:
         notify(f"{label}: clipped {clipped} sample(s) to the int16 range of {target}")

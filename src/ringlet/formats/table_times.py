@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _UNITS = {  # how many make a second, by spelling
     r"ns|nanos|nanoseconds?": Fraction(10**9),
     r"(?<!\w)min|minutes?": Fraction(1, 60),
     r"(?<!\w)h|hours?": Fraction(1, 3600),
+    r"days": Fraction(1, 86400),
 }
 _NAME_WITH_UNIT = rf"({_NAMES}|t(?=\W))[\s_,/(\[]*({'|'.join(_UNITS)})[)\]]?"
 _UNIT_AS_NAME = r"seconds([ _]elapsed)?|(milli|micro)(second)?s"
@@ -39,12 +41,18 @@ _CLOCK_DAY = date(1, 1, 2)  # stands in for the date that a time of day lacks
 _DAY_SECONDS = 86400
 _SHORTEST_STEP, _LONGEST_STEP = 1e-15, 1e15  # seconds; beyond these, the cells are not times
 _UNIX_SECONDS = (1e9, 4e9)  # from 2001 to 2096
+_SPREADSHEET_DAYS = (25569, 73051)  # how a spreadsheet counts the days from 1970 to 2100
 _UNIX_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
 
 def holds_times(headers: Sequence[str], first_cell: str) -> bool:
     """Whether a column's name or its first cell says so."""
-    return any(map(_HEADER.fullmatch, headers)) or bool(_CLOCK.search(first_cell) or _DATE.match(first_cell))
+    return any(map(_HEADER.fullmatch, _plain(headers))) or bool(_CLOCK.search(first_cell) or _DATE.match(first_cell))
+
+
+def _plain(headers: Sequence[str]) -> list[str]:
+    """With full-width letters and brackets as ordinary ones."""
+    return [unicodedata.normalize("NFKC", header) for header in headers]
 
 
 @dataclass(frozen=True)
@@ -108,12 +116,13 @@ class TimeColumn:
             return 1, ""
         for spelling, per_second in _UNITS.items():
             unit = re.compile(rf"{_WORD_START}({spelling})([)\]]|[ _]elapsed)?$", re.IGNORECASE)
-            if any(map(unit.search, self.headers)):
+            if any(map(unit.search, _plain(self.headers))):
                 return float(per_second), ""
         for name, count in _UNIX_UNITS.items():
             if _UNIX_SECONDS[0] <= first / count < _UNIX_SECONDS[1]:
                 return count, f", taken as {name} since 1970"
-        return (1, ", taken as seconds") if has_fractions else (None, "")
+        may_be_days = _SPREADSHEET_DAYS[0] <= first < _SPREADSHEET_DAYS[1]
+        return (1, ", taken as seconds") if has_fractions and not may_be_days else (None, "")
 
     def every(self, rows: Fraction) -> Iterator[str]:
         """The time of row 0, `rows`, 2 * `rows` and so on without end. It is empty where it cannot be worked out."""

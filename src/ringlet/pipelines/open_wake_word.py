@@ -14,7 +14,7 @@ from ringlet.api.model import Model, locate_model, source_of
 from ringlet.errors import RingletError
 from ringlet.pipelines.microphone import File, Microphone, chain, file_of
 from ringlet.pretrained.fetching import fetch_wheel_members
-from ringlet.pretrained.named import Display, Results
+from ringlet.pretrained.named import Display, Results, refuse_nan
 from ringlet.pretrained.pipeline_names import WAKE_WORD
 from ringlet.signal.block import table
 
@@ -113,6 +113,7 @@ class _Detections(Display):
                 for row in scores.tolist():
                     chunks[word] = chunks.get(word, 0) + 1
                     for number, score in list(enumerate(row))[len(row) > 1 :]:
+                        refuse_nan(score, f"the score of {word}", chunks[word] / rate)
                         if score >= _THRESHOLD and not heard.get((word, number)):
                             is_quiet = False
                             label = f"{word}, class {number}," if number else word

@@ -11,7 +11,7 @@ from ringlet.api.codes import fragment
 from ringlet.api.model import Model
 from ringlet.operators.checks import require
 from ringlet.pipelines.microphone import Microphone
-from ringlet.pretrained.named import Display, Results
+from ringlet.pretrained.named import Display, Results, refuse_nan
 from ringlet.pretrained.silero import SILERO_VAD, speech_lines
 from ringlet.signal.block import check_counts, check_numbers
 
@@ -80,8 +80,9 @@ class _Segments(Display):
         def segments() -> Iterator[tuple[float, float]]:
             began, frames = None, 0
             for piece in shown:
-                frames += len(piece["start"])
-                for start, end in zip(piece["start"].tolist(), piece["end"].tolist()):
+                for probability, start, end in zip(*(piece[name].tolist() for name in ("probability", "start", "end"))):
+                    refuse_nan(probability, "the speech probability", frames / rate)
+                    frames += 1
                     if start >= 0:
                         began = start / input_rate
                     elif end >= 0 and began is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Any
 
 from ringlet.errors import RingletError
@@ -25,7 +26,7 @@ def locate(model: Any, notify: Notify | None = None, rate: int | None = None) ->
     name, _, arguments = model.partition(":")
     if name in NAMED:
         return NAMED[name].locate(arguments.split(",") if arguments else [], rate, notify)
-    if name.replace("-", "").isalnum() and not arguments and not os.path.exists(model):
+    if re.fullmatch(r"[\w-]+", name) and not arguments and not os.path.exists(model):
         raise RingletError(
             f"there is no file {model}, and no pretrained model of that name; "
             f"give the path of a model, hf://owner/repository/file.onnx, or one of {', '.join(NAMED)}"

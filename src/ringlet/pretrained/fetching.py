@@ -147,4 +147,4 @@ def _external_data(path: Path) -> list[str]:
         for field, value in message.ListFields():
             if field.message_type:
                 pending += [value] if isinstance(value, Message) else value
-    return sorted(locations)
+    return sorted(location for location in locations if isinstance(location, str))  # compiling reports any other

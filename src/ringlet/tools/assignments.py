@@ -42,16 +42,17 @@ def with_destinations(
     assignments: Sequence[Assignment],
     result: str | None,
     plot: str | None,
-    others: Sequence[str] = (),
+    also_written: Sequence[str] = (),
+    also_read: Sequence[str] = (),
 ) -> list[Assignment]:
-    """Several assignments need folders. `others` are further files that the run writes. None may replace an input."""
+    """Several assignments need folders. No file that the run writes may replace one that it reads."""
     labels = [assignment.label for assignment in assignments]
     results, plots = (
         [None] * len(labels) if place is None else destinations.paths_for(place, labels, suffix)
         for place, suffix in ((result, ".npz"), (plot, ".png"))
     )
-    read = [str(model.path), *(file for assignment in assignments for file in assignment.sources.values())]
-    destinations.refuse_overwriting([path for path in (*results, *plots, *others) if path], read)
+    read = [str(model.path), *also_read, *(file for assignment in assignments for file in assignment.sources.values())]
+    destinations.refuse_overwriting([path for path in (*results, *plots, *also_written) if path], read)
     return [
         replace(assignment, result=own_result, plot=own_plot)
         for assignment, own_result, own_plot in zip(assignments, results, plots)

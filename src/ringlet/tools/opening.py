@@ -16,7 +16,7 @@ from ringlet.errors import CallsPythonError, RingletError
 from ringlet.formats.descriptions import Notify
 from ringlet.options import checked_options
 from ringlet.pretrained.catalogue import NAMED
-from ringlet.pretrained.named import Located
+from ringlet.pretrained.named import Located, chosen_rate
 from ringlet.runtime.types import PROGRAM_MAGIC, Kind
 from ringlet.tools.model import OpenModel, PathOrModel
 from ringlet.tools.scripts import load_model, split_script
@@ -103,4 +103,5 @@ def _load(request: Request, path: Path) -> OpenModel:
     notes = binary.report
     options = {**request.options, "constants": notes.get("constants", {})}
     known = NAMED.get(notes.get("pretrained", ""))
-    return OpenModel(request.model, path, path, program, options, streams, request.rate or notes.get("rate"), known)
+    rate = chosen_rate(request.rate, notes.get("rate"))
+    return OpenModel(request.model, path, path, program, options, streams, rate, known)
