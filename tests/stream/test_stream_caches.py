@@ -165,7 +165,7 @@ def test_a_static_cache_from_any_position_to_its_end(operator, frames):
     together = program.push([stream, other], [signal[:, 6:]] * 2)
     for rest in together:
         assert_close({"y": np.concatenate([first["y"], rest["y"]])}, expected)
-    with pytest.raises(RingletError, match="out of range"):
+    with pytest.raises(RingletError, match="a cache is full"):
         stream.push(signal[:, :frames])
 
 

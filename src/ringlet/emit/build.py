@@ -37,7 +37,7 @@ def generate(entries: Sequence[Entry], target: Target, weights: Weights) -> Gene
 def _generate_entry(entry: Entry, name: str, target: Target, weights: Weights) -> dict[str, GeneratedProcedure]:
     procedures: dict[str, GeneratedProcedure] = {}
     for kind, procedure in entry.procedures.items():
-        execution = entry.options.execution
+        execution = Execution() if kind == "dry_run" else entry.options.execution
         borrowed = {}
         if procedure.member:
             single = procedures["single"]

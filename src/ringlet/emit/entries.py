@@ -22,6 +22,7 @@ from ringlet.runtime.types import Kind, Role
 from ringlet.schedule.loops import UnorderedError, schedule
 from ringlet.stream.bands import Reach
 from ringlet.stream.calls import StateRing
+from ringlet.stream.dry_run import dry_run
 from ringlet.stream.group import grouped
 from ringlet.stream.plan import StreamPlan
 from ringlet.stream.settling import Settling
@@ -210,6 +211,10 @@ class StreamEntry:
             return [single]
         return [single, batch]
 
+    @cached_property
+    def dry_run(self) -> Step | None:
+        return dry_run(self.plan, rings_are_on_host=not self.options.execution.accelerators)
+
     def _at_once(self, single: Step) -> int:
         """How many steps' frames a kernel should take together."""
         timings = self.plan.timings
@@ -228,6 +233,8 @@ class StreamEntry:
     def procedures(self) -> dict[str, Procedure]:
         """By their names in ringlet_entry."""
         found = dict(zip(("single", "batch"), (step.procedure for step in self.steps)))
+        if self.dry_run:
+            found["dry_run"] = self.dry_run.procedure
         size = self.options.execution.group
         return found | {"group": grouped(found["single"], size)} if size > 1 else found
 

@@ -13,6 +13,7 @@ def extent_fields(entry: Entry, codes: Mapping[str, GeneratedProcedure]) -> dict
     """Those of ringlet_entry."""
     single = codes["single"].memory.placements
     batch = codes.get("batch", codes["single"]).memory.placements
+    dry_run = codes.get("dry_run", codes["single"]).memory.placements
     extents = [
         c_fields(
             argument=position,
@@ -20,6 +21,7 @@ def extent_fields(entry: Entry, codes: Mapping[str, GeneratedProcedure]) -> dict
             least=extent.least,
             offset=single[extent.count].offset if extent.count else 0,
             batch_offset=batch[extent.count].offset if extent.count else 0,
+            dry_run_offset=dry_run[extent.count].offset if extent.count in dry_run else 0,
             name=c_string(extent.name),
             growth=extent.growth,
         )
@@ -27,7 +29,7 @@ def extent_fields(entry: Entry, codes: Mapping[str, GeneratedProcedure]) -> dict
         for axis, extent in entry.extents(argument.name, argument.role).items()
     ]
     conditions = [
-        c_fields(offset=single[condition].offset, message=c_string(message))
+        c_fields(offset=single[condition].offset, dry_run_offset=dry_run[condition].offset, message=c_string(message))
         for condition, message in entry.graph.checks
     ]
     return {

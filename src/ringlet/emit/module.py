@@ -22,6 +22,8 @@ from ringlet.runtime.tensors import Argument
 from ringlet.runtime.types import Role
 from ringlet.stream.step import Step
 
+_NO_BUFFER = c_fields(rank=-1)
+
 
 def _type(dtype: np.dtype) -> str:
     return f"RINGLET_{dtype.name.upper()}"
@@ -81,7 +83,7 @@ def _argument_buffer(step: Step, code: GeneratedProcedure, tensor: Tensor) -> st
 def _state_buffer(entry: StreamEntry, step: Step, code: GeneratedProcedure, state: Tensor) -> str:
     rings = [ring for ring in entry.rings if ring.state is state]
     if (view := state_view(state, rings, step, code.memory.placements)) is None:
-        return c_fields(rank=-1)
+        return _NO_BUFFER
     return _view(state, state.shape, view.strides, view.offset, view.cycle, view.advance)
 
 
@@ -110,6 +112,18 @@ def _step_procedure(entry: StreamEntry, step: Step, code: GeneratedProcedure) ->
         step.batch,
         arguments=c_array("ringlet_buffer", arguments),
         remembered=c_array("ringlet_buffer", remembered),
+    )
+
+
+def _dry_run_procedure(entry: StreamEntry, step: Step, code: GeneratedProcedure) -> str:
+    def buffer(tensor: Tensor, is_history: bool) -> str:
+        is_used = step.tensors.get(tensor) in step.procedure.storage
+        return _buffer(step, code, tensor, is_history) if is_used else _NO_BUFFER
+
+    arguments = (buffer(tensor, is_history=False) for _, _, tensor in entry.tensors)
+    remembered = (buffer(tensor, is_history=True) for tensor in entry.remembered)
+    return _procedure(
+        code, arguments=c_array("ringlet_buffer", arguments), remembered=c_array("ringlet_buffer", remembered)
     )
 
 
@@ -180,11 +194,8 @@ def _stream_fields(entry: StreamEntry, codes: Mapping[str, GeneratedProcedure]) 
     ]
     counts = entry.steps[0].counts
     return {
-        **{
-            name: _step_procedure(entry, step, code)
-            for (name, code), step in zip(codes.items(), entry.steps)
-            if name != "group"
-        },
+        **{name: _step_procedure(entry, step, codes[name]) for name, step in zip(("single", "batch"), entry.steps)},
+        **({"dry_run": _dry_run_procedure(entry, entry.dry_run, codes["dry_run"])} if entry.dry_run else {}),
         **_group_fields(entry, codes.get("group")),
         **growth_fields(entry, codes["single"]),
         "hop": plan.hop,

@@ -15,6 +15,8 @@ from ringlet.kernels.expression import Call, Load, Routine, Tensor
 from ringlet.kernels.index import Index, Variable
 from ringlet.kernels.length import Length, Size, fixed
 
+LAST_WRITERS = Routine("last_writers")  # of a scatter: for each place, the last update that goes there
+
 _BYTE = np.dtype(np.uint8)
 _ALIGNMENT = 64
 

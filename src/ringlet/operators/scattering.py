@@ -134,7 +134,7 @@ def _scatter(
         low, high, sources = _known_sources(targets.value, sizes, keeps_all=reduction is not None)
     elif reduction is None:
         results, numbers = [(INT64, [*sizes, 1])], [count, math.prod(sizes)]
-        (sources,) = routines.call(builder, Routine("last_writers"), [], [(targets, 1)], results, numbers)
+        (sources,) = routines.call(builder, routines.LAST_WRITERS, [], [(targets, 1)], results, numbers)
     else:
         return _join_in_order(builder, data, updates, targets, reduction)
     formula = as_formula(sources.value) if sources.value is not None and sources.value.min() >= 0 else None

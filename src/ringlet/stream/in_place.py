@@ -33,6 +33,7 @@ from ringlet.kernels.index import Index, Variable, as_index, quantity, unflatten
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Procedure
+from ringlet.kernels.routines import LAST_WRITERS
 
 
 def with_scatters_in_place(procedure: Procedure, rings: Iterable[Tensor]) -> Procedure:
@@ -79,7 +80,7 @@ def _as_scatter(nest: Nest, nests: Sequence[Nest]) -> Nest | None:
     if not (isinstance(writer, Load) and is_number(zero, 0) and old == nest.output[(0, *nest.indices[1:])]):
         return None
     call = next((other.body for other in nests if other.output is writer.tensor), None)
-    if not (isinstance(call, Call) and call.routine.name == "last_writers"):
+    if not (isinstance(call, Call) and call.routine == LAST_WRITERS):
         return None
     rows = [(index, fixed(size)) for index, size in zip(writer.indices, writer.tensor.shape) if size != 1]
     variables = {variable.index: variable for variable in nest.variables}

@@ -7,7 +7,7 @@ ends a patch follows each such kernel and overwrites the frames for which a guar
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ringlet.kernels.arrays import replaced
@@ -39,11 +39,16 @@ class Step:
     """The procedure for one step of a plan. With a batch above 1 it runs that many, and only in the steady state.
 
     `rings_are_on_host` says that no accelerator holds a ring, so that the caller can write into one. With
-    `settling`, the step can also be taken provisionally.
+    `settling`, the step can also be taken provisionally. With `kernels`, it computes only those.
     """
 
     def __init__(
-        self, plan: StreamPlan, batch: int = 1, rings_are_on_host: bool = False, settling: Settling | None = None
+        self,
+        plan: StreamPlan,
+        batch: int = 1,
+        rings_are_on_host: bool = False,
+        settling: Settling | None = None,
+        kernels: Sequence[Kernel] | None = None,
     ) -> None:
         self.plan = plan
         self.batch = batch
@@ -71,7 +76,7 @@ class Step:
         failing = {kernel.output for kernel in graph.kernels if settling and can_fail(kernel.body)}
         counted = [tensor for tensor in plan.timings if tensor in failing or self._outlives_step(tensor)]
         self.counts = Counts(settling, counted) if settling else None
-        nests = [nest for kernel in graph.kernels for nest in self._nests(kernel)]
+        nests = [nest for kernel in kernels or graph.kernels for nest in self._nests(kernel)]
         if batch > 1:
             nests = [nest for nest in nests if nest.when is not When.EDGE]
         # The pieces of a state lie side by side and in order, so that one strided view can show them all.

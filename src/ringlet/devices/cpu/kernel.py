@@ -136,7 +136,7 @@ class NestWriter(ExpressionWriter[Point]):
         with self.loops.shared(variables) if is_split else self.loops.nested(variables):
             lanes = self._tile.lanes
             with self.code.nested(f"EACH_LANE({lanes})") if lanes > 1 else nullcontext():
-                self._write_tile()
+                self._write_needed_rows()
         parameters = [
             "ringlet_call *group" if self._member else "ringlet_call *call",
             *map(self._declaration, self._pointers),
@@ -149,12 +149,24 @@ class NestWriter(ExpressionWriter[Point]):
     def write_prologue(self) -> None:
         """A hook for what all tiles share."""
 
-    def _write_tile(self) -> None:
+    def _write_needed_rows(self) -> None:
+        """Where a count ends the rows, the last tile may be a short one."""
+        tile = self._tile
+        if not tile.short_rows or tile.across is None:
+            self._write_tile(self._points)
+            return
+        needed = self.limit_text(self.nest.limits[tile.across])
+        with self.code.nested(f"if ({needed} - {self.loops.starts[tile.across]} > {tile.short_rows})"):
+            self._write_tile(self._points)
+        with self.code.nested("else"):
+            self._write_tile([point for point in self._points if point.row < tile.short_rows])
+
+    def _write_tile(self, all_points: Sequence[Point]) -> None:
         body = self.nest.body
         for reduce in unconditional_reductions(body):
-            self.write_reduction(reduce, self._points)
-        for start in range(0, len(self._points), SIDE_BY_SIDE):
-            points = self._points[start : start + SIDE_BY_SIDE]
+            self.write_reduction(reduce, all_points)
+        for start in range(0, len(all_points), SIDE_BY_SIDE):
+            points = all_points[start : start + SIDE_BY_SIDE]
             for node in filter(is_elementary, unconditional_nodes(body)):
                 self._side_by_side(node, points)
             for point in points:

@@ -33,6 +33,7 @@ _MOST_ACCUMULATORS, _MOST_STACKED = 24, 4
 _SPARE_REGISTERS = 2  # that the C compiler takes in an unrolled loop, to load neighbours together
 _FIRST_CACHE_SHARE, _SECOND_CACHE_SHARE = 0.75, 0.625  # that one operand can count on
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
+_LEAST_ROW_WORK = 1 << 16  # multiply-adds
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
 # For a microcontroller
@@ -53,6 +54,7 @@ class Tile:
     cost: float = 0
     fills_registers: bool = False
     loads_four_rows: bool = False  # at once, where their factors lie side by side
+    short_rows: int = 0  # of a second, shorter form, for a last tile whose other rows lie past a count
 
     @property
     def over_vectors(self) -> Variable | None:
@@ -168,7 +170,18 @@ class _Work:
         cost += self.elementary * -(-points // SIDE_BY_SIDE)  # the wait for each group's chain of instructions
         cost *= tile.usual_count(self.nest)
         by_lane = bool(self.reduce) and self.target.multiplies_by_lane and tile.lanes > 1
+        tile = replace(tile, short_rows=self._short_rows(tile))
         return replace(tile, cost=cost + points, fills_registers=fills_registers, loads_four_rows=by_lane)
+
+    def _short_rows(self, tile: Tile) -> int:
+        """Half of the rows, or as many as hide the latency. Only a large product is worth the code."""
+        if tile.across is None or not self.nest.usually_ends_early(tile.across):
+            return 0
+        others = [variable for variable in self.nest.variables if variable is not tile.across]
+        if self.terms * self.nest.usual_points(others) < _LEAST_ROW_WORK:
+            return 0
+        rows = max(-(-tile.rows // 2), -(-2 * _LATENCY // tile.vectors))
+        return rows if rows < tile.rows else 0
 
     def _counted(self, tile: Tile) -> Tile | None:
         """The price on a microcontroller, where every instruction takes its turn and nothing is waited for."""

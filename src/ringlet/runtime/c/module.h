@@ -109,14 +109,15 @@ typedef struct ringlet_piece {
 typedef struct ringlet_extent {
     int32_t argument, axis;
     int64_t least;
-    int64_t offset, batch_offset; /* of its int64 count in each procedure's memory; axes that share a size share it */
+    /* Of its int64 count in each procedure's memory. Axes that share a size share it. */
+    int64_t offset, batch_offset, dry_run_offset;
     const char *name;             /* of an input's size, for messages */
     int64_t growth;               /* the entries that each step adds to a state, which has no count; otherwise 0 */
 } ringlet_extent;
 
 /* A call fails with the message unless it leaves the bool at this offset true. */
 typedef struct ringlet_condition {
-    int64_t offset;
+    int64_t offset, dry_run_offset;
     const char *message;
 } ringlet_condition;
 
@@ -174,6 +175,8 @@ typedef struct ringlet_entry {
     int64_t growing_offset;        /* where the rings that grow begin, which end the single step's persistent tensors */
     const char *const *update_names;  /* per argument: the output that is fed back into a state, or NULL */
     const ringlet_settling *settling; /* NULL unless a part of a hop can give results */
+    /* Only a step's checks of positions and sizes. The buffers that it does not use have the rank -1. */
+    ringlet_procedure dry_run;
 } ringlet_entry;
 
 typedef struct ringlet_module {

@@ -69,6 +69,7 @@ struct ringlet_context {
     char *backlog;       /* the inputs of each step before the stream can start */
     char *set_aside;     /* the states, while a late warm-up or a lead-in runs over their rings */
     char *initial_states;
+    char *dry_run_memory;
     char *warm_image; /* the remembered tensors after the warm-up and the lead-in */
 };
 

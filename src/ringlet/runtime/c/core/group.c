@@ -127,6 +127,7 @@ static ringlet_status plan_members(const ringlet_group *group, ringlet_context *
         if (!status) status = plan_member(streams[position], arguments, position, &cause);
         if (!status) continue;
         for (size_t earlier = 0; earlier < entered; earlier++) leave(streams[earlier], RINGLET_OK);
+        if (status == RINGLET_BAD_DATA) status = RINGLET_BAD_ORDER; /* the former tells a caller that all have moved */
         return fail(error, status, "stream %zu: %s", position, cause.message);
     }
     return RINGLET_OK;

@@ -2,6 +2,7 @@
 
 #include "checks.h"
 #include "copies.h"
+#include "dry_run.h"
 #include "entries.h"
 #include "extents.h"
 #include "settling.h"
@@ -10,7 +11,7 @@
 #include "stream.h"
 #include "waiting.h"
 
-/* Planning */
+/* Planning. An outline has the steps of a plan, and has not looked at the data. */
 
 static void set_plan(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps, int64_t length) {
     context->plan = (push_plan){arguments, context->now.step, context->now.step + steps, length, false};
@@ -22,7 +23,7 @@ static ringlet_status check_arguments(const ringlet_context *context, ringlet_te
     return check_open(context, error);
 }
 
-ringlet_status plan_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+static ringlet_status outline_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
     ringlet_status status = check_arguments(context, arguments, error);
     for (int32_t index = 0; !status && index < entry->signature.argument_count; index++)
@@ -86,7 +87,7 @@ static ringlet_status check_signal_end(const ringlet_context *context, int64_t *
                 (long long)first_frames, accepted[0], accepted[1], accepted[2], accepted[0] - (long long)first_frames);
 }
 
-ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+static ringlet_status outline_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
     int64_t length = 0;
     ringlet_status status = check_arguments(context, arguments, error);
@@ -97,9 +98,14 @@ ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *argum
     return length > context->lead_in_steps * entry->hop ? check_controls(context, NULL, error) : RINGLET_OK;
 }
 
-ringlet_status plan_step(ringlet_context *context, ringlet_error *error) {
-    set_plan(context, NULL, 1, SIGNAL_GOES_ON);
-    return check_step(context, error);
+ringlet_status plan_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    ringlet_status status = outline_push(context, arguments, error);
+    return status ? status : run_dry(context, error);
+}
+
+ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    ringlet_status status = outline_flush(context, arguments, error);
+    return status ? status : run_dry(context, error);
 }
 
 static bool is_flush(const ringlet_context *context) { return context->plan.length != SIGNAL_GOES_ON; }
@@ -151,23 +157,8 @@ void cut_outputs(const ringlet_context *context) {
 
 static void feed(ringlet_context *context, const ringlet_procedure *procedure, const ringlet_call *call) {
     EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
-        int64_t hop = frames_per_step(context->entry, index);
-        int64_t first = (context->now.step - context->plan.first_step) * hop;
-        int64_t count = procedure->steps * hop;
-        int64_t waiting = context->filled[index];
-        int64_t queued = greatest(least(waiting - first, count), 0);
         ringlet_tensor own = buffer_tensor(&procedure->arguments[index], call, call->phase);
-        int32_t axis = argument_at(context, index)->time_axis;
-        read_waiting(context, index, first, queued, &own, 0);
-        if (queued == count) continue;
-        if (is_flush(context)) {
-            ringlet_tensor padding = frames_of(own, axis, queued, count - queued);
-            clear_tensor(&padding);
-        } else {
-            int64_t start = first + queued - waiting;
-            int64_t given = least(count - queued, frames_given(context, context->plan.arguments, index) - start);
-            if (given > 0) copy_frames(&own, queued, context->plan.arguments[index], start, axis, given);
-        }
+        read_planned_frames(context, index, context->now.step, &own);
     }
 }
 
@@ -311,9 +302,9 @@ ringlet_status ringlet_flush(ringlet_context *context, ringlet_tensor *const *ar
 }
 
 ringlet_status ringlet_measure_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
-    return measure(context, plan_push, arguments, error);
+    return measure(context, outline_push, arguments, error);
 }
 
 ringlet_status ringlet_measure_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
-    return measure(context, plan_flush, arguments, error);
+    return measure(context, outline_flush, arguments, error);
 }

@@ -18,8 +18,6 @@
 
 ringlet_status plan_push(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
 ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);
-/* A push without arguments, of one step on the hop that is in place. */
-ringlet_status plan_step(ringlet_context *context, ringlet_error *error);
 /* Whether an output gets anything: one without a time axis does so only from a flush. */
 bool is_due(const ringlet_context *context, int32_t output);
 /* For an output with a time axis. */

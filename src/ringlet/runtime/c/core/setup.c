@@ -69,6 +69,7 @@ static void carve_context(ringlet_context *context, bool has_initial_states, car
     if (may_lead_in || is_late(entry)) context->set_aside = carve(memory, state_bytes);
     if (may_lead_in || warms_up_early(entry))
         context->warm_image = carve(memory, remembered_bytes(entry, may_lead_in ? MOST_STEPS : 0));
+    if (entry->dry_run.steps) context->dry_run_memory = carve(memory, (uint64_t)entry->dry_run.memory_bytes);
     if (entry->batch.steps) context->batch.memory = carve(memory, (uint64_t)entry->batch.memory_bytes);
 }
 

@@ -18,11 +18,15 @@ static void run_stream_code(ringlet_context *context, const ringlet_procedure *p
     call->has_same_controls = !call->fault && !context->shares_controls;
 }
 
+void set_step(const ringlet_entry *entry, ringlet_call *call, int64_t step) {
+    call->step = step + entry->warm_up_steps;
+    call->edge = call->step < entry->settled_step || call->length != RINGLET_UNKNOWN_LENGTH;
+}
+
 static void run_step(ringlet_context *context, int64_t step) {
     const ringlet_entry *entry = context->entry;
     ringlet_call *call = &context->single;
-    call->step = step + entry->warm_up_steps;
-    call->edge = call->step < entry->settled_step || call->length != RINGLET_UNKNOWN_LENGTH;
+    set_step(entry, call, step);
     if (call->fault >= RINGLET_FAULT_DEVICE) return;
     run_stream_code(context, &entry->single, call);
     call->phase++;

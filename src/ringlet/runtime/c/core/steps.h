@@ -24,5 +24,7 @@ void begin_shared_step(ringlet_context *context);
 void end_shared_step(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
 /* The remembered tensors and the inputs must be in the batch's memory. */
 void take_batch(ringlet_context *context, ringlet_tensor *const *outputs, int64_t first_step);
+/* Tells a call which step it is to take. Its length must be set. */
+void set_step(const ringlet_entry *entry, ringlet_call *call, int64_t step);
 
 #endif

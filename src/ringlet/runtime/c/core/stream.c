@@ -1,5 +1,6 @@
 #include "stream.h"
 
+#include "dry_run.h"
 #include "entries.h"
 #include "extents.h"
 #include "growing.h"
@@ -124,7 +125,7 @@ ringlet_status check_nothing_waits(const ringlet_context *context, ringlet_error
     return RINGLET_OK;
 }
 
-ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
+static ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
     const ringlet_entry *entry = context->entry;
     ringlet_status status = check_length(context, 1, error);
     if (!status && entry->max_length && !context->now.is_flushed)
@@ -140,8 +141,14 @@ ringlet_status check_step(ringlet_context *context, ringlet_error *error) {
     return RINGLET_OK;
 }
 
-ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+ringlet_status plan_step(ringlet_context *context, ringlet_error *error) {
+    context->plan = (push_plan){NULL, context->now.step, context->now.step + 1, SIGNAL_GOES_ON, false};
     ringlet_status status = check_step(context, error);
+    return status ? status : run_dry(context, error);
+}
+
+ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error) {
+    ringlet_status status = plan_step(context, error);
     if (status) return status;
     take_step(context, NULL, 0);
     locate(context, arguments);

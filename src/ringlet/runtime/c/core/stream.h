@@ -13,7 +13,8 @@ ringlet_status check_max_length(const ringlet_context *context, int64_t frames, 
 /* Whether each control has been set or is among `given`, which may be NULL. */
 ringlet_status check_controls(const ringlet_context *context, ringlet_tensor *const *given, ringlet_error *error);
 ringlet_status check_nothing_waits(const ringlet_context *context, ringlet_error *error);
-ringlet_status check_step(ringlet_context *context, ringlet_error *error);
+/* Plans a push without arguments, of one step on the hop that is in place. */
+ringlet_status plan_step(ringlet_context *context, ringlet_error *error);
 /* Reports any fault of the steps just taken, after which the stream has failed. */
 ringlet_status finish_steps(ringlet_context *context, ringlet_error *error);
 ringlet_status execute_stream(ringlet_context *context, ringlet_tensor *const *arguments, ringlet_error *error);

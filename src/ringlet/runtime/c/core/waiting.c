@@ -54,6 +54,25 @@ void read_waiting(const ringlet_context *context, int32_t argument, int64_t firs
     copy_frames(to, to_start + span.unwrapped, &span.whole, 0, span.axis, span.wrapped);
 }
 
+void read_planned_frames(const ringlet_context *context, int32_t argument, int64_t step, const ringlet_tensor *to) {
+    const push_plan *plan = &context->plan;
+    int32_t axis = argument_at(context, argument)->time_axis;
+    int64_t first = (step - plan->first_step) * frames_per_step(context->entry, argument);
+    int64_t count = to->shape[axis];
+    int64_t waiting = context->filled[argument];
+    int64_t queued = greatest(least(waiting - first, count), 0);
+    read_waiting(context, argument, first, queued, to, 0);
+    if (queued == count) return;
+    if (plan->length != SIGNAL_GOES_ON) {
+        ringlet_tensor padding = frames_of(*to, axis, queued, count - queued);
+        clear_tensor(&padding);
+        return;
+    }
+    int64_t start = first + queued - waiting;
+    int64_t given = least(count - queued, frames_given(context, plan->arguments, argument) - start);
+    if (given > 0) copy_frames(to, queued, plan->arguments[argument], start, axis, given);
+}
+
 void add_waiting(ringlet_context *context, int32_t argument, const ringlet_tensor *from, int64_t from_start,
                  int64_t count) {
     if (count < 1) return;

@@ -21,6 +21,9 @@ void move_waiting(ringlet_context *context, int32_t argument, char *memory, int6
 /* A count below 1 does nothing. `first` counts from the oldest frame. */
 void read_waiting(const ringlet_context *context, int32_t argument, int64_t first, int64_t count,
                   const ringlet_tensor *to, int64_t to_start);
+/* Fills a tensor with an input's frames from a step of the plan on: those that wait, then those that are given, and in
+ * a flush zeros. */
+void read_planned_frames(const ringlet_context *context, int32_t argument, int64_t step, const ringlet_tensor *to);
 void add_waiting(ringlet_context *context, int32_t argument, const ringlet_tensor *from, int64_t from_start,
                  int64_t count);
 void drop_waiting(ringlet_context *context, int32_t argument, int64_t count);

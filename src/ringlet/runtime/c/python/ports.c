@@ -6,6 +6,7 @@
 #include "../core/copies.h"
 #include "../core/entries.h"
 #include "../core/push.h"
+#include "../core/stream.h"
 
 enum { ADDRESS, NAMES, DTYPES, CONVERT };
 
@@ -159,8 +160,6 @@ bool stage_argument(port *self, int32_t index, void *memory) {
 
 bool prepare_step(port *self, ptrdiff_t position) {
     ringlet_context *context = self->context;
-    ringlet_error error;
-    if (plan_step(context, &error)) return refuse(&error, position);
     EACH_ARGUMENT (context->entry, index, RINGLET_INPUT) {
         void *memory = self->arguments[index].staging;
         if (!memory) continue;
@@ -168,7 +167,8 @@ bool prepare_step(port *self, ptrdiff_t position) {
         ringlet_tensor own = own_tensor(context, index, context->single.phase);
         copy_tensor(&own, &hop);
     }
-    return true;
+    ringlet_error error;
+    return plan_step(context, &error) == RINGLET_OK || refuse(&error, position);
 }
 
 /* Outputs */
