@@ -60,7 +60,7 @@ def limit_bytes() -> int:
     return int(text) << 20
 
 
-def key(*parts: bytes | str) -> str:
+def key(*parts: bytes | memoryview | str) -> str:
     digest = hashlib.sha256()
     for part in parts:
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part

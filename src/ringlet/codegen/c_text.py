@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ from ringlet.kernels.length import Length, Size, is_nonnegative
 from ringlet.kernels.printer import type_name
 
 
+@functools.cache
 def c_type(dtype: np.dtype, lanes: int = 1) -> str:
     """Booleans are bytes that hold 0 or 1."""
     return ("u8" if dtype.kind == "b" else type_name(dtype)) + (f"x{lanes}" if lanes > 1 else "")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from ringlet import snapshots
 from ringlet.schedule.memory import aligned
 
 
@@ -17,7 +18,8 @@ class Weights:
         self.parts: list[bytes | memoryview] = []
         self.size = 0
         self.sizes: list[int] = []  # of each constant, without its padding
-        self._offsets: dict[bytes, int] = {}
+        self._offsets: dict[bytes, int] = {}  # by the digests of their contents
+        self._made: dict[Hashable, int] = {}
 
     @classmethod
     def stored(cls, data: memoryview, sizes: Sequence[int]) -> Weights:
@@ -37,3 +39,10 @@ class Weights:
             self.sizes.append(len(data))
             self.size += aligned(len(data))
         return self._offsets[digest]
+
+    def add_once(self, key: Hashable, make: Callable[[], np.ndarray]) -> int:
+        """The same, for an array that is made only if none was under this key."""
+        if key not in self._made:
+            self._made[key] = self.add(make())
+            snapshots.release_pages()  # what it was made from is not needed again
+        return self._made[key]

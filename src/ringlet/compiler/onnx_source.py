@@ -6,13 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ringlet import cache, files
+from ringlet import cache, files, snapshots
 from ringlet.compiler.source import Lowered, NetworkSource, only_function
 from ringlet.frontend import pairing
 from ringlet.frontend.onnx.labels import zip_map_notices
 from ringlet.plan.planner import Plan
+from ringlet.snapshots import Snapshot
 
 if TYPE_CHECKING:
     import onnx
@@ -23,14 +24,17 @@ if TYPE_CHECKING:
 
 
 class OnnxSource(NetworkSource):
-    def __init__(self, data: bytes, label: str, folder: Path | None) -> None:
+    def __init__(self, data: Snapshot, label: str, folder: Path | None) -> None:
         self._data = data
         self._label = label
         self.folder = folder
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_data": bytes(self._data)}
+
     @classmethod
     def open(cls, path: str | os.PathLike[str], function: str | None) -> dict[str, OnnxSource]:
-        source = cls(files.read_bytes(Path(path)), str(path), Path(path).absolute().parent)
+        source = cls(snapshots.take(Path(path)), str(path), Path(path).absolute().parent)
         return only_function(source, function)
 
     @classmethod
@@ -39,7 +43,9 @@ class OnnxSource(NetworkSource):
 
     @cached_property
     def digest(self) -> str:
-        return cache.key(self._data)
+        digest = cache.key(memoryview(self._data))
+        snapshots.release_pages()
+        return digest
 
     @property
     def label(self) -> str:

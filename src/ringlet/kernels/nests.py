@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -152,8 +153,14 @@ def regions(nest: Nest, may_split: bool = True) -> list[Nest]:
         elif all(index.is_affine for node in nest.body.walk() for index in node.own_indices):
             done.append(nest)
         else:
-            done.append(replace(nest, body=rewrite(nest.body, replace=_split_reduction, kind=Reduce)))
+            done.append(_with_split_reductions(nest))
     return done
+
+
+def _with_split_reductions(nest: Nest) -> Nest:
+    """A reduction that stands several times, as under an activation, gets its new variables once, and so stays one."""
+    split = functools.cache(_split_reduction)
+    return replace(nest, body=rewrite(nest.body, replace=lambda reduce, _: split(reduce), kind=Reduce))
 
 
 def _simpler(nest: Nest, may_split: bool) -> list[Nest] | None:
@@ -183,7 +190,7 @@ def _blocks(node: Expression, variable: Variable) -> tuple[int, int] | None:
     return None
 
 
-def _split_reduction(reduce: Reduce, place: Place) -> Expression:
+def _split_reduction(reduce: Reduce) -> Expression:
     """Splits reduced variables that are divided, which keeps the order of the terms."""
     for at, variable in enumerate(reduce.over):
         for node in reduce.walk():
@@ -194,5 +201,5 @@ def _split_reduction(reduce: Reduce, place: Place) -> Expression:
                     operand.substitute({variable: outer.index * block + inner.index}) for operand in reduce.operands
                 )
                 result = reduction(reduce.kind, (*reduce.over[:at], outer, inner, *reduce.over[at + 1 :]), *operands)
-                return _split_reduction(result, place) if isinstance(result, Reduce) else result
+                return _split_reduction(result) if isinstance(result, Reduce) else result
     return reduce

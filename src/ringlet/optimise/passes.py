@@ -16,6 +16,7 @@ from ringlet.optimise.cse import eliminate_common_kernels
 from ringlet.optimise.embed import embed
 from ringlet.optimise.fuse import fuse
 from ringlet.optimise.halves import keep_halves
+from ringlet.optimise.joins import read_joins_from_rings
 from ringlet.optimise.long_filters import partition_long_filters
 from ringlet.optimise.matrices import use_structure
 from ringlet.optimise.reductions import split_reductions
@@ -44,7 +45,7 @@ PASSES: dict[str, Callable[[Graph, PassContext], Graph]] = {
     "filters": partition_long_filters,
     "structure": lambda graph, _: simplify(use_structure(graph)),
     "cse": lambda graph, _: eliminate_common_kernels(graph),
-    "embed": embed,
+    "embed": lambda graph, context: embed(read_joins_from_rings(graph), context),
     "weights": reduce_weight_precision,
     "bytes": group_byte_products,
     "halves": keep_halves,

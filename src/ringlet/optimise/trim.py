@@ -27,7 +27,8 @@ class _Span:
 
     @property
     def size(self) -> Size:
-        return (self.high - self.low) // (self.stride or 1) + 1
+        last = self.high - self.low
+        return (last // self.stride if self.stride > 1 else last) + 1  # dividing a length is slow
 
     def count_before(self, end: Index) -> Index:
         """How many of its elements lie before a position, if it went on for ever."""
@@ -74,14 +75,20 @@ def trim(graph: Graph) -> Graph:
     return replace(graph, real_extents=real_extents).with_kernels(map(trimmed, graph.kernels)) if smaller else graph
 
 
+def _whole(size: Size) -> _Span:
+    return _Span(0, size - 1)
+
+
 def _everything(tensor: Tensor) -> list[_Span]:
-    return [_Span(0, size - 1) for size in tensor.shape]
+    return list(map(_whole, tensor.shape))
 
 
 def _needed_boxes(graph: Graph) -> dict[Tensor, list[_Span]]:
     boxes = {tensor: _everything(tensor) for tensor in (*graph.protected, *graph.recurrences)}
     for kernel in reversed(graph.kernels):
-        box = boxes.setdefault(kernel.output, _everything(kernel.output))
+        if kernel.output not in boxes:
+            boxes[kernel.output] = _everything(kernel.output)
+        box = boxes[kernel.output]
         ranges = {variable: (span.low, span.high) for variable, span in zip(kernel.variables, box)}
         for node, place in placed(kernel.body, Place(ranges)):
             if isinstance(node, Load) and node.tensor in graph.producers:
@@ -91,9 +98,11 @@ def _needed_boxes(graph: Graph) -> dict[Tensor, list[_Span]]:
 
 
 def _span(index: Index, ranges: Ranges, size: Size) -> _Span:
+    if isinstance(size, Length) or index.uses_length:
+        return _whole(size)
     bounds = index.bounds(ranges)
-    if any(isinstance(bound, Length) for bound in (*bounds, size)) or index.uses_length:
-        return _Span(0, size - 1)
+    if any(isinstance(bound, Length) for bound in bounds):
+        return _whole(size)
     low = min(max(fixed(bounds[0]), 0), fixed(size) - 1)
     high = max(min(fixed(bounds[1]), fixed(size) - 1), low)
     stride = math.gcd(*(factor for _, factor in index.terms)) or 1

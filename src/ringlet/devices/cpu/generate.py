@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from ringlet.codegen.addresses import offset_text
 from ringlet.codegen.block import braced
 from ringlet.codegen.c_text import c_index
 from ringlet.codegen.weights import Weights
-from ringlet.devices.cpu.kernel import NestWriter, Point
+from ringlet.devices.cpu.kernel import NestFunction, NestWriter, Point
 from ringlet.devices.cpu.layout import Tiling
+from ringlet.devices.cpu.packing import Constant
 from ringlet.devices.cpu.sparse import SparseWriter, is_sparse, rectified_tensors
 from ringlet.kernels.expression import Tensor
+from ringlet.kernels.forms import Forms
 from ringlet.kernels.index import Index, Lookup, Variable, combine
 from ringlet.kernels.nests import Nest, When
 from ringlet.kernels.procedure import Home, Procedure
@@ -54,6 +57,7 @@ class CpuWriter:
         self._rectified = rectified_tensors(procedure)
         self._has_far_weights = tiling.has_far_weights
         self._function_names: dict[tuple[str, str, str], str] = {}  # by their attributes, parameters and body
+        self._written: dict[Hashable, tuple[NestFunction, list[Tensor]]] = {}  # by their nests' forms
         self._fallbacks: set[Nest] = set()
         self._tasks: list[str] = []
         self._weight_bytes: dict[Nest, int] = {}
@@ -113,11 +117,10 @@ class CpuWriter:
     def _nest_call(self, nest: Nest, loops: Sequence[Loop], is_split: bool) -> str:
         outer = [loop.variable for loop in loops]
         writer_type = SparseWriter if is_sparse(nest, self._rectified) else NestWriter
-        writer = writer_type(
-            nest, self._tiles[nest], self._placements, self._weights, outer, self._procedure, self._has_far_weights
-        )
-        function = writer.function(is_split, packs_weights=nest not in self._fallbacks)
-        self._weight_bytes[nest] = function.weight_bytes
+        writer = writer_type(nest, self._tiles[nest], self._placements, outer, self._procedure, self._has_far_weights)
+        function = self._function(writer, outer, is_split)
+        constants = [source for source in function.pointers if isinstance(source, Constant)]
+        self._weight_bytes[nest] = sum({self._offset(constant): constant.bytes for constant in constants}.values())
 
         attributes = "KERNEL"
         if nest.when is When.EDGE:
@@ -133,6 +136,38 @@ class CpuWriter:
         tests = _WHEN[nest.when] + [f"{writer.index_text(guard, Point())} >= 0" for guard in nest.guards]
         return _guarded(tests, f"{name}({', '.join(arguments)});")
 
+    def _function(self, writer: NestWriter, outer: Sequence[Variable], is_split: bool) -> NestFunction:
+        """Writes it only for the first nest of each form."""
+        nest, procedure = writer.nest, self._procedure
+        packs_weights = nest not in self._fallbacks
+        forms = Forms([procedure.phase, procedure.step, procedure.member])
+        form = type(writer), is_split, packs_weights, tuple(map(forms.variable, outer)), self._form(nest, forms)
+        if form not in self._written:
+            self._written[form] = writer.function(is_split, packs_weights), list(forms.tensors)
+        function, tensors = self._written[form]
+        return function.for_tensors(dict(zip(tensors, forms.tensors)))
+
+    def _form(self, nest: Nest, forms: Forms) -> Hashable:
+        """All that the text of its function depends on."""
+        tile = self._tiles[nest]
+        loops = tuple(map(forms.variable, nest.variables))
+        expressions = tuple(map(forms.expression, (nest.target, nest.body, *nest.tests)))
+        limits = tuple(
+            (forms.variable(variable), nest.usual_extent(variable), *map(forms.index, limit))
+            for variable, limit in nest.limits.items()
+        )
+        tiled = tuple(map(forms.variable, (tile.along, tile.across, tile.stacked)))
+        sizes = replace(tile, along=None, across=None, stacked=None, cost=0)
+        layouts = tuple(
+            (self._placements[tensor].strides, tensor in self._stored)
+            for tensor in forms.tensors
+            if tensor.value is None
+        )
+        return loops, expressions, limits, tiled, sizes, layouts
+
+    def _offset(self, constant: Constant) -> int:
+        return self._weights.add_once(constant, constant.table)
+
     def _member_addresses(self, task: Task) -> Iterator[str]:
         """Tables of where each place of a group has the task's persistent tensors."""
         member = self._procedure.member
@@ -144,9 +179,9 @@ class CpuWriter:
                 yield f"void *{table}[{member.extent}];"
                 yield from _for_members(str(member.extent), [f"{table}[member] = {self._in_memory(tensor)};"])
 
-    def _address(self, source: Tensor | int) -> str:
-        if isinstance(source, int):
-            return f"(const void *)(call->weights + {source})"
+    def _address(self, source: Tensor | Constant) -> str:
+        if isinstance(source, Constant):
+            return f"(const void *)(call->weights + {self._offset(source)})"
         storage = self._procedure.storage.get(source)
         if storage and self._procedure.member:
             return f"(void *)own{self._stored[source]}"

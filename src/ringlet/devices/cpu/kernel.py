@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ringlet.codegen.arithmetic import (
     Value,
     added_products_text,
@@ -22,9 +20,8 @@ from ringlet.codegen.arithmetic import (
 from ringlet.codegen.block import CodeBlock
 from ringlet.codegen.c_text import c_index, c_type
 from ringlet.codegen.expressions import ExpressionWriter
-from ringlet.codegen.weights import Weights
 from ringlet.devices.cpu.loops import TileLoops
-from ringlet.devices.cpu.packing import Packed, next_panel, pack, pack_for_any_tile
+from ringlet.devices.cpu.packing import Constant, Packed, next_panel, pack, pack_for_any_tile
 from ringlet.devices.cpu.tiling import SIDE_BY_SIDE, Tile
 from ringlet.kernels.expression import (
     FLOAT32,
@@ -67,8 +64,15 @@ class NestFunction:
 
     parameters: str
     body: str
-    pointers: tuple[Tensor | int, ...]  # p0, p1 and so on: a tensor, or an offset into the weights
-    weight_bytes: int
+    pointers: tuple[Tensor | Constant, ...]  # p0, p1 and so on
+
+    def for_tensors(self, twins: Mapping[Tensor, Tensor]) -> NestFunction:
+        """The function of a nest of the same form."""
+        pointers = (
+            twins[source] if isinstance(source, Tensor) else Constant(twins[source.tensor], source.arrangement)
+            for source in self.pointers
+        )
+        return replace(self, pointers=tuple(pointers))
 
 
 def loop_order(nest: Nest, strides: Sequence[int]) -> list[Variable]:
@@ -88,7 +92,6 @@ class NestWriter(ExpressionWriter[Point]):
         nest: Nest,
         tile: Tile,
         placements: Mapping[Tensor, Placement],
-        weights: Weights,
         outer: Sequence[Variable],
         procedure: Procedure,
         has_far_weights: bool,
@@ -102,14 +105,11 @@ class NestWriter(ExpressionWriter[Point]):
         self._has_far_weights = has_far_weights
         self._pack = pack_for_any_tile if has_far_weights else pack
         self._placements = placements
-        self._weights = weights
         self._outer = outer
         self._member = procedure.member
         self._of_members = set(procedure.storage if procedure.member else ())  # passed as a pointer for each member
-        self._pointers: dict[Tensor | int, tuple[str, np.dtype]] = {}
-        self._constant_pointers: dict[Tensor, str] = {}
+        self._pointers: dict[Tensor | Constant, str] = {}
         self._packed: dict[Load, tuple[Packed, str] | None] = {}
-        self._weight_bytes = 0
         # The operand with fewer values stays in registers while the other is loaded one value at a time.
         self._points = [Point(vector, row) for row in range(tile.rows) for vector in range(tile.vectors)]
         if tile.rows < tile.vectors:
@@ -120,7 +120,7 @@ class NestWriter(ExpressionWriter[Point]):
         nest = self.nest
         if not packs_weights:
             self._packed = dict.fromkeys(nest.body.loads)
-        self._pointer(nest.output, nest.output.dtype)
+        self._pointer(nest.output)
         order = loop_order(nest, self._placements[nest.output].strides)
         variables = [variable for variable in order if variable not in nest.routine_variables]
         if nest.limits:  # each member has its own
@@ -144,7 +144,7 @@ class NestWriter(ExpressionWriter[Point]):
         ]
         if is_split:
             parameters += ["intptr_t part", "intptr_t parts"]
-        return NestFunction(", ".join(parameters), self.code.text, tuple(self._pointers), self._weight_bytes)
+        return NestFunction(", ".join(parameters), self.code.text, tuple(self._pointers))
 
     def write_prologue(self) -> None:
         """A hook for what all tiles share."""
@@ -380,12 +380,7 @@ class NestWriter(ExpressionWriter[Point]):
         return combine(terms[1:] if tensor in self._of_members else terms)
 
     def _element(self, tensor: Tensor, address: Index, point: Point) -> str:
-        if tensor.value is None:
-            pointer = self._pointer(tensor, tensor.dtype)
-        else:
-            if tensor not in self._constant_pointers:
-                self._constant_pointers[tensor] = self._store_constant(tensor.value)
-            pointer = self._constant_pointers[tensor]
+        pointer = self._pointer(tensor if tensor.value is None else Constant(tensor))
         if self._member and tensor in self._of_members:
             pointer += f"[{self.index_text(self._member.index, point)}]"
         return f"{pointer}[{self.index_text(address, point)}]"
@@ -393,7 +388,7 @@ class NestWriter(ExpressionWriter[Point]):
     def _packed_element(self, load: Load, point: Point) -> str | None:
         if load not in self._packed:
             packed = self._pack(load, self.loops.open, self._tile)
-            self._packed[load] = None if packed is None else (packed, self._store_constant(packed.table))
+            self._packed[load] = None if packed is None else (packed, self._pointer(packed.constant))
         if (found := self._packed[load]) is None:
             return None
         packed, pointer = found
@@ -412,17 +407,11 @@ class NestWriter(ExpressionWriter[Point]):
         """C for an offset plus each stride times the counter of its variable's loop."""
         return sum_text([(stride, self.loops.counters[variable]) for variable, stride in strides.items()], offset)
 
-    def _store_constant(self, array: np.ndarray) -> str:
-        offset = self._weights.add(array)
-        if offset not in self._pointers:
-            self._weight_bytes += array.nbytes
-        return self._pointer(offset, array.dtype)
+    def _pointer(self, source: Tensor | Constant) -> str:
+        return self._pointers.setdefault(source, f"p{len(self._pointers)}")
 
-    def _pointer(self, source: Tensor | int, dtype: np.dtype) -> str:
-        name, declared = self._pointers.setdefault(source, (f"p{len(self._pointers)}", dtype))
-        return name if declared == dtype else f"((const {c_type(dtype)} *){name})"
-
-    def _declaration(self, source: Tensor | int) -> str:
-        name, dtype = self._pointers[source]
+    def _declaration(self, source: Tensor | Constant) -> str:
+        name = self._pointers[source]
+        dtype = (source if isinstance(source, Tensor) else source.tensor).dtype
         element = c_type(dtype) if source is self.nest.output else f"const {c_type(dtype)}"
         return f"{element} *const *restrict {name}" if source in self._of_members else f"{element} *restrict {name}"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ringlet import cache
 from ringlet.devices.cpu.tiling import LINE_BYTES, Tile
-from ringlet.kernels.expression import Load
+from ringlet.kernels.expression import Load, Tensor
 from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 
@@ -22,10 +23,44 @@ Fetch = tuple[dict[Variable, int], int]
 
 
 @dataclass(frozen=True)
+class Arrangement:
+    """Which element of a constant each place of a table holds."""
+
+    shape: tuple[int, ...]
+    indices: tuple[np.ndarray, ...] = field(compare=False)  # for each axis of the constant; they broadcast to the shape
+    digest: str
+
+    @classmethod
+    def of(cls, shape: Sequence[int], indices: Sequence[np.ndarray]) -> Arrangement:
+        parts = (part for array in indices for part in (repr(array.shape), array.tobytes()))
+        return cls(tuple(shape), tuple(indices), cache.key(*parts))
+
+    def table(self, value: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(value[self.indices], self.shape)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A tensor's value as code reads it: as it is, or packed."""
+
+    tensor: Tensor
+    arrangement: Arrangement | None = None
+
+    @property
+    def bytes(self) -> int:
+        elements = math.prod(self.arrangement.shape) if self.arrangement else self.tensor.elements
+        return elements * self.tensor.dtype.itemsize
+
+    def table(self) -> np.ndarray:
+        assert self.tensor.value is not None
+        return self.arrangement.table(self.tensor.value) if self.arrangement else self.tensor.value
+
+
+@dataclass(frozen=True)
 class Packed:
     """An element is at the sum of each stride times its row, vector or counter. A tiled loop counts tiles."""
 
-    table: np.ndarray
+    constant: Constant
     strides: dict[Variable, int]
     row_stride: int
     vector_stride: int
@@ -59,10 +94,11 @@ def pack(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
     for axis, (variable, offsets) in enumerate(within.items(), len(used)):
         grids[variable] = grids[variable] + on_axis(offsets, axis)
     # Indices leave the tensor only under a choice that is not taken.
-    table = value[tuple(np.clip(index.values(grids), 0, size - 1) for index, size in zip(load.indices, value.shape))]
+    indices = [np.clip(index.values(grids), 0, size - 1) for index, size in zip(load.indices, value.shape)]
+    constant = Constant(load.tensor, Arrangement.of(shape, indices))
     strides = {variable: math.prod(shape[axis + 1 :]) for axis, variable in enumerate(used)}
     row_stride = math.prod(len(offsets) for variable, offsets in within.items() if variable is not tile.across)
-    return Packed(np.broadcast_to(table, shape), strides, row_stride, tile.lanes if tile.along in within else 1)
+    return Packed(constant, strides, row_stride, tile.lanes if tile.along in within else 1)
 
 
 def pack_for_any_tile(load: Load, loops: Sequence[Variable], tile: Tile) -> Packed | None:
@@ -98,9 +134,9 @@ def next_panel(
         for variable in loops
         if variable not in packed.strides and variable not in summed and tile.count(variable) > 1
     ]
-    if not (is_slow or (reusing and packed.table.nbytes >= _FEWEST_FETCHED_BYTES)):
+    if not (is_slow or (reusing and packed.constant.bytes >= _FEWEST_FETCHED_BYTES)):
         return []
-    inner, item = loops[loops.index((reusing or summed)[0]) :], packed.table.itemsize
+    inner, item = loops[loops.index((reusing or summed)[0]) :], packed.constant.tensor.dtype.itemsize
     inner = [variable for variable in inner if variable not in limited or variable in packed.strides]
     own = [variable for variable in inner if variable in packed.strides]
     if not own or not set(own) <= set(summed):

@@ -21,7 +21,8 @@ from ringlet.kernels.expression import (
     is_word,
     placed,
 )
-from ringlet.kernels.index import Index, Variable
+from ringlet.kernels.forms import Forms
+from ringlet.kernels.index import Variable
 from ringlet.kernels.length import fixed
 from ringlet.kernels.nests import Nest, When
 from ringlet.native.targets import Target
@@ -249,29 +250,13 @@ def _even_sizes(total: int, most: int) -> list[int]:
 
 def _form(nest: Nest, free: list[Variable]) -> Hashable:
     """All that the cost of a nest's tiles depends on, without the identities of its variables and tensors."""
-    numbers: dict[Hashable, int] = {variable: number for number, variable in enumerate(nest.variables)}
-
-    def number(item: Hashable) -> int:
-        return numbers.setdefault(item, len(numbers))
-
-    def loop(variable: Variable) -> Hashable:
-        limit = variable in nest.limits, nest.usually_ends_early(variable)
-        return number(variable), variable.extent, limit, variable in free
-
-    def index(value: Index) -> Hashable:
-        return value.constant, frozenset((number(variable), value.stride(variable)) for variable in value.variables)
-
-    def part(node: Expression) -> Hashable:
-        own: Hashable = None
-        if isinstance(node, Load):
-            own = number(node.tensor), node.tensor.value is None
-        elif isinstance(node, Apply):
-            own = node.function
-        elif isinstance(node, Reduce):
-            own = tuple(map(loop, node.over))
-        return type(node).__name__, node.dtype, own, len(node.children), tuple(map(index, node.own_indices))
-
-    return tuple(map(loop, nest.variables)), tuple(map(part, nest.body.walk()))
+    forms = Forms(nest.variables, tells_literals_apart=False)
+    body = forms.expression(nest.body)
+    loops = tuple(
+        (variable.extent, variable in nest.limits, nest.usually_ends_early(variable), variable in free)
+        for variable in forms.variables
+    )
+    return body, len(nest.variables), loops
 
 
 class TileFinder:

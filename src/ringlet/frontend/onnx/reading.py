@@ -18,8 +18,10 @@ from ringlet.frontend.onnx.wire import split_weights
 from ringlet.kernels.builder import check_shape
 from ringlet.limits import MAXIMUM_NODES
 from ringlet.model.operation import Declaration, Operation
+from ringlet.snapshots import Snapshot
 
 OLDEST_OPSET = 7
+_LFS_POINTER = b"version https://git-lfs"
 _TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _DTYPES: dict[int, np.dtype] = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _TYPES.split()
@@ -67,7 +69,7 @@ def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 class OnnxFile:
     """A model that has passed the checks that need no shapes."""
 
-    def __init__(self, data: bytes, label: str, folder: Path | None) -> None:
+    def __init__(self, data: Snapshot, label: str, folder: Path | None) -> None:
         self.label, self.folder = label, folder
         self.external_files: dict[Path, int] = {}  # the size of each one read so far
         self._data = data
@@ -197,13 +199,13 @@ def _names_in(owner: onnx.GraphProto | onnx.FunctionProto) -> Iterator[str | byt
             yield from _names_in(graph)
 
 
-def _parse(data: bytes, label: str) -> tuple[onnx.ModelProto, dict[str, memoryview]]:
+def _parse(data: Snapshot, label: str) -> tuple[onnx.ModelProto, dict[str, memoryview]]:
     if not data:
         raise RingletError(f"{label} is empty; download or export the model again")
-    if data.startswith(b"version https://git-lfs"):
+    if data[: len(_LFS_POINTER)] == _LFS_POINTER:
         raise RingletError(f"{label} is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
     try:
-        rest, large = split_weights(data)
+        rest, large = split_weights(memoryview(data))
         model = onnx.ModelProto.FromString(rest)
     except (DecodeError, ValueError):
         model, large = onnx.ModelProto(), {}

@@ -56,7 +56,7 @@ def _without(data: memoryview, path: Sequence[int], taken: dict[str, memoryview]
     return bytes(rest)
 
 
-def split_weights(data: bytes) -> tuple[bytes, dict[str, memoryview]]:
+def split_weights(data: memoryview) -> tuple[bytes, dict[str, memoryview]]:
     """The model less the data of its large initializers, and that data by name. Raises ValueError if it is damaged."""
     taken: dict[str, memoryview] = {}
-    return _without(memoryview(data), _PATH, taken), taken
+    return _without(data, _PATH, taken), taken
