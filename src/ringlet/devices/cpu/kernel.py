@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -86,6 +87,14 @@ def loop_order(nest: Nest, strides: Sequence[int]) -> list[Variable]:
     return order
 
 
+def _longest_first(variables: list[Variable], nest: Nest, tile: Tile) -> list[Variable]:
+    """Threads share the outermost loop. Along an image's longest side, windows reach least into another's part."""
+    of_weights = {variable for load in nest.body.loads if load.tensor.value is not None for variable in load.variables}
+    sides = itertools.takewhile(lambda variable: variable is not tile.along and variable not in of_weights, variables)
+    longest = max(sides, key=nest.usual_extent, default=None)
+    return sorted(variables, key=lambda variable: variable is not longest)
+
+
 class NestWriter(ExpressionWriter[Point]):
     def __init__(
         self,
@@ -123,6 +132,8 @@ class NestWriter(ExpressionWriter[Point]):
         self._pointer(nest.output)
         order = loop_order(nest, self._placements[nest.output].strides)
         variables = [variable for variable in order if variable not in nest.routine_variables]
+        if is_split:
+            variables = _longest_first(variables, nest, self._tile)
         if nest.limits:  # each member has its own
             variables.sort(key=lambda variable: variable is not self._member)
         self.code.line(f"(void){'group' if self._member else 'call'};")

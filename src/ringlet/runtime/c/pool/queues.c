@@ -3,6 +3,7 @@
 #include "residence.h"
 
 #define LOOKED_AT 32 /* of the shared queue, by a worker that picks its best task */
+#define MASK_PARTS 64 /* the bits of `taken` */
 
 static int64_t time_at(const pool *pool, int32_t task, int32_t place) {
     return pool->is_timed ? pool->times[task * pool->place_count + place] : 0;
@@ -150,6 +151,17 @@ static int32_t next_task(worker *worker, int64_t now) {
     return task;
 }
 
+/* A worker starts at its own share of the parts, since it made the like share of what the task reads. */
+static int32_t claim_part(const worker *worker, task_progress *progress) {
+    int32_t first = progress->claimed / MASK_PARTS * MASK_PARTS;
+    int32_t count = (int32_t)least(progress->parts - first, MASK_PARTS);
+    if (progress->claimed++ == first) progress->taken = 0;
+    int32_t at = worker->place ? 0 : worker->number * count / worker->pool->places[0].workers;
+    while (progress->taken >> at & 1) at = (at + 1) % count;
+    progress->taken |= (uint64_t)1 << at;
+    return first + at;
+}
+
 bool claim(worker *worker, job *job) {
     pool *pool = worker->pool;
     if (pool->fault || !pool->unfinished) return false;
@@ -163,7 +175,7 @@ bool claim(worker *worker, job *job) {
         progress->parts = worker->place || pool->places[0].workers == 1 ? 1 : pool->procedure->tasks[task].parts;
     }
     job->task = task;
-    job->part = progress->claimed++;
+    job->part = claim_part(worker, progress);
     job->parts = progress->parts;
     if (progress->claimed < progress->parts) pool->open.tasks[pool->open.end++] = task;
     if (pool->is_timed)

@@ -57,6 +57,7 @@ typedef struct {
     int32_t waiting; /* for so many tasks */
     int32_t parts, claimed, finished;
     int32_t place;
+    uint64_t taken; /* a bit for each part that is claimed */
     int64_t elapsed;
 } task_progress;
 
