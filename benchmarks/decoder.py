@@ -7,7 +7,6 @@ The cache has a fixed size. Each form is compiled in a process of its own, whose
 
 import json
 import multiprocessing
-import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -17,7 +16,7 @@ import workloads  # noqa: F401 # isort: skip (it makes `networks` importable)
 
 import numpy as np
 import onnx
-from measuring import markdown, microseconds, parser_for
+from measuring import markdown, microseconds, parser_for, peak_bytes
 from networks import Network, stream_report
 
 import ringlet
@@ -84,7 +83,7 @@ def compile_file(path, states):
     """The seconds that it takes, and the process's peak memory in bytes."""
     start = time.perf_counter()
     program = ringlet.compile(path, time={"x": 1}, hop=1, window=1, states=states)
-    used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    used = time.perf_counter() - start, peak_bytes()
     program.save(path.with_suffix(".ringlet"))
     return used
 

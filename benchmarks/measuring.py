@@ -15,6 +15,12 @@ _BATCH_SECONDS = 0.005
 _HOP_SECONDS, _SWEPT_BYTES = 0.01, 8 << 20
 
 
+def peak_bytes():
+    """Of this process, on Linux. `getrusage` would count the peak of the process that started it too."""
+    with open("/proc/self/status") as lines:
+        return 1024 * int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
+
+
 def microseconds(calls, seconds=0.3, rest=0):
     """The median time of each call, by name. They take turns in short batches, each for about `seconds` in all."""
     timers, sizes = {name: timeit.Timer(call) for name, call in calls.items()}, {}

@@ -29,14 +29,15 @@ class Forms:
 
     def expression(self, node: Expression) -> Hashable:
         inner = node.children[len(node.lookups) :]
-        return type(node), node.dtype, self._own(node), *map(self.index, node.own_indices), *map(self.expression, inner)
+        head = type(node).__name__, node.dtype, self._own(node)
+        return *head, *map(self.index, node.own_indices), *map(self.expression, inner)
 
     def _atom(self, atom: Atom) -> Hashable:
         if isinstance(atom, Variable):
             return self.variable(atom)
         if isinstance(atom, Lookup):
-            return type(atom), atom.extent, self.expression(atom.value)
-        return type(atom), atom.divisor, self.index(atom.inner)
+            return type(atom).__name__, atom.extent, self.expression(atom.value)
+        return type(atom).__name__, atom.divisor, self.index(atom.inner)
 
     def _own(self, node: Expression) -> Hashable:
         """What a node has besides its type, its indices and its children."""

@@ -10,9 +10,9 @@ import numpy as np
 from ringlet.kernels import arrays
 from ringlet.kernels.arrays import elementwise
 from ringlet.kernels.builder import Builder, Quantised, constant
-from ringlet.kernels.expression import FLOAT32, INT32, Expression, Tensor, apply, cast
+from ringlet.kernels.expression import FLOAT32, INT32, Expression, Tensor, apply, cast, position
 from ringlet.kernels.index import Index
-from ringlet.kernels.length import fixed
+from ringlet.kernels.length import Size, fixed
 from ringlet.operators.arithmetic import converted
 from ringlet.operators.checks import normal_axis, require
 from ringlet.operators.convolution import add_bias, convolve
@@ -155,10 +155,10 @@ def _sums(builder: Builder, data: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _without_zero_points(
-    builder: Builder, total: Tensor, sums: tuple[Tensor, Tensor], zeros: tuple[Tensor, Tensor], terms: int
+    builder: Builder, total: Tensor, sums: tuple[Tensor, Tensor], zeros: tuple[Tensor, Tensor], terms: Size
 ) -> Tensor:
     """From the sum of `x * w` to that of `(x - zero) * (w - zero)`. The pairs are for `x` and `w`, and broadcast."""
-    weight_sums = elementwise(builder, lambda sum_, zero: sum_ - zero * terms, sums[1], zeros[1])
+    weight_sums = elementwise(builder, lambda sum_, zero: sum_ - zero * cast(position(terms), INT32), sums[1], zeros[1])
     offsets = elementwise(builder, lambda sum_, zero: sum_ * cast(zero, INT32), weight_sums, zeros[0])
     return elementwise(
         builder, lambda x, offset, sum_, zero: x - offset - sum_ * zero, total, offsets, sums[0], zeros[1]
@@ -184,7 +184,7 @@ def integer_product(
     require(is_outside_sum, "its zero points must be single numbers, or one for each row or column")
     total = matrix_product(builder, left, right, widens=True)
     sums = _sums(builder, left, [left.rank - 1]), _sums(builder, right, [right.rank - 2])
-    return _without_zero_points(builder, total, sums, (left_zero, right_zero), fixed(left.shape[-1]))
+    return _without_zero_points(builder, total, sums, (left_zero, right_zero), left.shape[-1])
 
 
 def integer_convolution(
