@@ -7,6 +7,7 @@ import pytest
 from networks import Network, assert_close, noise, session, stream_report
 
 import ringlet
+from ringlet.tools.stages import stage_text
 
 WIDTH, MOST = 32, 40
 FIRST, SECOND = noise(MOST, WIDTH, seed=1), noise(MOST, WIDTH, seed=2)
@@ -37,6 +38,12 @@ def check_pushes(stream, memory):
 
 def test_a_step_leaves_out_the_projections_of_the_control():
     assert stream_report(program())["multiply_adds"] == 2 * MOST * WIDTH
+
+
+def test_the_schedule_shows_which_tasks_wait_for_the_control():
+    tasks = stage_text(program().implementation.job.stream_entry("main"), "schedule").split("task ")[1:]
+    waiting = [task for task in tasks if "when a control has changed" in task]
+    assert waiting == [task for task in tasks if "memory[" in task] and len(waiting) == 2
 
 
 @pytest.mark.parametrize("entries", [MOST, range(1, MOST + 1)])

@@ -48,12 +48,15 @@ class GeneratedProcedure:
     printer: Printer  # has the names that the tasks' statements use
 
 
-def scheduled(procedure: Procedure, execution: Execution, target: Target) -> list[Task]:
-    """Strips are for the caches of a CPU. A step of a stream is small already."""
+def scheduled(procedure: Procedure, execution: Execution, target: Target) -> tuple[Procedure, list[Task]]:
+    """The tasks in their order, and the procedure with any storage that they add."""
+    if execution.accelerators:  # they run every nest, and could fail on what a skipped one left
+        return procedure, tasks_of(procedure)
+    procedure = with_branches(procedure)
     tasks = tasks_of(procedure)
-    if execution.accelerators or procedure.step:
-        return tasks
-    return in_strips(tasks, procedure, target.second_cache_bytes, execution.threads)
+    if not procedure.step:  # a step of a stream is too small for strips
+        return procedure, in_strips(tasks, procedure, target.second_cache_bytes, execution.threads)
+    return (procedure, tasks) if procedure.member else with_lasting_results(procedure, tasks)
 
 
 def generate_procedure(
@@ -72,11 +75,7 @@ def generate_procedure(
         return generated.sources[f"{own_name}.c"], generated.memory.memory_bytes
 
     procedure, loop_texts = with_loop_code(procedure, name, generate_body)
-    if not execution.accelerators:  # they run every nest, and could fail on what a skipped one left
-        procedure = with_branches(procedure)
-    tasks = scheduled(procedure, execution, target)
-    if procedure.step and not (procedure.member or execution.accelerators):
-        procedure, tasks = with_lasting_results(procedure, tasks)
+    procedure, tasks = scheduled(procedure, execution, target)
     accelerators = list(map(plugin.find, execution.accelerators))
     places = [places_for(task, accelerators, execution) for task in tasks]
 

@@ -48,9 +48,9 @@ def _step(entry: StreamEntry) -> Iterator[str]:
 
 def _tasks(entry: Entry) -> Iterator[str]:
     printer = _printer_for(entry)
-    tasks = scheduled(entry.procedures["single"], entry.options.execution, entry.optimisation.context.target)
+    _, tasks = scheduled(entry.procedures["single"], entry.options.execution, entry.optimisation.context.target)
     for number, task in enumerate(tasks):
-        yield f"task {number}:"
+        yield f"task {number}:" + "  # when a control has changed" * task.follows_controls
         yield from (f"    {line}" for line in _items(task.items, printer))
 
 
