@@ -169,6 +169,15 @@ def test_a_static_cache_from_any_position_to_its_end(operator, frames):
         stream.push(signal[:, :frames])
 
 
+def test_a_static_cache_that_takes_an_input_as_it_is():
+    net = Network()
+    x, position = net.input("x", [1, 2]), net.input("position", [1, 1], np.int64)
+    cache = net.ScatterND(net.input("cache", [3, 2]), position, net.Gather(x, [0]))
+    model = net.model(y=net.ReduceSum(cache, [1], keepdims=0), written=cache, next=net.Add(position, 1))
+    stream = ringlet.compile(model, time={"x": 0}, states={"cache": "written", "position": "next"}).stream()
+    assert stream.push([[1.0, 2], [3, 4], [5, 6]])["y"].tolist() == [[3, 0, 0], [3, 7, 0], [3, 7, 11]]
+
+
 @slow
 def test_a_mask_that_hides_everything_is_not_shortened():
     model, initial = static_decoder("ScatterElements"), dict.fromkeys(STATES, noise(1, SIZE, WIDTH))

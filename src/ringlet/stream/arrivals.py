@@ -106,8 +106,10 @@ def _redirected(nest: Nest, moved: Mapping[Tensor, Arrival]) -> Nest:
 def _fills_ring(procedure: Procedure, nest: Nest) -> bool:
     """Whether a nest does nothing but put each element of a hop in one place of a ring."""
     ring = procedure.storage.get(nest.output)
+    if ring is None or not ring.frames:  # a state that is updated in place has no new frames
+        return False
     # The next hop would overwrite a result that the caller may still be reading.
-    is_private_ring = ring is not None and ring.history > 0 and not ring.is_result
+    is_private_ring = ring.history > 0 and not ring.is_result
     return is_private_ring and _is_whole_copy(nest)
 
 
