@@ -12,6 +12,8 @@ from onnx_operators.operator_testing import given, model_of
 from onnx_operators.test_operators_repeating import positive, roots
 from stream.random_attention_networks import TABLE, RandomAttentionNetwork
 from stream.random_signal_networks import RandomNetwork
+from stream.test_stream_caches import SIZE, STATIC_STATES, WIDTH, called, static_decoder
+from stream.test_stream_dry_runs import counting_model
 from stress.sanitizing import FindingError, run_sanitized, sanitized_program
 
 import ringlet
@@ -88,6 +90,29 @@ def test_states_controls_and_late_starts(case):
     calls = [[case.controls | case.part(inputs, *ends) for ends in itertools.pairwise(cuts)]]
     (pieces,) = run_sanitized(sanitized_program(case.model, time=case.time, **case.options), calls)
     assert_close(case.joined(*pieces), case.expected(inputs))
+
+
+def test_dry_runs_up_to_the_end_of_a_cache_and_past_it():
+    model, signal = static_decoder("ScatterND", 2), noise(1, SIZE + 2, WIDTH)
+    cuts = [[0, 0, 1, 2, 99, SIZE], [0, SIZE + 2], [0, SIZE, SIZE + 1]]  # the last fails in its flush
+    calls = [[{"x": cut(signal, 1, *ends)} for ends in itertools.pairwise(places)] for places in cuts]
+    pieces, *refusals = run_sanitized(sanitized_program(model, time={"x": 1}, states=STATIC_STATES), calls)
+    initial = dict.fromkeys(STATIC_STATES, np.zeros((1, SIZE, WIDTH), np.float32)) | {"position": np.array([0])}
+    assert_close(joined(pieces, {"y": 0}), called(model, signal[:, :SIZE], initial, 2)[0])
+    assert all("a cache is full" in refusal for refusal in refusals)
+
+
+def test_dry_runs_with_any_input_and_any_control():
+    (model, table), limits = counting_model(), np.iinfo(np.int64)
+    program = sanitized_program(model, time={"stride": 0}, states={"counter": "next"})
+    wild = [
+        [{"offset": [offset], "stride": [stride] * 300}]
+        for value in (-11, 10, 2**32, limits.max, limits.min)
+        for offset, stride in ((value, 0), (0, value))
+    ]
+    pieces, *refusals = run_sanitized(program, [[{"offset": [1], "stride": [1, -1] * 150}], *wild])
+    assert_close(joined(pieces, {"y": 0}), {"y": table[[1, 2] * 150][:, None]})
+    assert all("past a table" in refusal for refusal in refusals)
 
 
 def test_loops_that_stop():
