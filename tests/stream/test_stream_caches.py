@@ -178,6 +178,16 @@ def test_a_static_cache_that_takes_an_input_as_it_is():
     assert stream.push([[1.0, 2], [3, 4], [5, 6]])["y"].tolist() == [[3, 0, 0], [3, 7, 0], [3, 7, 11]]
 
 
+def test_a_rolling_cache_follows_a_control_whose_result_is_also_an_output():
+    net = Network()
+    entry = net.Neg(net.input("control", [1]))
+    rolled = net.Slice(net.Concat(net.input("cache", [2]), entry, axis=0), [1], [3])
+    model = net.model(y=net.Add(rolled, net.input("x", [1])), entry=entry, rolled=rolled)
+    stream = ringlet.compile(model, time={"x": 0}, states={"cache": "rolled"}).stream()
+    results = [stream.push({"x": [0.0], "control": [value]})["y"].tolist() for value in (1.0, 2.0, 3.0)]
+    assert results == [[[0, -1]], [[-1, -2]], [[-2, -3]]]
+
+
 @slow
 def test_a_mask_that_hides_everything_is_not_shortened():
     model, initial = static_decoder("ScatterElements"), dict.fromkeys(STATES, noise(1, SIZE, WIDTH))

@@ -55,6 +55,8 @@ def _can_host(graph: Graph, host: Kernel, leaf: Load) -> bool:
     guest = leaf.tensor
     if guest not in graph.producers or guest in graph.protected or len(graph.readers[guest]) < 2:
         return False
+    if host.time and guest.time_axis is None:  # the guest may follow a control, which a past frame does not
+        return False
     position = graph.positions[graph.producers[guest]]
     others = [tensor for tensor in host.inputs if tensor is not guest]
     # Parts that come later, or with another delay, would hold up the guest's readers.
