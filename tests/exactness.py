@@ -4,6 +4,7 @@ import functools
 import os
 
 import numpy as np
+import pytest
 
 from ringlet.tools.reference.calls import Convention, drive
 from ringlet.tools.reference.expectation import Trial
@@ -14,9 +15,11 @@ _DISTURBED_EVALUATIONS = 8
 _MARGIN = 4  # over what disturbed evaluations lose, which is already many times what one rounding does
 
 
-def seeds(count):
-    """The first few, or those that RINGLET_TEST_SEEDS gives as START:STOP."""
-    return list(range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", f"0:{count}").split(":"))))
+def seeds(count, slow=0):
+    """The first few and some more for the slow tests, or those that RINGLET_TEST_SEEDS gives as START:STOP."""
+    if chosen := os.environ.get("RINGLET_TEST_SEEDS"):
+        return list(range(*map(int, chosen.split(":"))))
+    return [*range(count), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(count, count + slow))]
 
 
 def _stretches(random, choices, length):

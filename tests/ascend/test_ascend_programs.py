@@ -114,6 +114,7 @@ FRAGMENTS = {
 
 
 @pytest.mark.parametrize("name", FRAGMENTS)
+@pytest.mark.slow
 def test_fragments(standin, name):
     text, shapes, reference, operator = FRAGMENTS[name]
     inputs = {key: random(*shape) for key, shape in zip("xw", shapes)}

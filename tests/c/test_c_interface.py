@@ -39,6 +39,7 @@ def test_the_header_stands_alone_and_its_names_are_not_mangled(tmp_path, languag
     assert b"\0ringlet_close\0" in (tmp_path / "user.o").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_runtime_builds_without_warnings():
     toolchain.shared_library(library.sources(), targets.native(), [*WARNINGS, "-ldl"])
 

@@ -60,6 +60,7 @@ def link_core(extra=""):
     return toolchain.build(core | {"memory.c": MEMORY_FUNCTIONS + extra}, targets.baseline(targets.native()), flags)
 
 
+@pytest.mark.slow
 def test_the_core_is_freestanding_c99_and_needs_only_four_memory_functions():
     assert b"ringlet_push" in link_core()
     with pytest.raises(RingletError, match=r"undefined symbol: malloc"):

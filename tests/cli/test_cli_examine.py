@@ -170,6 +170,7 @@ def test_bench_of_a_call_and_of_a_stream_with_a_control(ringlet):
     assert "paced" in ringlet(f"bench {ACCUMULATOR} --rate 8000 --seconds 0.01").out
 
 
+@pytest.mark.slow
 def test_sdk(ringlet):
     ringlet("sdk -o sdk")
     assert "ringlet_open" in Path("sdk/include/ringlet.h").read_text()

@@ -65,6 +65,7 @@ def test_long_sums_and_products_stay_accurate_whatever_their_last_axis():
     assert_close(got, {name: np.asarray(value, np.float32) for name, value in exact.items()}, 3e-5)
 
 
+@pytest.mark.slow
 def test_shuffles_of_shuffles_keep_their_indices_small():
     net, inputs = Network(), {"x": noise(210)}
     value = net.input("x", [210])

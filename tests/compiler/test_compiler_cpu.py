@@ -14,7 +14,11 @@ from ringlet.emit import build
 from ringlet.native import targets, toolchain
 from ringlet.options import checked_options
 
-RUNNABLE = [name for name, target in targets.TARGETS.items() if targets.runs_here(target)]
+RUNNABLE = [
+    pytest.param(name, marks=[] if target is targets.native() else [pytest.mark.slow])
+    for name, target in targets.TARGETS.items()
+    if targets.runs_here(target)
+]
 
 
 def awkward_network():

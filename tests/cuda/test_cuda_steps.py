@@ -27,6 +27,7 @@ def wide_model():
     return net.model(y=net.MatMul(hidden, net.weights(1024, 512)))
 
 
+@pytest.mark.slow
 def test_a_step_of_one_stream_or_of_many_is_one_graph_and_one_wait(gpu):
     model = recurrent_model()
     program = ringlet.compile(model, time={"x": 2}, hop=2, devices=["cuda"], group=20)
@@ -52,6 +53,7 @@ def test_a_step_of_one_stream_or_of_many_is_one_graph_and_one_wait(gpu):
     assert gpu.counts()["modules_loaded"] == 2  # for single steps and for groups
 
 
+@pytest.mark.slow
 def test_the_weights_are_stored_and_uploaded_once(gpu, tmp_path):
     model, weight_bytes = wide_model(), 2 * 512 * 1024 * 4
     ringlet.compile(model, time={"x": 0}, devices=["cuda"], group=8).save(tmp_path / "program")

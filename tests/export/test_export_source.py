@@ -52,6 +52,7 @@ def results_of(compiler):
     return answer.outputs
 
 
+@pytest.mark.slow
 def test_a_stream_with_uneven_delays_equals_the_reference():
     exported = export(UNEVEN.model, large_pushes=False, time=UNEVEN.time, **UNEVEN.options)
     check_stream(UNEVEN, exported, session_command(exported, "gcc", ("-O0",)))

@@ -81,6 +81,7 @@ def tarred(members):
     return data.getvalue()
 
 
+@pytest.mark.slow
 def test_the_runtime_and_its_headers_are_written(ringlet):
     ringlet("oaax runtime -o deep/runtime --generation v2")
     assert Path("deep/runtime/libRuntimeLibrary.so").read_bytes() == runtime.library_path("v2").read_bytes()
@@ -117,6 +118,7 @@ def test_an_archive_with_external_data(ringlet, pack):
     check_result("out")
 
 
+@pytest.mark.slow
 def test_an_open_batch_is_one_and_a_stream_takes_options(ringlet):
     net = Network()
     model = net.model(y=net.Conv(net.input("x", ["batch", 1, "time"]), net.weights(2, 1, 3), pads=[1, 1]))

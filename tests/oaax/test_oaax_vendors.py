@@ -21,6 +21,8 @@ from ringlet import RingletError
 from ringlet.native import targets, toolchain
 from ringlet.oaax import operation, runtime
 
+pytestmark = pytest.mark.slow  # each generation is a library to build
+
 ECHO, HANG, CRASH, EXIT, DROP, WRONG_ID, SHORT_DATA = (np.uint8([number, 9]) for number in range(7))
 
 

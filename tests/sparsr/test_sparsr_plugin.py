@@ -156,6 +156,7 @@ def test_a_wrong_library_fails_the_run(monkeypatch, library, message):
         compiled(INVERT, "a").run({"a": bits(150, 130)})
 
 
+@pytest.mark.slow
 def test_the_example_agrees_on_every_device(tmp_path, monkeypatch):
     monkeypatch.delenv("RINGLET_SPARSR_LIBRARY", raising=False)
     classify = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hyperdimensional.py"))["classify"]

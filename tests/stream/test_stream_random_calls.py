@@ -56,7 +56,7 @@ def pushed(program, network, x, controls, cuts):
     return {"y": np.concatenate([*entries, stream.flush()["y"]])}
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+@pytest.mark.parametrize("seed", seeds(4, slow=6))
 def test_odd_states_and_changing_controls(seed):
     network, random = RandomCallNetwork(seed), np.random.default_rng(seed)
     model, hop, window = network.model(), network.hop, network.window

@@ -8,7 +8,7 @@ from random_signal_networks import RandomNetwork
 
 import ringlet
 
-SEEDS = [*seeds(24), 90]  # the last is a recurrence that reads its input through a division along time
+SEEDS = [*seeds(8, slow=16), 90]  # the last is a recurrence that reads its input through a division along time
 
 
 def hop_of(program):
