@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ringlet.tools.floors import measure_rates
+from ringlet.tools.floors import Rates, measure_rates
 
 _BATCH_SECONDS = 0.005
 _HOP_SECONDS, _SWEPT_BYTES = 0.01, 8 << 20
@@ -67,17 +67,15 @@ def parser_for(description, models, seconds):
     return parser
 
 
-def comparison(times, left_out, report, threads=1):
+def comparison(times, left_out, report):
     """`report` is that of Ringlet's program."""
     work, weights = report["multiply_adds"], report["weight_bytes"]
-    rates = measure_rates(weights)
     return {
         "microseconds": times,
         "ratio": min(time for name, time in times.items() if name != "Ringlet") / times["Ringlet"],
-        "floor_microseconds": rates.floor(work, weights) / threads,
         "multiply_adds": work,
         "weight_bytes": weights,
-        **asdict(rates),
+        **asdict(measure_rates(weights)),
         "left_out": left_out,
     }
 
@@ -89,7 +87,9 @@ def print_comparisons(rows, peers, as_json):
         return
 
     def cells(name, columns, result):
-        times = [*map(result["microseconds"].get, ("Ringlet", *peers)), result["floor_microseconds"]]
+        rates = Rates(peak, result["bytes_per_microsecond"])
+        floor = rates.floor(result["multiply_adds"], result["weight_bytes"]) / columns.get("Threads", 1)
+        times = [*map(result["microseconds"].get, ("Ringlet", *peers)), floor]
         shown = ["-" if time is None else f"{time:,.{int(time < 1000)}f}" for time in times]
         return [name, *columns.values(), *shown, f"{result['ratio']:.2f}×"]
 

@@ -71,7 +71,7 @@ def measure(name, threads, seconds):
     steps, left_out = peer_steps(_CALLING_PEERS, workload, feeds)
     times = microseconds({"Ringlet": lambda: program.run(feeds), **steps}, seconds, _REST_SECONDS * (threads > 1))
     report = program.implementation.specialised(feeds).binary.report["functions"]["main"]["PLAIN"]
-    return {"Threads": threads}, comparison(times, left_out, report, threads)
+    return {"Threads": threads}, comparison(times, left_out, report)
 
 
 def main():

@@ -48,9 +48,10 @@ def choose_tiling(
         dense |= {nest.output, *(load.tensor for load in nest.body.loads)}
     for nest, runs in counted_nests(items):
         weight = runs * (nest.when is not When.EDGE)
-        tiles[nest] = finder.best_tiles(nest, procedure.member if procedure.needs_own_call(nest) else None)
-        if has_far_weights and procedure.step:
-            tiles[nest] = _along_weights(nest, tiles[nest])
+        far = _large_constants(nest) if has_far_weights else []
+        tiles[nest] = finder.best_tiles(nest, procedure.member if procedure.needs_own_call(nest) else None, bool(far))
+        if procedure.step:
+            tiles[nest] = _along_weights(far, tiles[nest])
         problem.add_choice(nest, [tile.cost * weight for tile in tiles[nest]])
         accesses = {(load, place.reduced) for load, place in placed_loads(nest.body) if load.tensor.value is None}
         store = Load(nest.output, nest.indices, nest.output.dtype)
@@ -74,11 +75,14 @@ def choose_tiling(
     return Tiling(layout, {nest: found[chosen[nest]] for nest, found in tiles.items()}, has_far_weights)
 
 
-def _along_weights(nest: Nest, tiles: list[Tile]) -> list[Tile]:
-    """Those with a large constant in their lanes, if there are any. A step and a batch then share one copy of it."""
-    large = [
+def _large_constants(nest: Nest) -> list[Load]:
+    return [
         load for load in nest.body.loads if load.tensor.value is not None and load.tensor.elements >= _FEWEST_SHARED
     ]
+
+
+def _along_weights(large: Sequence[Load], tiles: list[Tile]) -> list[Tile]:
+    """Those with a large constant in their lanes, if there are any. A step and a batch then share one copy of it."""
     return [tile for tile in tiles if all(tile.along in load.variables for load in large)] or tiles
 
 

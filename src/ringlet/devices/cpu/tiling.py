@@ -31,9 +31,11 @@ LINE_BYTES = 64
 _LATENCY = 4  # of a multiply-add; two start in each cycle, and so do two loads of up to 32 bytes
 _TILE_OVERHEAD = 6
 _MOST_ACCUMULATORS, _MOST_STACKED = 24, 4
+_MOST_FAR_RUNS = 8  # each vector reads a run of weights from memory, and the processor fetches ahead in only a few
 _SPARE_REGISTERS = 2  # that the C compiler takes in an unrolled loop, to load neighbours together
 _FIRST_CACHE_SHARE, _SECOND_CACHE_SHARE = 0.75, 0.625  # that one operand can count on
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
+_PROVISIONAL_WASTE = 1 / 3  # of a tile in each step of an eager stream, if every other step ends early
 _LEAST_ROW_WORK = 1 << 16  # multiply-adds
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
@@ -86,13 +88,16 @@ class Tile:
         return -(-fixed(variable.extent) // self.width(variable))
 
     def usual_count(self, nest: Nest) -> float:
-        """Tiles in a nest. Where a count ends a loop, half of the last tile is wasted on average."""
-        return math.prod(
-            nest.usual_extent(variable) / self.width(variable) + 0.5
-            if nest.usually_ends_early(variable)
-            else self.count(variable)
-            for variable in nest.variables
-        )
+        """Tiles in a nest, with what is wasted on average where a count ends a loop."""
+        return math.prod(self._usual_count_along(nest, variable) for variable in nest.variables)
+
+    def _usual_count_along(self, nest: Nest, variable: Variable) -> float:
+        width = self.width(variable)
+        if nest.usually_ends_early(variable):
+            is_round = width.bit_count() == 1  # as sizes often are, which then waste nothing
+            return nest.usual_extent(variable) / width + (0.25 if is_round else 0.5)
+        is_provisional = variable in nest.limits and width > 1
+        return self.count(variable) + _PROVISIONAL_WASTE * is_provisional
 
     def copies(self, expression: Expression) -> int:
         """How many values of an expression one tile needs."""
@@ -218,7 +223,7 @@ class _Work:
         is_near = size * self.terms <= _SECOND_CACHE_SHARE * self.target.second_cache_bytes
         return size / (_SECOND_CACHE_RATE if is_near else _FAR_RATE)
 
-    def tiles(self, along: Variable | None, free: list[Variable]) -> Iterator[Tile]:
+    def tiles(self, along: Variable | None, free: list[Variable], most_vectors: int) -> Iterator[Tile]:
         widths = [1]  # without vectors, a tile of single numbers still has two sides
         if along and self.target.lanes > 1:
             widths = [lanes for lanes in (16, 8, 4) if lanes <= min(self.target.lanes, fixed(along.extent))]
@@ -229,7 +234,8 @@ class _Work:
             most = _MOST_ACCUMULATORS if self.reduce else SIDE_BY_SIDE
             others = [variable for variable in reversed(free) if variable is not along]  # ties go to near rows
             count = -(-fixed(along.extent) // lanes) if along else 1
-            shapes: list[tuple[int, Variable | None]] = [(vectors, None) for vectors in _even_sizes(count, most)]
+            sizes = _even_sizes(count, min(most, most_vectors))
+            shapes: list[tuple[int, Variable | None]] = [(vectors, None) for vectors in sizes]
             if along and count == 1 and self.reduce:
                 shapes += [
                     (size, variable)
@@ -266,15 +272,16 @@ class TileFinder:
         self._target = target
         self._searched: dict[Hashable, tuple[Nest, list[Tile]]] = {}
 
-    def best_tiles(self, nest: Nest, untiled: Variable | None) -> list[Tile]:
+    def best_tiles(self, nest: Nest, untiled: Variable | None, reads_far_weights: bool) -> list[Tile]:
         """The cheapest tile without vectors, and with vectors along each variable that allows them."""
         if nest.when is When.EDGE or nest.call or nest.is_scatter:
             return [Tile()]
         bound = {untiled}.union(*(condition.variables for condition in conditions_in(nest.body)))
         free = [variable for variable in nest.variables if variable not in bound]
-        form = _form(nest, free)
+        most_vectors = _MOST_FAR_RUNS if reads_far_weights else _MOST_ACCUMULATORS
+        form = _form(nest, free), most_vectors
         if form not in self._searched:
-            self._searched[form] = nest, self._search(nest, free)
+            self._searched[form] = nest, self._search(nest, free, most_vectors)
         first, tiles = self._searched[form]
         own: dict[Variable | None, Variable] = dict(zip(first.variables, nest.variables))
         return [
@@ -282,9 +289,9 @@ class TileFinder:
             for tile in tiles
         ]
 
-    def _search(self, nest: Nest, free: list[Variable]) -> list[Tile]:
+    def _search(self, nest: Nest, free: list[Variable], most_vectors: int) -> list[Tile]:
         work, found = _Work(nest, self._target), []
         for along in (None, *free):
-            priced = [tile for tile in map(work.priced, work.tiles(along, free)) if tile]
+            priced = [tile for tile in map(work.priced, work.tiles(along, free, most_vectors)) if tile]
             found += [min(priced, key=lambda tile: tile.cost)] if priced else []
         return found or [Tile()]
