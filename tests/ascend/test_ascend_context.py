@@ -26,6 +26,8 @@ from ringlet.errors import RingletError
 from ringlet.native import targets, toolchain
 from ringlet.runtime import library
 
+pytestmark = pytest.mark.slow
+
 standin = ascend_testing.clean_standin
 
 # The product needs a larger workspace than the correlation that is still in flight before it.

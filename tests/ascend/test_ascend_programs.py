@@ -8,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ringlet import conformance
 
+pytestmark = pytest.mark.slow
+
 standin = ascend_testing.clean_standin
 
 OPERATORS = {
@@ -22,7 +24,6 @@ OPERATORS = {
 
 
 @pytest.mark.parametrize("name", list(conformance.CASES))
-@pytest.mark.slow
 def test_conformance(standin, name):
     conformance.check("ascend", name)
     assert [each for each in OPERATORS.get(name, "").split() if not standin.calls(f"aclnn{each}")] == []
@@ -114,7 +115,6 @@ FRAGMENTS = {
 
 
 @pytest.mark.parametrize("name", FRAGMENTS)
-@pytest.mark.slow
 def test_fragments(standin, name):
     text, shapes, reference, operator = FRAGMENTS[name]
     inputs = {key: random(*shape) for key, shape in zip("xw", shapes)}

@@ -12,6 +12,8 @@ from networks import assert_close, noise
 
 import ringlet
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = "../../examples/stream_wav.c"
 
 

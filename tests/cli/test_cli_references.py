@@ -12,6 +12,8 @@ from test_cli_support import ACCUMULATOR, accumulator_model, dense_model, filter
 from ringlet import Stream
 from ringlet.compiler import lowering
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 FILTER = "filter.onnx --time x=2 --hop 8"

@@ -27,6 +27,8 @@ from ringlet.cluster.messages import Machine
 from ringlet.cluster.subprograms import CompiledSubprogram
 from ringlet.native import targets, toolchain
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 slow = pytest.mark.slow

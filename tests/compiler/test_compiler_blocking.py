@@ -6,6 +6,8 @@ from networks import Network, assert_close, assert_same_bits, noise, plain_repor
 
 import ringlet
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("equation", "left", "right"),

@@ -8,6 +8,8 @@ import ringlet
 from ringlet import cache
 from ringlet.devices.cpu.sparse import SparseWriter
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sparse_nests(monkeypatch, tmp_path):
@@ -25,7 +27,6 @@ def dense(weights):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.slow
 def test_any_share_of_zeros(sparse_nests, threads):
     weights = noise(1301, 2203)
     program = ringlet.compile(dense(weights), threads=threads)

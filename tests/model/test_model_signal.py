@@ -9,6 +9,8 @@ from networks import assert_close, assert_same_bits, noise, streamed
 import ringlet
 from ringlet import signal
 
+pytestmark = pytest.mark.slow
+
 
 def chain(*codes):
     model, names = ringlet.Model(), ["x", *(f"step{number}" for number in range(1, len(codes))), "y"]

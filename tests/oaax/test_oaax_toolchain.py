@@ -24,6 +24,8 @@ from oaax.oaax_hosts import END, HERE, relay, scaling_model
 from ringlet.native import targets
 from ringlet.oaax import runtime
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 MODEL = scaling_model(2).SerializeToString()
 SCALING = {"x": noise(1, 4), "z": noise(1, 4, seed=1)}
@@ -81,7 +83,6 @@ def tarred(members):
     return data.getvalue()
 
 
-@pytest.mark.slow
 def test_the_runtime_and_its_headers_are_written(ringlet):
     ringlet("oaax runtime -o deep/runtime --generation v2")
     assert Path("deep/runtime/libRuntimeLibrary.so").read_bytes() == runtime.library_path("v2").read_bytes()
@@ -118,7 +119,6 @@ def test_an_archive_with_external_data(ringlet, pack):
     check_result("out")
 
 
-@pytest.mark.slow
 def test_an_open_batch_is_one_and_a_stream_takes_options(ringlet):
     net = Network()
     model = net.model(y=net.Conv(net.input("x", ["batch", 1, "time"]), net.weights(2, 1, 3), pads=[1, 1]))
@@ -182,7 +182,6 @@ def test_wrong_arguments_and_an_unwritable_output(ringlet):
     assert Path("out/m.ringlet").read_bytes() == b"earlier"
 
 
-@pytest.mark.slow
 def test_two_at_once(tmp_path):
     """TC-11."""
     (tmp_path / "m.onnx").write_bytes(MODEL)
@@ -191,7 +190,6 @@ def test_two_at_once(tmp_path):
     check_result(tmp_path / "a"), check_result(tmp_path / "b")
 
 
-@pytest.mark.slow
 def test_with_no_home_and_no_cache():
     """TC-02 and TC-06. It runs as a stranger if root runs it and others may use this Python."""
     folders = [*Path(sys.executable).resolve().parents, *HERE.parents]

@@ -11,6 +11,8 @@ from onnx.reference import ReferenceEvaluator
 
 import ringlet
 
+pytestmark = pytest.mark.slow
+
 FEATURES = 5
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 LEVELS = [-1.0, -0.5, 0.0, 0.1, 0.5, 2.0]  # of both features and thresholds, so that they often tie

@@ -14,6 +14,8 @@ from ringlet import conformance
 from ringlet.errors import RingletError
 from ringlet.tools.tracing import traced
 
+pytestmark = pytest.mark.slow
+
 HAMMING = "f(a: u32[N, W], b: u32[W]) -> (y: i32[N]) { y[n] = sum(w < W, i32(popcount(a[n, w] ^ b[w]))) }"
 INVERT = "f(a: u32[N, W]) -> (y: u32[N, W]) { y[n, w] = ~a[n, w] }"
 
@@ -156,7 +158,6 @@ def test_a_wrong_library_fails_the_run(monkeypatch, library, message):
         compiled(INVERT, "a").run({"a": bits(150, 130)})
 
 
-@pytest.mark.slow
 def test_the_example_agrees_on_every_device(tmp_path, monkeypatch):
     monkeypatch.delenv("RINGLET_SPARSR_LIBRARY", raising=False)
     classify = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hyperdimensional.py"))["classify"]
@@ -168,7 +169,6 @@ def test_the_example_agrees_on_every_device(tmp_path, monkeypatch):
     np.testing.assert_array_equal(classify(["cpu", "sparsr"])[0], expected)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32, np.uint64])
 @pytest.mark.parametrize(("count", "width"), [(2, 2), (33, 512), (64, 129), (1001, 65)])
 def test_shapes_and_types(tmp_path, use, dtype, count, width):
@@ -182,7 +182,6 @@ def test_shapes_and_types(tmp_path, use, dtype, count, width):
     check(tmp_path, text, {"a": a}, {"x": ~a.T, "y": ones(~a).astype(dtype), "z": tallies(a)})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", conformance.CASES)
 def test_conformance(use, name):
     use("vm")

@@ -10,6 +10,8 @@ from random_signal_networks import RandomNetwork
 
 import ringlet
 
+pytestmark = pytest.mark.slow
+
 
 def settled_frames(model, x, random):
     """For each output, how many first frames are the same however the signal goes on, or if it ends here."""

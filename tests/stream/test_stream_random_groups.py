@@ -8,6 +8,8 @@ from random_signal_networks import RandomNetwork
 
 import ringlet
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:4").split(":"))))
 def test_a_group_equals_its_streams(seed):
