@@ -31,8 +31,6 @@ pytestmark = pytest.mark.slow
 
 # ruff: noqa: F811
 
-slow = pytest.mark.slow
-
 
 @pytest.fixture
 def small_tasks(monkeypatch):
@@ -138,7 +136,6 @@ def test_operations_go_where_their_device_is(client, patch):
     assert set(map(tuple, results.values())) == {(1, first_pid), (0, second_pid)}
 
 
-@slow
 def test_native_code_uses_a_real_device_on_the_worker_that_has_it(client, patch):
     from ringlet.tools.installation import accelerator
 
@@ -152,7 +149,6 @@ def test_native_code_uses_a_real_device_on_the_worker_that_has_it(client, patch)
     assert [has_driver[address] for address in sorted(has_driver)] == [False, True]
 
 
-@slow
 @pytest.mark.parametrize("kinds", [1, 2])
 def test_a_program_is_compiled_once_per_kind_and_sent_once_per_worker(client, command, patch, monkeypatch, kinds):
     if kinds == 2:
@@ -175,7 +171,6 @@ def test_a_program_is_compiled_once_per_kind_and_sent_once_per_worker(client, co
     assert sent == dict.fromkeys(client.nthreads(), 1)
 
 
-@slow
 def test_a_worker_of_another_family_gets_its_own_code(tmp_path):
     other = "arm64" if targets.native().name != "arm64" else "x86-64"
     subprogram = CompiledSubprogram(ringlet.compile(model_of((DOUBLE, "x", "y")), time={"x": 0}).implementation.job)
@@ -183,7 +178,6 @@ def test_a_worker_of_another_family_gets_its_own_code(tmp_path):
     assert ringlet.load(tmp_path / "sent").implementation.binary.report["targets"][0] == other
 
 
-@slow
 def test_workers_without_the_files_are_sent_them(client, command, patch):
     patch("ringlet.cluster.recording", "sees_files", lambda _: False)
     model, signals, seen = filter_model(), recordings(9), []
@@ -204,7 +198,6 @@ model.add(ringlet.fragment("fragment double(x: f32[N]) -> (y: f32[N]) { y[i] = x
 """
 
 
-@slow
 def test_the_command_spreads_calls_and_plans(client, command):
     Path("script.py").write_text(SCRIPT)
     np.save("a", np.float32([1, -1]))
@@ -214,7 +207,6 @@ def test_the_command_spreads_calls_and_plans(client, command):
     assert command(line, "a.npy").out == "b.npy: z: float32[2], values 4.0 6.0\na.npy: z: float32[1], values 2.0\n"
 
 
-@slow
 def test_networks_and_program_files_run_whole(client, tmp_path):
     net = Network()
     model = net.model(y=net.Reshape(net.Relu(net.input("x", ["n"])), net.input("shape", [2], np.int64)))
@@ -224,7 +216,6 @@ def test_networks_and_program_files_run_whole(client, tmp_path):
     assert ringlet.cluster.run(ringlet.load(tmp_path / "saved"), {"x": [1, 2]}, client)["y"].tolist() == [2, 4]
 
 
-@slow
 def test_types_constants_and_second_producers_survive_the_division(client, small_tasks):
     split = ringlet.fragment("fragment split(x: f32[N]) -> (y: f32[N], n: i32[N]) { y[i] = x[i]  n[i] = i32(x[i]) }")
     net = Network()

@@ -45,9 +45,7 @@ def test_zero_times_an_infinite_weight_is_still_nan():
     assert np.flatnonzero(np.isnan(y)).tolist() == [5]
 
 
-@pytest.mark.parametrize(
-    ("weights", "tolerance"), [("float32", 3e-6), pytest.param("int8", 3e-2, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("weights", "tolerance"), [("float32", 3e-6), ("int8", 3e-2)])
 def test_single_steps_skip_and_equal_large_pushes(sparse_nests, weights, tolerance):
     net, inputs = Network(), {"x": noise(1, 20, 150)}
     hidden = net.Relu(net.Conv(net.input("x", [1, 20, "time"]), net.weights(90, 20, 1), net.weights(90)))
