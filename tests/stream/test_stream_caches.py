@@ -82,6 +82,24 @@ def test_a_decoder_as_a_whole_sequence_starts_with_empty_caches():
     assert_close(got, {"y": offline(model, signal)})
 
 
+@pytest.mark.parametrize("hop", [1, pytest.param(3, marks=slow)])
+def test_caches_may_grow_at_different_rates(hop):
+    net = Network()
+    x = net.input("x", [1, "time", WIDTH])
+    single = net.Concat(net.input("past_key", [1, "past", WIDTH]), x, axis=1)
+    double = net.Concat(net.input("past_value", [1, "twice", WIDTH]), x, net.Sin(x), axis=1)
+    y = net.Add(*(attended(net, x, cache, cache, np.False_) for cache in (single, double)))
+    model, signal = net.model(y=y, present_key=single, present_value=double), noise(1, 12, WIDTH)
+
+    run, states, expected = session(model), dict.fromkeys(STATES, noise(1, 0, WIDTH)), []
+    for start in range(0, 12, hop):
+        results = run(states | {"x": signal[:, start : start + hop]})
+        states = {name: results[update] for name, update in STATES.items()}
+        expected.append(results["y"])
+    stream = ringlet.compile(model, hop=hop, max_length=12).stream()
+    assert_close(streamed(stream, {"x": signal}, {"x": 1}, [0, 1, 4, 12], {"y": 0}), {"y": np.stack(expected)})
+
+
 def test_without_a_bound_the_refusal_gives_the_cost_of_a_frame():
     with pytest.raises(RingletError, match=r"'past_key'.*grows.* 64 bytes for each frame.*`max_length`"):
         entry_of(growing_decoder(None), time={"x": 1})

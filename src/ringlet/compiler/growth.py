@@ -14,7 +14,7 @@ from ringlet.compiler.settings import Settings
 from ringlet.errors import MisfitError, blaming
 from ringlet.kernels.arrays import replaced
 from ringlet.kernels.builder import Builder
-from ringlet.kernels.count import Count, Unknown, value_of
+from ringlet.kernels.count import Count, Unknown, most_of, value_of
 from ringlet.kernels.expression import INT64, Tensor, cast, literal, position
 from ringlet.kernels.formulas import Formulas
 from ringlet.kernels.graph import Graph
@@ -107,7 +107,7 @@ def _lowered(
         sizes[name] = Count.of(earlier_calls) * frames
         builder.name, builder.origin = name, f"the state {name!r}"
         states[name] = builder.compute(replaced(shape, axis, sizes[name]), lambda *at: cache.past[at])
-    supplied = supplied_inputs(interface, settings, builder, given, max(sizes.values()))
+    supplied = supplied_inputs(interface, settings, builder, given, max(sizes.values(), key=most_of))
     inputs, lowered = interface.lower_with(builder, {**given, **states, **supplied}, settings.outputs)
     outputs = dict(lowered.outputs)
     with blaming(interface.source.label):
