@@ -1,5 +1,6 @@
 """8-bit products with each instruction, against NumPy in int64."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,17 @@ def test_every_instruction_gives_the_same_integers(function, monkeypatch):
     program = ringlet.compile(model, target=chosen.name)
     np.testing.assert_equal(program.run(inputs), expected)
     assert (f"{function}(word(" in str(plain_report(program, inputs)["tasks"])) == bool(function)
+
+
+def test_a_product_of_two_inputs_sums_over_an_axis_that_varies(tmp_path):
+    net = Network()
+    operands = net.input("a", [2, "n", "m"], np.uint8), net.input("b", [2, "m", "n"], np.int8)
+    model, sizes = net.model(y=net.MatMulInteger(*operands, np.uint8(120), np.int8(-3))), range(1, 8)
+    ringlet.compile(model, shapes={name: [2, sizes, sizes] for name in "ab"}).save(tmp_path / "saved.ringlet")
+    program = ringlet.load(tmp_path / "saved.ringlet")
+    for n, m in itertools.product(sizes, sizes):
+        a, b = integers(2, n, m, dtype=np.uint8), integers(2, m, n, seed=1)
+        np.testing.assert_equal(program.run({"a": a, "b": b}), {"y": (a.astype(int) - 120) @ (b.astype(int) + 3)})
 
 
 def quantised_stream():

@@ -56,13 +56,6 @@ def hardmax_and_resize_by_scales(net):
 
 
 @case(FROM_ONE)
-def integer_products(net):
-    unsigned = net.QuantizeLinear("x", 0.02, np.uint8(120))
-    signed = net.QuantizeLinear(net.Transpose("x", perm=[0, 1, 3, 2]), 0.02, np.int8(-3))
-    return [net.MatMulInteger(unsigned, signed, np.uint8(120), np.int8(-3))]
-
-
-@case(FROM_ONE)
 def grid_sampling(net):
     grid = net.Mul(net.weights(2, 3, 4, 2), 4.0)
     return [
