@@ -106,6 +106,12 @@ static inline void run_code(ringlet_context *context, const ringlet_procedure *p
     set_float_mode(mode);
 }
 
+static inline void set_plan(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps, int64_t length) {
+    context->plan = (push_plan){arguments, context->now.step, context->now.step + steps, length, false};
+}
+
+static inline bool is_flush(const ringlet_context *context) { return context->plan.length != SIGNAL_GOES_ON; }
+
 static inline void note_new_controls(ringlet_context *context) {
     context->single.has_same_controls = 0;
     context->batch.has_same_controls = 0;

@@ -18,7 +18,7 @@ static void copy_remembered(const ringlet_context *context, const ringlet_call *
 
 /* The value that the plan's steps will see. */
 static ringlet_tensor planned_control(const ringlet_context *context, int32_t index) {
-    if (context->plan.arguments && context->plan.length == SIGNAL_GOES_ON && context->plan.arguments[index])
+    if (context->plan.arguments && !is_flush(context) && context->plan.arguments[index])
         return *context->plan.arguments[index];
     ringlet_tensor value = own_tensor(context, index, 0);
     cut_to_counts(context->entry, index, &value, context->single.memory);
@@ -70,7 +70,7 @@ ringlet_status run_dry(ringlet_context *context, ringlet_error *error) {
     bool has_started = context->now.is_warm && context->now.step >= backlog_steps(entry);
     if (!entry->dry_run.steps || plan->end_step == plan->first_step || !has_started) return RINGLET_OK;
     ringlet_call call = {.memory = context->dry_run_memory, .weights = context->single.weights};
-    call.length = plan->length == SIGNAL_GOES_ON ? RINGLET_UNKNOWN_LENGTH : plan->length;
+    call.length = is_flush(context) ? plan->length : RINGLET_UNKNOWN_LENGTH;
     copy_remembered(context, &call);
     copy_controls(context, &call);
     ringlet_status status = RINGLET_OK;

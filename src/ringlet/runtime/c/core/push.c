@@ -13,10 +13,6 @@
 
 /* Planning. An outline has the steps of a plan, and has not looked at the data. */
 
-static void set_plan(ringlet_context *context, ringlet_tensor *const *arguments, int64_t steps, int64_t length) {
-    context->plan = (push_plan){arguments, context->now.step, context->now.step + steps, length, false};
-}
-
 static ringlet_status check_arguments(const ringlet_context *context, ringlet_tensor *const *arguments,
                                       ringlet_error *error) {
     if (!arguments) return fail(error, RINGLET_BAD_ARGUMENT, "`arguments` is NULL; pass a pointer for each argument");
@@ -107,8 +103,6 @@ ringlet_status plan_flush(ringlet_context *context, ringlet_tensor *const *argum
     ringlet_status status = outline_flush(context, arguments, error);
     return status ? status : run_dry(context, error);
 }
-
-static bool is_flush(const ringlet_context *context) { return context->plan.length != SIGNAL_GOES_ON; }
 
 bool is_due(const ringlet_context *context, int32_t output) {
     return is_flush(context) || argument_at(context, output)->time_axis >= 0;

@@ -142,7 +142,7 @@ static ringlet_status check_step(ringlet_context *context, ringlet_error *error)
 }
 
 ringlet_status plan_step(ringlet_context *context, ringlet_error *error) {
-    context->plan = (push_plan){NULL, context->now.step, context->now.step + 1, SIGNAL_GOES_ON, false};
+    set_plan(context, NULL, 1, SIGNAL_GOES_ON);
     ringlet_status status = check_step(context, error);
     return status ? status : run_dry(context, error);
 }

@@ -63,7 +63,7 @@ void read_planned_frames(const ringlet_context *context, int32_t argument, int64
     int64_t queued = greatest(least(waiting - first, count), 0);
     read_waiting(context, argument, first, queued, to, 0);
     if (queued == count) return;
-    if (plan->length != SIGNAL_GOES_ON) {
+    if (is_flush(context)) {
         ringlet_tensor padding = frames_of(*to, axis, queued, count - queued);
         clear_tensor(&padding);
         return;
