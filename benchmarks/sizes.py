@@ -5,7 +5,6 @@ Usage: python benchmarks/sizes.py     (needs `pip install '.[benchmark]'`, and L
 
 import functools
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import time
 
 import huggingface_hub
 import numpy as np
+from measuring import markdown, microseconds, peak_bytes
 
 import ringlet
 
@@ -37,7 +37,7 @@ def run_sentences(path):
     for length in _LENGTHS:
         program.run(sentence(length))
         seconds.append(time.perf_counter() - start)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    megabytes = peak_bytes() / 2**20
     print(f"{seconds[0]:.1f} {seconds[-1]:.1f} {seconds[-1] / seconds[0]:.1f}× {megabytes:.0f}")
 
 
@@ -56,7 +56,6 @@ def later_calls():
     from workloads import TOLERANCE  # isort: skip (it makes `networks` importable)
 
     import onnxruntime
-    from measuring import microseconds
     from networks import assert_close
 
     options = onnxruntime.SessionOptions()
@@ -78,8 +77,6 @@ def later_calls():
 
 
 def main():
-    from measuring import markdown
-
     for measurement in (first_calls, later_calls):
         headings, *rows = measurement()
         print(markdown(headings, rows), end="\n\n")

@@ -1,10 +1,9 @@
 """A signal that is cut into pieces gives the bits of one stream. Threads stand in for the cluster."""
 
-import os
-
 import numpy as np
 import pytest
 from cluster_testing import command, filter_model, recordings, small_pieces  # noqa: F401
+from exactness import seeds
 from networks import Network, assert_close, assert_same_bits, noise, reference, stream_report, streamed
 from stream.random_signal_networks import RandomNetwork
 
@@ -12,7 +11,7 @@ import ringlet
 
 # ruff: noqa: F811
 
-SEEDS = range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:16").split(":")))
+SEEDS = seeds(16)
 
 
 def test_pieces_overlap_by_the_receptive_field(command, small_pieces):

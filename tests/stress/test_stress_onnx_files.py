@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import os
 import random
 import time
 import warnings
@@ -11,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from api.stream_cases import CAUSAL, REFLECTED, STATEFUL, TWO_RATES
+from exactness import seeds
 from networks import Network, assert_close, noise, reference
 from onnx.backend.test.loader import load_model_tests
 from onnx_operators.test_operators_conformance import RANDOM, arrays, in_scope
@@ -22,7 +22,7 @@ from stress.onnx_trials import trial
 
 import ringlet
 
-SEEDS = range(*map(int, os.environ.get("RINGLET_TEST_SEEDS", "0:150").split(":")))
+SEEDS = seeds(150)
 
 
 @functools.cache
