@@ -9,7 +9,8 @@ import pytest
 from coreml_mutations import faults
 from coreml_packages import as_compiled, built, tools
 from coreml_text import RANGED, compiled, function
-from test_coreml_operators import PROGRAMS, X, all_cases  # noqa: F401 (a fixture)
+from test_coreml_operators import X, all_cases  # noqa: F401 (a fixture)
+from test_coreml_programs import PROGRAMS
 
 from ringlet import RingletError
 from ringlet.compiler.coreml_source import CoreMlSource
