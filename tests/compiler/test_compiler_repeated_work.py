@@ -14,6 +14,10 @@ from networks import (
 )
 
 import ringlet
+from ringlet.api.program import unbuilt
+from ringlet.codegen.weights import Weights
+from ringlet.emit import build
+from ringlet.native.targets import TARGETS
 
 
 def checked_report(model, inputs):
@@ -73,3 +77,13 @@ def test_the_last_rows_of_a_large_product_that_varies_take_a_shorter_tile():
         signal = noise(48, 384)[:rows]
         program.run({"x": -noise(48, 384)})  # so that a row which is left out shows
         np.testing.assert_array_equal(program.run({"x": signal})["y"], longest["y"][:rows])
+
+
+@pytest.mark.parametrize(("target", "rows"), [("x86-64-avx2", 6), ("x86-64-avx512", 8)])
+def test_a_product_that_varies_uses_each_weight_for_many_rows(target, rows):
+    net = Network()
+    model = net.model(y=net.MatMul(net.input("x", ["n", 384]), net.weights(384, 384)))
+    job = unbuilt(model, shapes={"x": [range(1, 513), 384]}, target=target).implementation.job
+    entry = job.plain_entry("main", job.interface.required_shapes(), {})
+    ((_, procedures),) = build.generate([entry], TARGETS[target], Weights())
+    assert f"{rows} rows of 512" in str(procedures["single"].tasks)

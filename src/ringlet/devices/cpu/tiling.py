@@ -36,6 +36,7 @@ _SPARE_REGISTERS = 2  # that the C compiler takes in an unrolled loop, to load n
 _FIRST_CACHE_SHARE, _SECOND_CACHE_SHARE = 0.75, 0.625  # that one operand can count on
 _SECOND_CACHE_RATE, _FAR_RATE = 32, 10  # bytes in a cycle
 _PROVISIONAL_WASTE = 1 / 3  # of a tile in each step of an eager stream, if every other step ends early
+_LEAST_ROUND_WIDTH = 8  # a narrower tile loses more by reusing its operands less than it gains by being round
 _LEAST_ROW_WORK = 1 << 16  # multiply-adds
 SIDE_BY_SIDE = 4  # vectors that go through an elementary function together, so that their latencies overlap
 
@@ -94,7 +95,7 @@ class Tile:
     def _usual_count_along(self, nest: Nest, variable: Variable) -> float:
         width = self.width(variable)
         if nest.usually_ends_early(variable):
-            is_round = width.bit_count() == 1  # as sizes often are, which then waste nothing
+            is_round = width >= _LEAST_ROUND_WIDTH and width.bit_count() == 1  # as sizes often are, wasting nothing
             return nest.usual_extent(variable) / width + (0.25 if is_round else 0.5)
         is_provisional = variable in nest.limits and width > 1
         return self.count(variable) + _PROVISIONAL_WASTE * is_provisional
